@@ -1,0 +1,4 @@
+mod firewall;
+mod merge;
+#[cfg(feature = "sandbox")]
+mod sandbox;

@@ -1,0 +1,12 @@
+mod ansible;
+mod aws_kinds;
+mod azure;
+mod cli;
+mod credentials;
+mod ec2;
+mod engine;
+mod examples;
+mod firewall;
+mod gcp;
+mod sandbox;
+mod support;
