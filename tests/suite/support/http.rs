@@ -6,12 +6,22 @@ use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 
 /// One runtime on a thread of its own, so that plain and async tests can both wait for it.
-pub(super) static RUNTIME: LazyLock<Runtime> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
+pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()
+        .unwrap()
+});
 
 static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
-    let builder = reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0);
-    builder.redirect(reqwest::redirect::Policy::none()).build().unwrap()
+    let builder = reqwest::Client::builder()
+        .no_proxy()
+        .pool_max_idle_per_host(0);
+    builder
+        .redirect(reqwest::redirect::Policy::none())
+        .build()
+        .unwrap()
 });
 
 #[derive(Debug, Clone)]
@@ -39,8 +49,12 @@ impl Response {
     #[track_caller]
     pub fn xml_all(&self, element: &str) -> Vec<String> {
         let document = roxmltree::Document::parse(&self.text).unwrap();
-        let found = document.descendants().filter(|node| node.tag_name().name() == element);
-        found.map(|node| node.text().unwrap_or_default().to_owned()).collect()
+        let found = document
+            .descendants()
+            .filter(|node| node.tag_name().name() == element);
+        found
+            .map(|node| node.text().unwrap_or_default().to_owned())
+            .collect()
     }
 
     /// The text of the first XML element with this name.
@@ -53,22 +67,41 @@ impl Response {
     /// Fails the test unless the status is 2xx.
     #[track_caller]
     pub fn ok(self) -> Self {
-        assert!((200..300).contains(&self.status), "HTTP {}: {}", self.status, self.text);
+        assert!(
+            (200..300).contains(&self.status),
+            "HTTP {}: {}",
+            self.status,
+            self.text
+        );
         self
     }
 }
 
 /// Sends one request. An `Err` is a broken connection, never a status.
-pub fn send(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> reqwest::Result<Response> {
-    assert!(url.starts_with("http://127.0.0.1:"), "tests stay on loopback: {url}");
-    let mut request = CLIENT.request(method.parse().unwrap(), url).body(body.to_owned());
+pub fn send(
+    method: &str,
+    url: &str,
+    headers: &[(&str, &str)],
+    body: &str,
+) -> reqwest::Result<Response> {
+    assert!(
+        url.starts_with("http://127.0.0.1:"),
+        "tests stay on loopback: {url}"
+    );
+    let mut request = CLIENT
+        .request(method.parse().unwrap(), url)
+        .body(body.to_owned());
     for (name, value) in headers {
         request = request.header(*name, *value);
     }
     let exchange = async move {
         let response = request.send().await?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        Ok(Response { status, headers, text: response.text().await? })
+        Ok(Response {
+            status,
+            headers,
+            text: response.text().await?,
+        })
     };
     let (sender, receiver) = mpsc::channel();
     RUNTIME.spawn(async move { sender.send(exchange.await) });

@@ -55,7 +55,11 @@ pub struct Answer {
 
 impl Answer {
     pub fn text(status: u16, body: impl Into<String>) -> Self {
-        Self { status, headers: Vec::new(), body: body.into() }
+        Self {
+            status,
+            headers: Vec::new(),
+            body: body.into(),
+        }
     }
 
     pub fn empty(status: u16) -> Self {
@@ -76,7 +80,9 @@ impl Answer {
         for (name, value) in self.headers {
             response = response.header(name, value.replace("{origin}", origin));
         }
-        response.body(self.body.replace("{origin}", origin).into()).unwrap()
+        response
+            .body(self.body.replace("{origin}", origin).into())
+            .unwrap()
     }
 }
 
@@ -110,7 +116,9 @@ impl Mock {
         };
         let server = RUNTIME.spawn(async move {
             let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-            axum::serve(listener, axum::Router::new().fallback(handler)).await.unwrap();
+            axum::serve(listener, axum::Router::new().fallback(handler))
+                .await
+                .unwrap();
         });
         Self { url, seen, server }
     }
@@ -120,7 +128,9 @@ impl Mock {
         let mut queue: VecDeque<Answer> = answers.into_iter().collect();
         Self::start(move |_| match queue.len() {
             1 => queue[0].clone(),
-            _ => queue.pop_front().expect("a script holds at least one answer"),
+            _ => queue
+                .pop_front()
+                .expect("a script holds at least one answer"),
         })
     }
 

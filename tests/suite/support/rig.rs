@@ -31,7 +31,12 @@ impl Rig {
         }
         let dead_end = Mock::scripted([Answer::text(400, "this test set up no server here")]);
         let (url, host) = (dead_end.url().to_owned(), dead_end.host().to_owned());
-        let mut rig = Self { sandbox: None, dead_end, environment: BTreeMap::new(), root };
+        let mut rig = Self {
+            sandbox: None,
+            dead_end,
+            environment: BTreeMap::new(),
+            root,
+        };
         rig.env("HOME", rig.home().display())
             .env("PATH", format!("{}:/usr/bin:/bin", rig.bin().display()))
             .env("NO_PROXY", "127.0.0.1,localhost")
@@ -92,7 +97,13 @@ impl Rig {
     /// Starts a sandbox on [`Rig::sandbox_folder`], killing the one that ran there.
     pub fn start_sandbox(&mut self, conditions: Value) {
         self.stop_sandbox();
-        let mut command = self.command(&["sandbox", "--port", "0", "--conditions", &conditions.to_string()]);
+        let mut command = self.command(&[
+            "sandbox",
+            "--port",
+            "0",
+            "--conditions",
+            &conditions.to_string(),
+        ]);
         let (sandbox, variables) = Sandbox::start(command.arg(self.sandbox_folder()));
         self.environment.extend(variables);
         self.sandbox = Some(sandbox);
@@ -105,7 +116,9 @@ impl Rig {
 
     #[track_caller]
     pub fn sandbox(&self) -> &Sandbox {
-        self.sandbox.as_ref().expect("this rig has no sandbox running")
+        self.sandbox
+            .as_ref()
+            .expect("this rig has no sandbox running")
     }
 
     pub fn sandbox_folder(&self) -> PathBuf {
@@ -152,7 +165,11 @@ impl Rig {
     /// Any program, in the working folder and the sealed environment.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(&self.environment).current_dir(self.path("")).stdin(Stdio::null());
+        command
+            .env_clear()
+            .envs(&self.environment)
+            .current_dir(self.path(""))
+            .stdin(Stdio::null());
         command
     }
 
@@ -168,12 +185,20 @@ impl Rig {
 
     pub fn run_with_input(&self, arguments: &[&str], input: &str) -> Outcome {
         let path = self.write(self.root.path().join("stdin"), input);
-        self.command(arguments).stdin(File::open(path).unwrap()).output().unwrap().into()
+        self.command(arguments)
+            .stdin(File::open(path).unwrap())
+            .output()
+            .unwrap()
+            .into()
     }
 
     /// Starts the binary and returns at once. `Outcome::from(child.wait_with_output()?)` collects it.
     pub fn spawn(&self, arguments: &[&str]) -> Child {
-        self.command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        self.command(arguments)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
     }
 
     /// Writes `main.yaml` and runs `ARGUMENTS -f main.yaml`.
@@ -209,6 +234,12 @@ impl Rig {
     /// Runs a Python script in the sealed environment. `None`, after saying so, without the test tools.
     pub fn python(&self, script: &str) -> Option<Outcome> {
         let python = super::tool("CLOUDBARE_TEST_PYTHON")?;
-        Some(self.program(python).args(["-c", script]).output().unwrap().into())
+        Some(
+            self.program(python)
+                .args(["-c", script])
+                .output()
+                .unwrap()
+                .into(),
+        )
     }
 }

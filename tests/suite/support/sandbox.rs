@@ -62,8 +62,13 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub(super) fn start(command: &mut Command) -> (Self, Vec<(String, String)>) {
-        let mut sandbox = Self { process: command.stdout(Stdio::piped()).spawn().unwrap(), url: String::new() };
-        let lines = BufReader::new(sandbox.process.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
+        let mut sandbox = Self {
+            process: command.stdout(Stdio::piped()).spawn().unwrap(),
+            url: String::new(),
+        };
+        let lines = BufReader::new(sandbox.process.stdout.as_mut().unwrap())
+            .lines()
+            .map(Result::unwrap);
         let variables: Vec<(String, String)> = lines
             .take_while(|line| !line.starts_with('#'))
             .map(|line| {
@@ -71,8 +76,12 @@ impl Sandbox {
                 (name.to_owned(), value.trim_matches('\'').to_owned())
             })
             .collect();
-        let endpoint = variables.iter().find(|(name, _)| name == "AWS_ENDPOINT_URL");
-        sandbox.url.clone_from(&endpoint.expect("the sandbox did not start").1);
+        let endpoint = variables
+            .iter()
+            .find(|(name, _)| name == "AWS_ENDPOINT_URL");
+        sandbox
+            .url
+            .clone_from(&endpoint.expect("the sandbox did not start").1);
         (sandbox, variables)
     }
 
@@ -83,7 +92,10 @@ impl Sandbox {
 
     #[track_caller]
     fn control(&self, method: &str, name: &str, body: &str) -> Value {
-        send(method, &format!("{}/_sandbox/{name}", self.url), &[], body).unwrap().ok().json()
+        send(method, &format!("{}/_sandbox/{name}", self.url), &[], body)
+            .unwrap()
+            .ok()
+            .json()
     }
 
     /// Replaces all conditions, drops held requests and ends running operations.
@@ -99,7 +111,10 @@ impl Sandbox {
 
     /// Takes the requests and keeps the writes, refused ones included.
     pub fn take_writes(&self) -> Vec<Logged> {
-        self.take_requests().into_iter().filter(|request| request.write).collect()
+        self.take_requests()
+            .into_iter()
+            .filter(|request| request.write)
+            .collect()
     }
 
     /// Every stored record by key, such as `azure/subscriptions/…`, `gcp/compute/projects/…` or `aws/REGION/…`.
@@ -137,15 +152,29 @@ impl Sandbox {
     }
 
     /// A call that is not logged, meets none of the conditions, and whose operation ends at once.
-    pub fn direct(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Response {
+    pub fn direct(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: &str,
+    ) -> Response {
         let headers = [headers, &[("x-sandbox-direct", "true")]].concat();
         send(method, &format!("{}{path}", self.url), &headers, body).unwrap()
     }
 
     /// A direct ARM call. `path` is a full id or starts at `/resourceGroups`; the api-version may be left out.
     pub fn azure(&self, method: &str, path: &str, body: Value) -> Response {
-        let scope = if path.starts_with("/subscriptions") { String::new() } else { format!("/subscriptions/{SUBSCRIPTION}") };
-        let query = if path.contains('?') { "" } else { "?api-version=2024-05-01" };
+        let scope = if path.starts_with("/subscriptions") {
+            String::new()
+        } else {
+            format!("/subscriptions/{SUBSCRIPTION}")
+        };
+        let query = if path.contains('?') {
+            ""
+        } else {
+            "?api-version=2024-05-01"
+        };
         self.with_token(method, &format!("{scope}{path}{query}"), &body)
     }
 
@@ -155,7 +184,11 @@ impl Sandbox {
     }
 
     fn with_token(&self, method: &str, path: &str, body: &Value) -> Response {
-        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let body = if body.is_null() {
+            String::new()
+        } else {
+            body.to_string()
+        };
         self.direct(method, path, &[("authorization", "Bearer direct")], &body)
     }
 
@@ -165,21 +198,40 @@ impl Sandbox {
     }
 
     /// A direct call to a Query service, given by its signing name.
-    pub fn aws_query(&self, region: &str, service: &str, action: &str, parameters: &[(&str, &str)]) -> Response {
+    pub fn aws_query(
+        &self,
+        region: &str,
+        service: &str,
+        action: &str,
+        parameters: &[(&str, &str)],
+    ) -> Response {
         let mut form = url::form_urlencoded::Serializer::new(String::new());
         form.append_pair("Action", action).extend_pairs(parameters);
-        self.direct("POST", "/", &[("authorization", &credential(region, service))], &form.finish())
+        self.direct(
+            "POST",
+            "/",
+            &[("authorization", &credential(region, service))],
+            &form.finish(),
+        )
     }
 
     /// A direct call to a JSON service in [`REGION`], with a target such as `CloudApiService.GetResource`.
     pub fn aws_json(&self, service: &str, target: &str, body: Value) -> Response {
-        let headers = [("authorization", &*credential(REGION, service)), ("x-amz-target", target)];
+        let headers = [
+            ("authorization", &*credential(REGION, service)),
+            ("x-amz-target", target),
+        ];
         self.direct("POST", "/", &headers, &body.to_string())
     }
 
     /// A direct S3 call in [`REGION`], with a path such as `/bucket?website` or `/bucket/object`.
     pub fn s3(&self, method: &str, path: &str, body: &str) -> Response {
-        self.direct(method, path, &[("authorization", &credential(REGION, "s3"))], body)
+        self.direct(
+            method,
+            path,
+            &[("authorization", &credential(REGION, "s3"))],
+            body,
+        )
     }
 }
 

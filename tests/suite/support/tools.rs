@@ -15,7 +15,12 @@ pub fn tool(variable: &str) -> Option<String> {
     if value.is_none() {
         // The harness hides `eprintln!` of a passing test, but not a write to the stream itself.
         let test = thread::current();
-        writeln!(io::stderr(), "skipped {}: {variable} is not set", test.name().unwrap_or("a test")).unwrap();
+        writeln!(
+            io::stderr(),
+            "skipped {}: {variable} is not set",
+            test.name().unwrap_or("a test")
+        )
+        .unwrap();
     }
     value
 }
@@ -45,12 +50,26 @@ pub fn recording(name: &str) -> Option<Value> {
 /// Every recording of `azure`, `gcp` or `aws`, sorted by its name, which lacks the folder and `.json`.
 pub fn recordings(cloud: &str) -> Option<Vec<(String, Value)>> {
     let folder = Path::new(&tool("CLOUDBARE_RECORDINGS")?).join(cloud);
-    let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut paths: Vec<_> = fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     paths.sort();
-    Some(paths.iter().map(|path| (path.file_stem().unwrap().to_string_lossy().into_owned(), load(path))).collect())
+    Some(
+        paths
+            .iter()
+            .map(|path| {
+                (
+                    path.file_stem().unwrap().to_string_lossy().into_owned(),
+                    load(path),
+                )
+            })
+            .collect(),
+    )
 }
 
 fn load(path: &Path) -> Value {
-    let text = fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    let text =
+        fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     serde_json::from_str(&text).unwrap()
 }
