@@ -1,1 +1,138 @@
+//! Merges a definition onto a live document and says what would change. No I/O.
 
+mod dialect;
+mod list;
+mod options;
+mod pairing;
+mod path;
+mod scalar;
+mod walk;
+
+#[cfg(test)]
+mod properties;
+#[cfg(test)]
+mod tests;
+
+use serde_json::Value;
+
+pub use dialect::{Access, Dialect};
+pub use options::{ListOptions, Options};
+pub use path::{Path, Step};
+use walk::Walk;
+
+/// Stands in `check` for a value that does not exist yet. A string holding it differs from anything.
+const UNKNOWN: &str = "(known after apply)";
+
+/// What a definition would do to a resource.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Merged {
+    /// Whether to write: the resource is missing, something differs, or the write is forced.
+    pub write: bool,
+    /// The live document without read-only fields; null if the resource is missing.
+    pub before: Value,
+    /// `before` with the changes made. Values that are equal keep their live spelling.
+    pub after: Value,
+    /// The whole document to send: `after` plus write-only values.
+    pub body: Value,
+    /// Each value that differs, at the deepest path that names it. Empty for a create.
+    pub changes: Vec<Path>,
+    /// Values in `body` that could not be compared. Empty for a create.
+    pub write_only: Vec<Path>,
+    /// Lines for the user: write-only values sent or not compared, and options without effect.
+    pub notes: Vec<String>,
+}
+
+impl Merged {
+    /// `changes`, each cut off at its first list, for update masks and patches, which replace lists whole.
+    /// A field that [`Path::get`] does not find in `body` is being removed.
+    pub fn changed_fields(&self) -> Vec<Path> {
+        let mut fields = Vec::new();
+        for field in self.changes.iter().map(Path::up_to_list) {
+            if !fields.contains(&field) {
+                fields.push(field);
+            }
+        }
+        fields
+    }
+}
+
+/// A definition that cannot be merged as written.
+#[derive(Debug, Clone, PartialEq)]
+pub struct MergeError {
+    /// Where in the definition; the root if the cause is something that it leaves out.
+    pub path: Path,
+    pub message: String,
+    pub hint: String,
+}
+
+/// Merges `definition` onto `live`, which is `None` for a resource that does not exist.
+pub fn merge(
+    live: Option<&Value>,
+    definition: &Value,
+    options: &Options,
+    dialect: &dyn Dialect,
+    force: bool,
+) -> Result<Merged, MergeError> {
+    let rules = options.compile();
+    let root = Path::default();
+    let mut walk = Walk::new(&rules, dialect);
+    let mut node = match live {
+        Some(live) => walk.merge(&root, Some(live), definition)?,
+        None => walk.fresh(&root, definition)?,
+    };
+    let changes = std::mem::take(&mut walk.changes);
+    let write = live.is_none() || force || !changes.is_empty();
+    if write && !options.merge && live.is_some() {
+        walk = Walk::new(&rules, dialect).bare();
+        node = walk.merge(&root, live, definition)?;
+    }
+    if write && !walk.unreadable.is_empty() {
+        return Err(would_erase(&walk.unreadable));
+    }
+
+    let mut notes = rules.unused_lists(definition);
+    let write_only = if live.is_some() {
+        walk.write_only
+    } else {
+        Vec::new()
+    };
+    if !write_only.is_empty() {
+        let fields = Path::join(&write_only);
+        notes.push(if write {
+            format!("write-only, sent with this update: {fields}")
+        } else {
+            format!("write-only, not compared (--force-update sends it): {fields}")
+        });
+    }
+    let or_empty =
+        |value: Option<Value>| value.unwrap_or_else(|| Value::Object(Default::default()));
+    Ok(Merged {
+        write,
+        before: node.before.unwrap_or_default(),
+        after: or_empty(node.after),
+        body: or_empty(node.body),
+        changes,
+        write_only,
+        notes,
+    })
+}
+
+/// What of `live` could be written back: no read-only fields, masks or items that the service owns.
+pub fn writable(live: &Value, dialect: &dyn Dialect) -> Value {
+    let options = Options::default();
+    let rules = options.compile();
+    let node = Walk::new(&rules, dialect).carry(&Path::default(), live);
+    node.body.unwrap_or_default()
+}
+
+fn would_erase(fields: &[Path]) -> MergeError {
+    MergeError {
+        path: Path::default(),
+        message: format!(
+            "the update would erase {}, which the cloud does not let anyone read",
+            Path::join(fields)
+        ),
+        hint: "write the value in the definition, or list the path under `omit` to send the update without it"
+            .into(),
+    }
+}

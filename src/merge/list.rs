@@ -1,0 +1,309 @@
+//! Lists: keyed ones merge item by item, the others are replaced whole.
+
+use serde_json::Value;
+
+use super::pairing::Pairing;
+use super::walk::{Node, Walk};
+use super::{Access, MergeError, Path, scalar};
+
+/// The fields that together identify an item.
+type Key<'a> = Vec<&'a str>;
+
+/// A written item with its place in the definition.
+struct Item<'v> {
+    path: Path,
+    value: &'v Value,
+}
+
+impl<'a> Walk<'a> {
+    pub(super) fn merge_list(
+        &mut self,
+        path: &Path,
+        live: &[Value],
+        written: &[Value],
+    ) -> Result<Node, MergeError> {
+        let options = self.list_options(path);
+        let items = items(path, written);
+        let keys = self.keys(path, live);
+        let keyed = !keys.is_empty();
+        let purge = options.and_then(|options| options.purge);
+        if keyed
+            && written.is_empty()
+            && purge.is_none()
+            && !self.bare
+            && self.own(path, live).next().is_some()
+        {
+            return Err(MergeError {
+                path: path.clone(),
+                message: format!("{path} is empty here but has live items, which a merge keeps"),
+                hint: format!(
+                    "to remove them, add `lists: {{{path}: {{purge: true}}}}`; to keep them, leave the list out"
+                ),
+            });
+        }
+        let purge = purge.unwrap_or(!keyed);
+        let ordered = options
+            .and_then(|options| options.ordered)
+            .unwrap_or_else(|| {
+                !keyed && purge && (path.in_free_form || self.dialect.ordered(path))
+            });
+        let pairing = if keyed {
+            self.pair_by_key(path, live, &items, &keys)?
+        } else {
+            self.pair_by_content(path, live, &items, purge)
+        };
+
+        // In live order, new items last; each with its position in the definition, if it has one.
+        let mut entries = Vec::new();
+        for (l, value) in live.iter().enumerate() {
+            let w = pairing.written_of(l);
+            let node = match w.and_then(|w| items.get(w)) {
+                Some(item) if item.value.is_null() => self.carry(&item.path, value),
+                Some(item) => self.merge(&item.path, Some(value), item.value)?,
+                None if self.service_owned(path, value) => continue,
+                None if purge => {
+                    let path = path.item(l, value);
+                    let before = self.shown(&path, value);
+                    self.changes.extend(before.is_some().then_some(path));
+                    Node {
+                        before,
+                        ..Node::default()
+                    }
+                }
+                None => self.unmentioned(&path.item(l, value), value),
+            };
+            entries.push((w, node));
+        }
+        for (w, item) in items
+            .iter()
+            .enumerate()
+            .filter(|(w, _)| pairing.live_of(*w).is_none())
+        {
+            self.changes.push(item.path.clone());
+            entries.push((Some(w), self.fresh(&item.path, item.value)?));
+        }
+
+        let before: Vec<_> = entries
+            .iter_mut()
+            .filter_map(|(_, node)| node.before.take())
+            .collect();
+        if ordered && !entries.iter().filter_map(|(w, _)| *w).is_sorted() {
+            self.changes.push(path.clone());
+            entries.sort_by_key(|(w, _)| w.unwrap_or(usize::MAX));
+        }
+        let node = Node::list(entries.into_iter().map(|(_, node)| node).collect());
+        Ok(Node {
+            before: Some(before.into()),
+            ..node
+        })
+    }
+
+    /// Holds a new list to the key that the options give it, so that the second run accepts what the first did.
+    pub(super) fn check_keys(&self, path: &Path, written: &[Value]) -> Result<(), MergeError> {
+        let keys = self.keys(path, &[]);
+        if !keys.is_empty() {
+            self.pair_by_key(path, &[], &items(path, written), &keys)?;
+        }
+        Ok(())
+    }
+
+    /// The live items that the service did not add by itself.
+    fn own<'v>(&self, path: &Path, live: &'v [Value]) -> impl Iterator<Item = &'v Value> {
+        live.iter()
+            .filter(move |item| !self.service_owned(path, item))
+    }
+
+    fn keys(&self, path: &Path, live: &[Value]) -> Vec<Key<'a>> {
+        if let Some(options) = self
+            .list_options(path)
+            .filter(|options| !options.key.is_empty())
+        {
+            return vec![options.key.iter().map(String::as_str).collect()];
+        }
+        let own: Vec<_> = self.own(path, live).collect();
+        if own.is_empty() || path.in_free_form {
+            return Vec::new();
+        }
+        let any_item = path.item(0, &Value::Null);
+        // An id that the service invents cannot be written, so it identifies nothing.
+        let writable = |key: &[&str]| {
+            key.iter()
+                .all(|field| self.access(&any_item.key(field)) != Access::ReadOnly)
+        };
+        let dialect = self.dialect;
+        let known = dialect.list_keys(path).iter();
+        known
+            .filter(|key| own.iter().all(|item| has_key(item, key)) && writable(key))
+            .map(|key| key.to_vec())
+            .collect()
+    }
+
+    fn pair_by_key(
+        &self,
+        path: &Path,
+        live: &[Value],
+        items: &[Item],
+        keys: &[Key],
+    ) -> Result<Pairing, MergeError> {
+        let identities: Vec<_> = items.iter().map(|item| Identity::of(item, keys)).collect();
+        let identifies = |w: usize, other: Option<&Value>| match (identities.get(w), other) {
+            (Some(Some(identity)), Some(other)) => identity.names(self, other),
+            _ => false,
+        };
+        // A cloud may return one key twice; then the item that already matches is the one meant.
+        let mut pairing = Pairing::largest(items.len(), live.len(), |w, l| {
+            identifies(w, live.get(l)) && self.fits(items.get(w), live.get(l))
+        });
+        for (w, (item, identity)) in items.iter().zip(&identities).enumerate() {
+            if pairing.live_of(w).is_some() || scalar::is_unknown(item.value) {
+                continue;
+            }
+            let fail = |message: String, hint: String| MergeError {
+                path: item.path.clone(),
+                message,
+                hint,
+            };
+            let Some(identity) = identity else {
+                let mut own = (0..)
+                    .zip(live)
+                    .filter(|(_, item)| !self.service_owned(path, item));
+                if let ([_], Some((only, _)), None) = (items, own.next(), own.next())
+                    && item.value.is_object()
+                {
+                    pairing.pair(w, only);
+                    continue;
+                }
+                let key = keys.first().map(|key| key.join("`, `")).unwrap_or_default();
+                return Err(fail(
+                    format!(
+                        "item {} of {path} has no `{key}`, so it is not clear which live item it means",
+                        w + 1
+                    ),
+                    format!(
+                        "add `{key}`, or name another key with `lists: {{{path}: {{key: FIELD}}}}`"
+                    ),
+                ));
+            };
+            let found = pairing.free().find(|&l| identifies(w, live.get(l)));
+            let twin = |(other, twin): (usize, &Item)| {
+                let taken = pairing.live_of(other).and_then(|l| live.get(l));
+                other != w && (identifies(w, Some(twin.value)) || identifies(w, taken))
+            };
+            if items.iter().enumerate().any(twin) {
+                return Err(fail(
+                    format!("{path} has two items with {identity}"),
+                    format!(
+                        "remove one, or name a key that tells them apart with `lists: {{{path}: {{key: [FIELDS]}}}}`"
+                    ),
+                ));
+            }
+            if let Some(l) = found {
+                pairing.pair(w, l);
+            }
+        }
+        Ok(pairing)
+    }
+
+    fn pair_by_content(&self, path: &Path, live: &[Value], items: &[Item], purge: bool) -> Pairing {
+        let mut pairing = Pairing::largest(items.len(), live.len(), |w, l| {
+            self.fits(items.get(w), live.get(l))
+        });
+        for (i, (item, there)) in items.iter().zip(live).enumerate() {
+            let both_free = pairing.live_of(i).is_none() && pairing.written_of(i).is_none();
+            let replaceable = purge && !self.service_owned(path, there) && !item.value.is_null();
+            if both_free && replaceable && self.has_all_fields(&item.path, there, item.value) {
+                pairing.pair(i, i);
+            }
+        }
+        pairing
+    }
+
+    fn fits(&self, item: Option<&Item>, live: Option<&Value>) -> bool {
+        item.zip(live)
+            .is_some_and(|(item, live)| self.satisfied(&item.path, live, item.value))
+    }
+
+    /// Whether `written` is another version of `live`. With a field of its own it may be a different
+    /// sort of item, which must not inherit the fields of this one.
+    fn has_all_fields(&self, path: &Path, live: &Value, written: &Value) -> bool {
+        let Value::Object(written) = written else {
+            return true;
+        };
+        let Value::Object(live) = live else {
+            return false;
+        };
+        let inside = self.inside(path);
+        written.iter().all(|(key, value)| {
+            let field = inside.key(key);
+            match self
+                .live_key(path, live, key)
+                .and_then(|key| live.get(key))
+                .filter(|live| !live.is_null())
+            {
+                Some(live) => self.has_all_fields(&field, live, value),
+                None => scalar::is_empty(value) || self.access(&field) != Access::ReadWrite,
+            }
+        })
+    }
+}
+
+fn items<'v>(path: &Path, written: &'v [Value]) -> Vec<Item<'v>> {
+    written
+        .iter()
+        .enumerate()
+        .map(|(i, value)| Item {
+            path: path.item(i, value),
+            value,
+        })
+        .collect()
+}
+
+fn key_field<'v>(item: &'v Value, field: &str) -> Option<&'v Value> {
+    field
+        .split('.')
+        .try_fold(item, |value, key| value.get(key))
+        .filter(|value| !scalar::is_empty(value))
+}
+
+/// Parts of a compound key may be optional, so one is enough.
+fn has_key(item: &Value, key: &[&str]) -> bool {
+    key.iter().any(|field| key_field(item, field).is_some())
+}
+
+/// The values of a written item's key fields.
+struct Identity<'v>(Vec<(&'v str, Path, Option<&'v Value>)>);
+
+impl<'v> Identity<'v> {
+    fn of(item: &Item<'v>, keys: &[Key<'v>]) -> Option<Self> {
+        let key = keys.iter().find(|key| has_key(item.value, key))?;
+        let path = |field: &str| {
+            field
+                .split('.')
+                .fold(item.path.clone(), |path, key| path.key(key))
+        };
+        Some(Identity(
+            key.iter()
+                .map(|&field| (field, path(field), key_field(item.value, field)))
+                .collect(),
+        ))
+    }
+
+    fn names(&self, walk: &Walk, other: &Value) -> bool {
+        self.0.iter().all(
+            |(field, path, written)| match (key_field(other, field), written) {
+                (Some(other), Some(written)) => walk.same(path, other, written),
+                (other, written) => other.is_none() && written.is_none(),
+            },
+        )
+    }
+}
+
+impl std::fmt::Display for Identity<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let parts = self
+            .0
+            .iter()
+            .filter_map(|(field, _, value)| Some(format!("{field} {}", (*value)?)));
+        f.write_str(&parts.collect::<Vec<_>>().join(" and "))
+    }
+}

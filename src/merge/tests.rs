@@ -1,0 +1,187 @@
+use serde_json::{Value, json};
+
+use super::*;
+
+/// A small cloud with one quirk of each sort.
+pub struct Cloud;
+
+impl Dialect for Cloud {
+    fn access(&self, path: &Path) -> Access {
+        match path.field() {
+            "etag" => Access::ReadOnly,
+            "createMode" => Access::WriteOnly,
+            "password" => Access::Secret,
+            _ => Access::ReadWrite,
+        }
+    }
+
+    fn same(&self, path: &Path, live: &Value, written: &Value) -> bool {
+        path.field() == "tier" && live.to_string().eq_ignore_ascii_case(&written.to_string())
+    }
+
+    fn empty_matters(&self, path: &Path) -> bool {
+        path.matches("identities.*")
+    }
+
+    fn free_form(&self, path: &Path) -> bool {
+        path.field() == "tags"
+    }
+
+    fn ordered(&self, path: &Path) -> bool {
+        path.field() != "set"
+    }
+
+    fn service_owned(&self, _: &Path, item: &Value) -> bool {
+        item.get("builtin").is_some()
+    }
+
+    fn is_mask(&self, _: &Path, value: &Value) -> bool {
+        value == "***"
+    }
+}
+
+fn yaml(text: &str) -> Value {
+    serde_saphyr::from_str(&format!("{{{text}}}")).unwrap()
+}
+
+fn attempt(live: &str, written: &str, options: &str) -> Result<Merged, MergeError> {
+    let options = serde_json::from_value(yaml(options)).unwrap();
+    merge(Some(&yaml(live)), &yaml(written), &options, &Cloud, false)
+}
+
+/// Rows of name, live, written, options, and the body sent ("" for no write).
+#[rustfmt::skip]
+const CASES: &[[&str; 5]] = &[
+    ["unmentioned keys stay", "a: 1, m: {b: 2, c: 3}", "m: {b: 5}", "", "a: 1, m: {b: 5, c: 3}"],
+    ["extra live fields are no drift", "a: 1, status: up", "a: 1", "", ""],
+    ["null removes", "a: 1, b: 2", "a: null", "", "b: 2"],
+    ["null against nothing", "m: {k: null}, l: []", "a: null, m: null, l: null", "", ""],
+    ["empty equals absent", "a: 1", "s: '', l: [], m: {k: []}", "", ""],
+    ["false against absent", "a: 1", "b: false", "", "a: 1, b: false"],
+    ["falsy values against others", "a: true, b: 1, c: x", "a: false, b: 0, c: ''", "", "a: false, b: 0, c: ''"],
+    ["quoting", "a: 10, b: '7', c: 'True', d: 1.0", "a: '10', b: 7, c: true, d: 1", "", ""],
+    ["a version is text", "v: '1.10'", "v: 1.1", "", "v: '1.1'"],
+    ["the live spelling is kept", "tier: Basic, a: 1", "tier: basic, a: '2'", "", "tier: Basic, a: 2"],
+    ["tags are exact", "tags: {tier: Basic}", "tags: {tier: basic}", "", "tags: {tier: basic}"],
+    ["tags are never read-only", "tags: {etag: a}", "tags: {e: ''}", "", "tags: {etag: a, e: ''}"],
+    ["a meaningful {}", "a: 1", "identities: {me: {}}", "", "a: 1, identities: {me: {}}"],
+    ["a meaningful {} is removed", "identities: {me: {}}", "identities: null", "", "identities: null"],
+    ["read-only fields", "etag: a, b: 1", "etag: z, b: 2", "", "b: 2"],
+    ["keyed in any order", "l: [{name: a, v: 1}, {name: b, v: 2}]", "l: [{name: b}, {name: a}]", "", ""],
+    ["keyed merges inside", "l: [{name: a}, {name: b, v: 2, w: 3}]", "l: [{name: b, v: 9}, {name: c}]", "", "l: [{name: a}, {name: b, v: 9, w: 3}, {name: c}]"],
+    ["by id when no name is written", "l: [{name: a, id: i}, {name: b, id: j}]", "l: [{id: j, v: 1}]", "", "l: [{name: a, id: i}, {name: b, id: j, v: 1}]"],
+    ["one nameless against one", "l: [{name: a, v: 1}]", "l: [{v: 2}]", "", "l: [{name: a, v: 2}]"],
+    ["live duplicates", "l: [{name: a, v: 1}, {name: a, v: 2}]", "l: [{name: a, v: 2}, {name: a, v: 1}]", "", ""],
+    ["purge", "l: [{name: a}, {name: b}]", "l: [{name: b}]", "lists: {l: {purge: true}}", "l: [{name: b}]"],
+    ["purge all", "l: [{name: a}]", "l: []", "lists: {l: {purge: true}}", "l: []"],
+    ["own key", "l: [{ip: x, act: deny}]", "l: [{ip: z}]", "lists: {l: {key: ip}}", "l: [{ip: x, act: deny}, {ip: z}]"],
+    ["compound key", "l: [{a: 1, b: 1}, {a: 1, b: 2}]", "l: [{a: 1, b: 2, v: 1}]", "lists: {l: {key: [a, b]}}", "l: [{a: 1, b: 1}, {a: 1, b: 2, v: 1}]"],
+    ["ordered keyed", "l: [{name: a}, {name: b}]", "l: [{name: b}, {name: a}]", "lists: {l: {ordered: true}}", "l: [{name: b}, {name: a}]"],
+    ["a whole list", "l: [a, b]", "l: [b]", "", "l: [b]"],
+    ["a whole list is emptied", "l: [a]", "l: []", "", "l: []"],
+    ["order matters", "l: [a, b]", "l: [b, a]", "", "l: [b, a]"],
+    ["inserted in front", "l: [a, b]", "l: [c, a, b]", "", "l: [c, a, b]"],
+    ["a set", "set: [a, b]", "set: [b, a]", "", ""],
+    ["overlapping matches", "set: [{a: 1, b: 2}, {a: 1, b: 3}]", "set: [{a: 1}, {a: 1, b: 2}]", "", ""],
+    ["adding to a whole list", "l: [a, b]", "l: [c, a]", "lists: {l: {purge: false}}", "l: [a, b, c]"],
+    ["edited in place", "l: [{ip: x, act: allow}]", "l: [{ip: z}]", "", "l: [{ip: z, act: allow}]"],
+    ["another sort inherits nothing", "l: [{ip: x, act: allow}]", "l: [{net: z}]", "", "l: [{net: z}]"],
+    ["service items are no drift", "l: [{ip: x}, {builtin: 1}]", "l: [{ip: x}]", "lists: {l: {purge: true}}", ""],
+    ["service items are not sent", "l: [{builtin: 1, ip: any}]", "l: [{ip: x}]", "", "l: [{ip: x}]"],
+    ["ignore", "l: [{name: a, count: 7}]", "l: [{name: a, count: 1}, {name: b, count: 1}]", "ignore: ['l[*].count']", "l: [{name: a, count: 7}, {name: b, count: 1}]"],
+    ["ignore a dotted key", "tags: {a.b: x}", "tags: {a.b: z, c: z}", "ignore: [tags.a.b, tags.c]", ""],
+    ["write-only causes no write", "a: 1", "createMode: new, m: {password: p}, k: v", "write_only: [k]", ""],
+    ["write-only rides along", "a: 1", "a: 2, createMode: new, m: {password: p}", "", "a: 2, createMode: new, m: {password: p}"],
+    ["a returned secret is compared", "password: old", "password: new", "", "password: new"],
+    ["a declared secret", "a: 1", "data: x", "secret: [data]", ""],
+    ["a value replaces its mask", "a: 1, k: '***'", "a: 2, k: v", "", "a: 2, k: v"],
+    ["a pasted mask", "k: '***'", "k: '***'", "", ""],
+    ["a blanked secret is not sent back", "a: 1, password: ''", "a: 2", "", "a: 2"],
+    ["omit", "a: 1, b: 2, k: '***'", "a: 2", "omit: [b, k]", "a: 2"],
+    ["bare compares as usual", "a: 1, b: 2", "a: 1", "merge: false", ""],
+    ["bare sends the definition", "a: 1, b: 2, l: [{name: x}, {name: z, v: 1}]", "a: 2, l: [{name: z}]", "merge: false", "a: 2, l: [{name: z}]"],
+    ["unknown differs", "a: (known after apply)", "a: (known after apply)", "", "a: (known after apply)"],
+    ["unknown keys", "l: [{id: a}]", "l: [{id: (known after apply)}, {id: (known after apply)}]", "", "l: [{id: a}, {id: (known after apply)}, {id: (known after apply)}]"],
+];
+
+#[test]
+fn each_case_sends_the_expected_body() {
+    for [name, live, written, options, expected] in CASES {
+        let merged =
+            attempt(live, written, options).unwrap_or_else(|error| panic!("{name}: {error:?}"));
+        assert_eq!(merged.write, !expected.is_empty(), "{name}: {merged:?}");
+        if merged.write {
+            let mut expected = yaml(expected);
+            expected
+                .as_object_mut()
+                .unwrap()
+                .retain(|_, value| !value.is_null());
+            assert_eq!(merged.body, expected, "{name}");
+        } else {
+            assert_eq!(merged.before, merged.after, "{name}");
+        }
+    }
+}
+
+#[test]
+fn an_ambiguous_definition_is_refused_at_its_path() {
+    let two = "l: [{name: a}, {name: b}]";
+    for (live, written, path, says) in [
+        (two, "l: [{name: a}, {v: 1}]", "l.1", "has no `name`"),
+        (two, "l: []", "l", "purge: true"),
+        (
+            two,
+            "l: [{name: a}, {name: a, v: 1}]",
+            "l.a",
+            "two items with name \"a\"",
+        ),
+        ("a: 1, m: {k: '***'}", "a: 2", "", "would erase m.k"),
+        ("a: 1", "k: '***'", "k", "holds the mask"),
+    ] {
+        let error = attempt(live, written, "").unwrap_err();
+        assert_eq!(error.path.to_string(), path);
+        assert!(
+            format!("{} {}", error.message, error.hint).contains(says),
+            "{error:?}"
+        );
+    }
+}
+
+#[test]
+fn a_create_sends_the_definition_without_nulls_and_read_only_fields() {
+    let options = Options {
+        ignore: vec!["count".into()],
+        ..Options::default()
+    };
+    let definition = yaml("etag: x, a: null, m: {}, count: 1, password: p");
+    let merged = merge(None, &definition, &options, &Cloud, false).unwrap();
+    assert_eq!(
+        (merged.before, merged.body),
+        (Value::Null, json!({"m": {}, "count": 1, "password": "p"}))
+    );
+}
+
+#[test]
+fn changed_fields_stop_at_lists() {
+    let merged = attempt(
+        "m: {a: 1, b: 1}, l: [{name: x, v: 1}]",
+        "m: {a: null}, l: [{name: x, v: 2, w: 3}]",
+        "",
+    )
+    .unwrap();
+    assert_eq!(Path::join(&merged.changes), "m.a, l.x.v, l.x.w");
+    assert_eq!(Path::join(&merged.changed_fields()), "m.a, l");
+}
+
+#[test]
+fn notes_name_what_was_not_compared_and_options_without_effect() {
+    let notes = attempt("a: 1", "password: p", "lists: {subnet: {purge: true}}")
+        .unwrap()
+        .notes
+        .join("\n");
+    assert!(
+        notes.contains("not compared (--force-update sends it): password"),
+        "{notes}"
+    );
+    assert!(notes.contains("`lists` names subnet"), "{notes}");
+}
