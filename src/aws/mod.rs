@@ -1,0 +1,1 @@
+//! AWS: credentials, the client, operations, and the kinds of document.

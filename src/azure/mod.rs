@@ -1,0 +1,1 @@
+//! Azure: credentials, the client, operations, and the kinds of document.

@@ -1,0 +1,57 @@
+//! What a run tells its user while it goes on.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::report::Resource;
+
+pub(crate) type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
+
+/// Secrets are masked in all of these.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Event<'a> {
+    /// A subscription, project or region that the run is about to use.
+    Using(&'a str),
+    Log(&'a str),
+    Warning(&'a str),
+    /// A plan for one resource, before any write that follows from it.
+    Planned(&'a Resource),
+    /// This many more resources are to be written.
+    Queued(usize),
+    /// A write has started. The number tells it from others.
+    Started(u64, &'a str),
+    /// The write is over, whatever came of it.
+    Stopped(u64),
+    /// All is done for a resource that had work to do.
+    Finished(&'a Resource),
+}
+
+/// How much to print about a document's requests.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Details {
+    /// Only the result.
+    #[default]
+    Nothing,
+    /// Also a line for each request.
+    Info,
+    /// Also the bodies, with secrets masked.
+    Debug,
+}
+
+tokio::task_local! {
+    static DETAILS: Details;
+}
+
+impl Details {
+    /// Applies to every request that `work` sends.
+    pub async fn during<T>(self, work: impl Future<Output = T>) -> T {
+        DETAILS.scope(self, work).await
+    }
+
+    pub(super) fn current() -> Self {
+        DETAILS.try_with(|details| *details).unwrap_or_default()
+    }
+}

@@ -1,0 +1,95 @@
+//! What every part of one run shares: settings, secrets, the way to the user, and each cloud's client.
+
+mod events;
+mod settings;
+mod task;
+
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tokio::sync::watch;
+
+pub(crate) use events::{Details, Event, Observer};
+pub(crate) use settings::Settings;
+pub(crate) use task::{Polling, Task, Waiting};
+
+use crate::error::{Cause, Error};
+use crate::secret::Secrets;
+
+pub(crate) struct Context {
+    pub settings: Settings,
+    pub secrets: Arc<Secrets>,
+    observer: Observer,
+    interrupted: watch::Sender<bool>,
+}
+
+impl Context {
+    pub fn new(settings: Settings, observer: Observer) -> Arc<Self> {
+        let secrets = Arc::new(Secrets::new(settings.show_secrets));
+        Arc::new(Self {
+            settings,
+            secrets,
+            observer,
+            interrupted: watch::Sender::new(false),
+        })
+    }
+
+    pub fn tell(&self, event: Event<'_>) {
+        (self.observer)(event);
+    }
+
+    /// A line for whoever asked for this much detail, with `-v` or a document's `details`.
+    pub fn log(&self, level: Details, line: impl FnOnce() -> String) {
+        if level <= self.settings.details.max(Details::current()) {
+            self.tell(Event::Log(&self.secrets.mask_text(&line())));
+        }
+    }
+
+    /// For what belongs to no one resource; a resource's own warnings go in its plan.
+    pub fn warn(&self, line: &str) {
+        self.tell(Event::Warning(&self.secrets.mask_text(line)));
+    }
+
+    /// From now on nothing new starts and nothing is waited for.
+    pub fn interrupt(&self) {
+        self.interrupted.send_replace(true);
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        *self.interrupted.borrow()
+    }
+
+    /// Waits for `work`, unless the run is interrupted first.
+    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
+        let mut interrupted = self.interrupted.subscribe();
+        tokio::select! {
+            biased;
+            _ = interrupted.wait_for(|interrupted| *interrupted) => Err(Error::new(Cause::Interrupted, "interrupted")),
+            value = work => Ok(value),
+        }
+    }
+
+    pub async fn sleep(&self, duration: std::time::Duration) -> Result<(), Error> {
+        self.unless_interrupted(tokio::time::sleep(duration)).await
+    }
+}
+
+/// One value of each type, made on first use, so that nothing is set up for a cloud that the files do not use.
+#[derive(Default)]
+pub(crate) struct ByType(Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>);
+
+impl ByType {
+    pub fn get_or_make<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Arc<T> {
+        let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(value) = values
+            .get(&TypeId::of::<T>())
+            .and_then(|value| value.clone().downcast().ok())
+        {
+            return value;
+        }
+        let value = Arc::new(make());
+        values.insert(TypeId::of::<T>(), value.clone());
+        value
+    }
+}

@@ -1,0 +1,51 @@
+//! What a cloud provides beside its kinds: a client, and the commands that take an address.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use crate::context::Task;
+use crate::error::Result;
+use crate::http::Http;
+
+/// A cloud's client, made once a run and only when a document or an address needs it.
+pub(crate) trait Cloud: Send + Sync + 'static {
+    /// Does no I/O. Settings and secrets are at `http.context`.
+    fn new(http: Arc<Http>) -> Self;
+}
+
+/// An ADDRESS on the command line.
+#[derive(Debug, Clone)]
+pub(crate) struct Address {
+    pub text: String,
+    /// `--api-version`
+    pub api_version: Option<String>,
+}
+
+/// A live resource as a document that `check` finds unchanged.
+#[derive(Debug, Clone)]
+pub(crate) struct Exported {
+    /// Its file under `--out`, without the extension. Unsafe characters and clashes are dealt with later.
+    pub name: String,
+    /// With `kind` first, and without secrets. Text that looks like a template is protected later.
+    pub document: Value,
+}
+
+#[async_trait]
+pub(crate) trait Addresses: Cloud {
+    /// Whether the text has the form of this cloud's addresses. Azure is asked first, then AWS, then Google.
+    fn recognises(address: &str) -> bool;
+
+    /// The subscription, project or region that the address leads to, worded like an identity's `account`.
+    async fn account(&self, address: &Address) -> Result<String>;
+
+    /// One resource, or every page of a list. A missing one is an error.
+    async fn get(&self, address: &Address, task: &Task) -> Result<Value>;
+
+    /// Sends an action once, waits for it, and gives its answer.
+    async fn post(&self, address: &Address, body: Option<&Value>, task: &Task) -> Result<Value>;
+
+    /// One resource, or all of a collection.
+    async fn export(&self, address: &Address, task: &Task) -> Result<Vec<Exported>>;
+}

@@ -1,0 +1,1 @@
+//! Google Cloud: credentials, the client, operations, and the kinds of document.

@@ -1,0 +1,96 @@
+//! Fetch once, however many documents ask at the same time.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::OnceCell;
+
+use crate::error::Result;
+
+/// A token is replaced this long before it expires, or half-way through a shorter life.
+const REFRESH_AHEAD: Duration = Duration::from_secs(300);
+/// Many requests fail on one expired token; only the first should discard its successor.
+const YOUNG: Duration = Duration::from_millis(50);
+/// A failure is shared by the documents that waited for it, so that they do not each run into the same timeout.
+const FAILURE_LIFE: Duration = Duration::from_secs(5);
+
+/// Answers that hold for a whole run, such as api-versions and schemas. A failure holds too.
+pub(crate) struct Lookups<K, V>(Mutex<HashMap<K, Arc<OnceCell<Result<V>>>>>);
+
+impl<K, V> Default for Lookups<K, V> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Hash + Eq, V: Clone> Lookups<K, V> {
+    pub async fn get(&self, key: K, fetch: impl Future<Output = Result<V>>) -> Result<V> {
+        let cell = self
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(key)
+            .or_default()
+            .clone();
+        cell.get_or_init(|| fetch).await.clone()
+    }
+}
+
+/// Credentials of any cloud, fetched one at a time and ahead of their expiry.
+pub(crate) struct TokenCache<T>(tokio::sync::Mutex<Option<Cached<T>>>);
+
+struct Cached<T> {
+    token: Result<T>,
+    fetched: SystemTime,
+    /// `None` for credentials that do not expire.
+    life: Option<Duration>,
+}
+
+impl<T> Cached<T> {
+    fn age(&self) -> Duration {
+        self.fetched.elapsed().unwrap_or_default()
+    }
+}
+
+impl<T> Default for TokenCache<T> {
+    fn default() -> Self {
+        Self(tokio::sync::Mutex::default())
+    }
+}
+
+impl<T: Clone> TokenCache<T> {
+    /// `fetch` gives a token and its expiry. It is awaited only when there is no good token.
+    pub async fn get(
+        &self,
+        fetch: impl Future<Output = Result<(T, Option<SystemTime>)>>,
+    ) -> Result<T> {
+        let mut slot = self.0.lock().await;
+        if let Some(cached) = slot
+            .as_ref()
+            .filter(|cached| cached.life.is_none_or(|life| cached.age() < life))
+        {
+            return cached.token.clone();
+        }
+        let fetched = fetch.await;
+        let life = match &fetched {
+            Ok((_, expiry)) => expiry.map(|expiry| {
+                let left = expiry.duration_since(SystemTime::now()).unwrap_or_default();
+                left - REFRESH_AHEAD.min(left / 2)
+            }),
+            Err(_) => Some(FAILURE_LIFE),
+        };
+        let token = fetched.map(|(token, _)| token);
+        *slot = Some(Cached {
+            token: token.clone(),
+            fetched: SystemTime::now(),
+            life,
+        });
+        token
+    }
+
+    pub async fn forget(&self) {
+        self.0.lock().await.take_if(|cached| cached.age() > YOUNG);
+    }
+}

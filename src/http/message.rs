@@ -1,0 +1,172 @@
+//! Requests and answers as plain values.
+
+use std::fmt;
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+use url::Url;
+
+use crate::error::{Cause, Error, Result};
+use crate::secret::Secrets;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+/// Azure's contract allows no more; beyond it a cloud could hold a run for days.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
+
+/// A name as exactly one segment of a URL's path. An empty one, `.` or `..` would address the parent.
+pub(crate) fn escape_segment(name: &str) -> Result<String> {
+    if matches!(name.trim(), "" | "." | "..") {
+        return Err(Error::input(format!("`{name}` cannot be a name")));
+    }
+    Ok(utf8_percent_encode(name, RESERVED).to_string())
+}
+
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+    /// Sending it twice does no harm. True at first for all but POST and PATCH.
+    pub repeatable: bool,
+    /// Stands for the method in logs and errors, where that says little: an AWS action.
+    pub label: Option<String>,
+    /// Neither its body nor the answer's may be logged: an action's answer is secret as a whole.
+    pub confidential: bool,
+}
+
+impl Request {
+    pub fn new(method: Method, url: Url) -> Self {
+        let repeatable = method != Method::POST && method != Method::PATCH;
+        Self {
+            method,
+            url,
+            headers: HeaderMap::new(),
+            body: Vec::new(),
+            repeatable,
+            label: None,
+            confidential: false,
+        }
+    }
+
+    pub fn json(self, body: &Value) -> Self {
+        self.body("application/json", body.to_string().into_bytes())
+    }
+
+    pub fn body(mut self, content_type: &'static str, body: Vec<u8>) -> Self {
+        self.headers.insert(
+            http::header::CONTENT_TYPE,
+            HeaderValue::from_static(content_type),
+        );
+        self.body = body;
+        self
+    }
+
+    pub fn repeatable(mut self, repeatable: bool) -> Self {
+        self.repeatable = repeatable;
+        self
+    }
+
+    /// Fails on text that no header can hold, and keeps it out of the message.
+    pub fn set_header(&mut self, name: &str, value: &str) -> Result<()> {
+        let invalid = || {
+            Error::failed(format!(
+                "the value for the header {name} holds a character that cannot be sent"
+            ))
+        };
+        let name = HeaderName::try_from(name).map_err(|_| invalid())?;
+        let mut value = HeaderValue::try_from(value).map_err(|_| invalid())?;
+        value.set_sensitive(name == http::header::AUTHORIZATION);
+        self.headers.insert(name, value);
+        Ok(())
+    }
+
+    /// Only JSON can be masked field by field, so only JSON is shown.
+    pub(super) fn loggable(&self, body: &[u8], secrets: &Secrets) -> String {
+        match serde_json::from_slice::<Value>(body) {
+            Ok(value) if !self.confidential => secrets.mask_document(&value, &[]).to_string(),
+            _ => format!("({} bytes)", body.len()),
+        }
+    }
+}
+
+/// Without the query, which may be signed.
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = self.label.as_deref().unwrap_or(self.method.as_str());
+        write!(
+            f,
+            "{verb} {}{}",
+            self.url.origin().ascii_serialization(),
+            self.url.path()
+        )
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Response {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Response {
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers
+            .get(name)?
+            .to_str()
+            .ok()
+            .filter(|value| !value.is_empty())
+    }
+
+    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(&self.body)
+    }
+
+    /// An empty body is null.
+    pub fn json(&self) -> Result<Value> {
+        let text = self.text();
+        match text.trim_start_matches('\u{feff}').trim() {
+            "" => Ok(Value::Null),
+            text => serde_json::from_str(text).map_err(|error| {
+                Error::new(
+                    Cause::Unsure,
+                    format!("the cloud's answer is not JSON ({error})"),
+                )
+                .with_status(self.status)
+            }),
+        }
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        let number = |name| self.header(name)?.trim().parse::<u64>().ok();
+        let milliseconds = number("retry-after-ms").or_else(|| number("x-ms-retry-after-ms"));
+        let pause = milliseconds
+            .map(Duration::from_millis)
+            .or_else(|| number("retry-after").map(Duration::from_secs));
+        pause.map(|pause| pause.min(LONGEST_RETRY_AFTER))
+    }
+
+    /// A proxy's or gateway's page that passes for success.
+    pub(super) fn unusable(&self, request: &Request) -> Option<Error> {
+        let start = self.body.trim_ascii_start().get(..5)?;
+        (start.eq_ignore_ascii_case(b"<html") || start.eq_ignore_ascii_case(b"<!doc")).then(|| {
+            Error::new(
+                Cause::Unsure,
+                format!("{request} was answered with a web page"),
+            )
+            .with_status(self.status)
+            .hint("check the endpoint and any proxy")
+        })
+    }
+}

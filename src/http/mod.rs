@@ -1,0 +1,235 @@
+//! The one path of every request: pace, sign, send, judge, retry.
+
+mod cache;
+mod message;
+mod pace;
+mod retry;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+pub(crate) use cache::{Lookups, TokenCache};
+pub(crate) use message::{Request, Response, escape_segment};
+
+use crate::context::{Context, Details};
+use crate::error::{Cause, Error, Result};
+
+/// The largest answer that is read, after decompression.
+const MAX_RESPONSE_BYTES: usize = 64 << 20;
+/// The most pages that one list may have; a list that links to itself ends here.
+pub(crate) const MAX_PAGES: usize = 10_000;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Above the 60 s after which Azure answers for a slow provider.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// What differs between the clouds on the way of a request.
+#[async_trait]
+pub(crate) trait Service: Sync {
+    /// Adds credentials, anew for each attempt. Refuses a URL that they must not go to.
+    async fn authorize(&self, request: &mut Request) -> Result<()>;
+
+    /// Turns an answer that is not 2xx into an error, whose [`Cause`] decides whether the request is repeated.
+    fn error(&self, request: &Request, response: &Response) -> Error;
+
+    /// Requests with the same key draw on the same allowance, and slow down together.
+    fn allowance(&self, request: &Request) -> String;
+
+    /// Called before a request that failed with [`Cause::Expired`] is repeated.
+    async fn forget_credentials(&self) {}
+}
+
+pub(crate) struct Http {
+    pub context: Arc<Context>,
+    client: OnceLock<Result<reqwest::Client>>,
+    pacers: pace::Pacers,
+}
+
+impl Http {
+    pub fn new(context: Arc<Context>) -> Arc<Self> {
+        Arc::new(Self {
+            context,
+            client: OnceLock::new(),
+            pacers: pace::Pacers::default(),
+        })
+    }
+
+    /// The run's one connection pool. It follows no redirect, since that could carry a token to another host.
+    pub fn client(&self) -> Result<&reqwest::Client> {
+        let client = self.client.get_or_init(|| {
+            let mut builder = reqwest::Client::builder()
+                .user_agent(concat!("cloudbare/", env!("CARGO_PKG_VERSION")))
+                .redirect(reqwest::redirect::Policy::none())
+                .connect_timeout(CONNECT_TIMEOUT);
+            if self.context.settings.sealed {
+                builder = builder.no_proxy();
+            }
+            builder.build().map_err(|error| {
+                Error::failed(format!("cannot set up HTTPS: {}", reasons(error)))
+                    .hint("install the system's CA certificates, or set SSL_CERT_FILE")
+            })
+        });
+        client.as_ref().map_err(Error::clone)
+    }
+
+    /// Gives a 2xx answer, or the service's error once retries are of no use.
+    pub async fn send(&self, service: &dyn Service, request: &Request) -> Result<Response> {
+        self.exchange(service, request)
+            .await
+            .map_err(|(error, _)| error)
+    }
+
+    /// Like [`Http::send`], but an error comes with the answer that it was made from, if one arrived.
+    pub async fn exchange(
+        &self,
+        service: &dyn Service,
+        request: &Request,
+    ) -> Result<Response, (Error, Option<Box<Response>>)> {
+        if self.context.settings.offline {
+            return Err((Error::failed(format!("{request} needs the network")), None));
+        }
+        let pacer = self.pacers.get(service.allowance(request));
+        let mut retries = retry::Retries::new(request.repeatable);
+        loop {
+            let turn = self
+                .context
+                .unless_interrupted(pacer.turn())
+                .await
+                .map_err(|error| (error, None))?;
+            let mut signed = request.clone();
+            service
+                .authorize(&mut signed)
+                .await
+                .map_err(|error| (error, None))?;
+            let (error, response) = match self.attempt(signed).await {
+                Ok(response) if response.is_success() => match response.unusable(request) {
+                    Some(error) => (error, None),
+                    None => {
+                        pacer.accepted();
+                        return Ok(response);
+                    }
+                },
+                Ok(response) => (
+                    service
+                        .error(request, &response)
+                        .with_status(response.status),
+                    Some(Box::new(response)),
+                ),
+                Err(error) => (error, None),
+            };
+            let retry_after = response
+                .as_ref()
+                .and_then(|response| response.retry_after());
+            match error.cause() {
+                Cause::Throttled => pacer.throttled(turn, retry_after),
+                Cause::Expired => service.forget_credentials().await,
+                _ if response.is_some() => pacer.accepted(),
+                _ => {}
+            }
+            match retries.after(error, response.is_some(), retry_after) {
+                Ok(pause) => {
+                    self.context.log(Details::Info, || {
+                        format!("{request}: trying again in {pause:.1?}")
+                    });
+                    self.context
+                        .sleep(pause)
+                        .await
+                        .map_err(|error| (error, None))?;
+                }
+                Err(error) => return Err((error, response)),
+            }
+        }
+    }
+
+    async fn attempt(&self, request: Request) -> Result<Response> {
+        let context = &self.context;
+        let started = std::time::Instant::now();
+        let label = request.to_string();
+        if !request.body.is_empty() {
+            context.log(Details::Debug, || {
+                format!("> {}", request.loggable(&request.body, &context.secrets))
+            });
+        }
+        let broken = |error: reqwest::Error| {
+            // Without a connection, nothing can have arrived.
+            let cause = if error.is_connect() {
+                Cause::Busy
+            } else {
+                Cause::Unsure
+            };
+            let error = Error::new(cause, format!("{label}: {}", reasons(error)));
+            context.log(Details::Info, || error.message().to_owned());
+            error
+        };
+        let mut outgoing = self
+            .client()?
+            .request(request.method.clone(), request.url.clone());
+        outgoing = outgoing
+            .headers(request.headers.clone())
+            .timeout(self.timeout()?);
+        if !request.body.is_empty() {
+            outgoing = outgoing.body(request.body.clone());
+        } else if matches!(request.method.as_str(), "POST" | "PUT" | "PATCH") {
+            // Azure and Google answer 411 without it.
+            outgoing = outgoing.header(http::header::CONTENT_LENGTH, 0);
+        }
+        let mut incoming = outgoing.send().await.map_err(broken)?;
+        let mut response = Response {
+            status: incoming.status().as_u16(),
+            headers: std::mem::take(incoming.headers_mut()),
+            body: Vec::new(),
+        };
+        while let Some(chunk) = incoming.chunk().await.map_err(broken)? {
+            if response.body.len() + chunk.len() > MAX_RESPONSE_BYTES {
+                return Err(Error::failed(format!(
+                    "{label}: the answer is larger than {} MiB",
+                    MAX_RESPONSE_BYTES >> 20
+                )));
+            }
+            response.body.extend_from_slice(&chunk);
+        }
+        context.log(Details::Info, || {
+            format!(
+                "{label}: {} in {} ms",
+                response.status,
+                started.elapsed().as_millis()
+            )
+        });
+        if !response.body.is_empty() {
+            context.log(Details::Debug, || {
+                format!("< {}", request.loggable(&response.body, &context.secrets))
+            });
+        }
+        Ok(response)
+    }
+
+    fn timeout(&self) -> Result<Duration> {
+        const NAME: &str = "CLOUDBARE_REQUEST_TIMEOUT";
+        let Some(text) = self.context.settings.variable(NAME) else {
+            return Ok(REQUEST_TIMEOUT);
+        };
+        let seconds = text
+            .parse::<f64>()
+            .ok()
+            .filter(|seconds| (0.001..=86_400.0).contains(seconds));
+        seconds
+            .map(Duration::from_secs_f64)
+            .ok_or_else(|| Error::input(format!("{NAME} must be a number of seconds")))
+    }
+}
+
+/// The URL stays out, since its query may be signed.
+fn reasons(error: reqwest::Error) -> String {
+    if error.is_timeout() {
+        return "no answer in time".into();
+    }
+    let error = error.without_url();
+    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
+        error.source()
+    });
+    chain
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
+}

@@ -1,0 +1,208 @@
+//! A document as a tree in which every value keeps its file and line.
+
+use serde_json::{Number, Value};
+
+use crate::error::{Error, Place};
+
+/// Stands, in a plan, for text that exists only once another document has been applied.
+pub(crate) const UNKNOWN: &str = "(known after apply)";
+
+#[derive(Debug, Clone)]
+pub(crate) struct Node {
+    pub place: Place,
+    pub data: Data,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Data {
+    Null,
+    Bool(bool),
+    /// With the text as written where the number prints otherwise, as `1.10` does.
+    Number(Number, Option<Box<str>>),
+    Text(String, Style),
+    List(Vec<Node>),
+    Map(Vec<(Key, Node)>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Style {
+    /// Written without quotes, so that Ansible would read `yes` as true.
+    Plain,
+    Quoted,
+    /// Never a template: marked `!unsafe`, or the result of one.
+    Literal,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Key {
+    pub name: String,
+    pub place: Place,
+}
+
+impl Node {
+    /// A tree whose values all have one place, and whose text is literal.
+    pub fn from_json(value: Value, place: &Place) -> Self {
+        let data = match value {
+            Value::Null => Data::Null,
+            Value::Bool(value) => Data::Bool(value),
+            Value::Number(number) => Data::Number(number, None),
+            Value::String(text) => Data::Text(text, Style::Literal),
+            Value::Array(items) => Data::List(
+                items
+                    .into_iter()
+                    .map(|item| Self::from_json(item, place))
+                    .collect(),
+            ),
+            Value::Object(fields) => {
+                let entry = |(name, value)| {
+                    (
+                        Key {
+                            name,
+                            place: place.clone(),
+                        },
+                        Self::from_json(value, place),
+                    )
+                };
+                Data::Map(fields.into_iter().map(entry).collect())
+            }
+        };
+        Self {
+            place: place.clone(),
+            data,
+        }
+    }
+
+    /// A number that was written otherwise than it prints (`1.10`, `1234e56`) stays that text: the clouds read a
+    /// quoted number, but none can restore the zero of a version.
+    pub fn to_json(&self) -> Value {
+        match &self.data {
+            Data::Null => Value::Null,
+            Data::Bool(value) => Value::Bool(*value),
+            Data::Number(_, Some(written)) => Value::String(written.to_string()),
+            Data::Number(number, None) => Value::Number(number.clone()),
+            Data::Text(text, _) => Value::String(text.clone()),
+            Data::List(items) => items.iter().map(Self::to_json).collect(),
+            Data::Map(entries) => entries
+                .iter()
+                .map(|(key, value)| (key.name.clone(), value.to_json()))
+                .collect(),
+        }
+    }
+
+    pub fn entries(&self) -> &[(Key, Self)] {
+        match &self.data {
+            Data::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+
+    pub fn items(&self) -> &[Self] {
+        match &self.data {
+            Data::List(items) => items,
+            _ => &[],
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Self> {
+        self.entries()
+            .iter()
+            .find(|(key, _)| key.name == name)
+            .map(|(_, value)| value)
+    }
+
+    /// Sets a key of a map, in its old position if it had one.
+    pub fn set(&mut self, name: &str, value: Self) {
+        let Data::Map(entries) = &mut self.data else {
+            return;
+        };
+        match entries.iter_mut().find(|(key, _)| key.name == name) {
+            Some((_, old)) => *old = value,
+            None => entries.push((
+                Key {
+                    name: name.to_owned(),
+                    place: value.place.clone(),
+                },
+                value,
+            )),
+        }
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<Self> {
+        let Data::Map(entries) = &mut self.data else {
+            return None;
+        };
+        let index = entries.iter().position(|(key, _)| key.name == name)?;
+        Some(entries.remove(index).1)
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        match &self.data {
+            Data::Text(text, _) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Any single value as it was written.
+    pub fn as_text(&self) -> Option<String> {
+        match &self.data {
+            Data::Bool(value) => Some(value.to_string()),
+            Data::Number(_, Some(written)) => Some(written.to_string()),
+            Data::Number(number, None) => Some(number.to_string()),
+            Data::Text(text, _) => Some(text.clone()),
+            Data::Null | Data::List(_) | Data::Map(_) => None,
+        }
+    }
+
+    /// The place of the value at a path of keys and list indexes, or of as much of the path as exists.
+    pub fn place_of<S: AsRef<str>>(&self, path: impl IntoIterator<Item = S>) -> &Place {
+        let (mut node, mut place) = (self, &self.place);
+        for step in path {
+            let step = step.as_ref();
+            let entry = node.entries().iter().find(|(key, _)| key.name == step);
+            let item = || {
+                node.items()
+                    .get(step.parse::<usize>().ok()?)
+                    .map(|item| (item, &item.place))
+            };
+            match entry.map(|(key, value)| (value, &key.place)).or_else(item) {
+                Some(inner) => (node, place) = inner,
+                None => break,
+            }
+        }
+        place
+    }
+
+    /// A mistake in the value at a dotted path, such as `rules.2.ports`.
+    pub fn error(&self, path: &str, message: impl Into<String>) -> Error {
+        Error::input(message).at(self.place_of(path.split('.')))
+    }
+
+    /// Calls `visit` with every string in the tree, keys included.
+    pub fn each_text<'a>(&'a self, visit: &mut impl FnMut(&'a str)) {
+        match &self.data {
+            Data::Text(text, _) => visit(text),
+            Data::List(items) => items.iter().for_each(|item| item.each_text(visit)),
+            Data::Map(entries) => entries.iter().for_each(|(key, value)| {
+                visit(&key.name);
+                value.each_text(visit);
+            }),
+            _ => {}
+        }
+    }
+
+    pub fn holds_unknown(&self) -> bool {
+        let mut found = false;
+        self.each_text(&mut |text| found |= text.contains(UNKNOWN));
+        found
+    }
+
+    /// What it is, for an error message.
+    pub fn describe(&self) -> String {
+        match &self.data {
+            Data::Null => "nothing".into(),
+            Data::List(_) => "a list".into(),
+            Data::Map(_) => "a map".into(),
+            _ => format!("`{}`", self.as_text().unwrap_or_default()),
+        }
+    }
+}

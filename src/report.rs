@@ -1,0 +1,151 @@
+//! What a run did or would do. `-o json` prints these types.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::error::Error;
+
+/// The outcome of a whole run.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Something changed, or in a plan, would change.
+    pub changed: bool,
+    /// Something failed that no `ignore_errors` covers.
+    pub failed: bool,
+    /// One entry per resource, in written order.
+    pub resources: Vec<Resource>,
+    /// What went wrong apart from any one resource, such as a mistake in a file.
+    pub errors: Vec<Failure>,
+}
+
+/// The outcome for one resource.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Resource {
+    /// The document's `kind`.
+    pub kind: String,
+    /// Where the resource lives in its cloud.
+    pub address: String,
+    /// The document's `register`.
+    pub register: Option<String>,
+    /// What was done, or would be.
+    pub action: Action,
+    /// The resource changed, or in a plan, would change.
+    pub changed: bool,
+    /// `error` says why.
+    pub failed: bool,
+    /// A unified diff of YAML, live against desired; empty when they agree.
+    pub diff: String,
+    /// The resource as last read, or the action's answer.
+    pub response: Value,
+    /// What deserves a look.
+    pub warnings: Vec<String>,
+    /// What is merely good to know, such as why it was skipped.
+    pub notes: Vec<String>,
+    /// An operation that is still running in the cloud.
+    pub async_url: Option<String>,
+    /// For a changed firewall, what the change does to traffic.
+    pub traffic: Option<Traffic>,
+    /// Why it failed.
+    pub error: Option<Failure>,
+}
+
+/// What a run does to a resource.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Action {
+    /// Makes it.
+    Create,
+    /// Changes it in place.
+    Update,
+    /// Deletes it and makes it again.
+    Replace,
+    /// Removes it.
+    Delete,
+    /// Sends an action.
+    Post,
+    /// Only reads it.
+    Read,
+    /// Leaves it, since it matches.
+    #[default]
+    None,
+    /// Never gets to it.
+    Skipped,
+}
+
+impl Action {
+    pub(crate) fn writes(self) -> bool {
+        matches!(
+            self,
+            Self::Create | Self::Update | Self::Replace | Self::Delete
+        )
+    }
+}
+
+/// What a firewall change lets through or stops.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// Denied before, allowed after.
+    pub opened: Vec<Flow>,
+    /// Allowed before, denied after.
+    pub closed: Vec<Flow>,
+    /// What the answer depends on that cannot be seen, such as the members of a service tag.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<String>,
+}
+
+/// A set of packets, in words.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Flow {
+    /// `inbound` or `outbound`.
+    pub direction: String,
+    /// Such as `tcp:22`.
+    pub service: String,
+    /// The other end: addresses, a group or a tag.
+    pub peer: String,
+    /// What else narrows it, such as source ports or target tags.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// The peer is the internet at large.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub internet: bool,
+}
+
+/// An error as data.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The HTTP status of the cloud's answer.
+    pub status: Option<u16>,
+    /// The cloud's own error code.
+    pub code: Option<String>,
+    /// What went wrong.
+    pub message: String,
+    /// What the cloud's support will ask for.
+    pub request_id: Option<String>,
+    /// `FILE:LINE:COLUMN`.
+    pub location: Option<String>,
+    /// What to do next.
+    pub hint: Option<String>,
+}
+
+impl From<&Error> for Failure {
+    fn from(error: &Error) -> Self {
+        let details = &error.0;
+        let others = details.others.iter().map(|other| format!("\n{other}"));
+        Self {
+            status: details.status,
+            code: details.code.clone(),
+            message: std::iter::once(details.message.clone())
+                .chain(others)
+                .collect(),
+            request_id: details.request_id.clone(),
+            location: details.place.as_ref().map(ToString::to_string),
+            hint: details.hint.clone(),
+        }
+    }
+}

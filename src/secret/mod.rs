@@ -1,0 +1,366 @@
+//! Masking. Real values are compared; every view gets them masked, by field and by value.
+
+mod names;
+
+use std::collections::BTreeSet;
+use std::sync::{LazyLock, PoisonError, RwLock};
+
+use regex_lite::Regex;
+use serde_json::{Map, Value};
+
+pub(crate) use names::is_secret_field;
+
+pub(crate) const MASK: &str = "(secret)";
+const CHANGED: &str = "(secret, changed)";
+/// A shorter secret is masked only where it is a whole value: inside other text it would match by chance.
+const SHORTEST_IN_TEXT: usize = 6;
+
+/// The signature in a signed URL or a connection string.
+static SIGNATURE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let query = r"[?&](?:sig|signature|x-amz-signature|x-amz-security-token|x-goog-signature|access_token|code|s|h|c)=";
+    let setting = r"\b(?:AccountKey|SharedAccessKey|SharedAccessSignature|Password|Pwd)=";
+    Regex::new(&format!(
+        r#"(?i)({query})[^&\s"']{{8,}}|({setting})[^;\s"']+"#
+    ))
+    .ok()
+});
+
+/// Every secret value that the run has come across.
+pub(crate) struct Secrets {
+    values: RwLock<BTreeSet<String>>,
+    /// `--show-secrets`. Credentials stay masked even so, as nothing prints them but an echoing error.
+    reveal: bool,
+    credentials: RwLock<BTreeSet<String>>,
+}
+
+impl Secrets {
+    pub fn new(reveal: bool) -> Self {
+        Self {
+            values: RwLock::default(),
+            reveal,
+            credentials: RwLock::default(),
+        }
+    }
+
+    pub fn add(&self, value: &str) {
+        if !value.is_empty()
+            && !value.contains(crate::load::UNKNOWN)
+            && !value.chars().all(|c| c == '*')
+        {
+            self.values
+                .write()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(value.to_owned());
+        }
+    }
+
+    /// A token or key of the run itself.
+    pub fn add_credential(&self, value: &str) {
+        if value.len() >= SHORTEST_IN_TEXT {
+            self.credentials
+                .write()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(value.to_owned());
+        }
+    }
+
+    /// Remembers every string in `value`.
+    pub fn add_all(&self, value: &Value) {
+        match value {
+            Value::String(text) => self.add(text),
+            Value::Array(items) => items.iter().for_each(|item| self.add_all(item)),
+            Value::Object(fields) => fields.values().for_each(|field| self.add_all(field)),
+            _ => {}
+        }
+    }
+
+    /// Remembers what a document holds in secret fields, so that it is masked where a cloud repeats it.
+    pub fn learn(&self, document: &Value, paths: &[String]) {
+        Walk::new(paths).visit(&mut document.clone(), &mut |value, secret| {
+            if secret {
+                self.add_all(value);
+            }
+        });
+    }
+
+    /// Remembers an action's answer: all of it but the fields that only describe.
+    pub fn learn_answer(&self, answer: &Value) {
+        names::visit_answer(&mut answer.clone(), &mut |value| self.add_all(value));
+    }
+
+    pub fn holds(&self, text: &str) -> bool {
+        let values = self.values.read().unwrap_or_else(PoisonError::into_inner);
+        values.contains(text)
+            || values
+                .iter()
+                .any(|value| value.len() >= SHORTEST_IN_TEXT && text.contains(value))
+    }
+
+    pub fn mask_text(&self, text: &str) -> String {
+        let mut text = replace_all(text.to_owned(), &self.credentials);
+        if self.reveal {
+            return text;
+        }
+        text = replace_all(text, &self.values);
+        match SIGNATURE.as_ref().filter(|_| text.contains('=')) {
+            Some(signature) => signature
+                .replace_all(&text, format!("${{1}}${{2}}{MASK}"))
+                .into_owned(),
+            None => text,
+        }
+    }
+
+    /// `paths` are dotted, with `*` for any list item or key.
+    pub fn mask_document(&self, document: &Value, paths: &[String]) -> Value {
+        let mut document = document.clone();
+        if !self.reveal {
+            Walk::new(paths).visit(&mut document, &mut |value, secret| {
+                self.mask_value(value, secret)
+            });
+        }
+        document
+    }
+
+    pub fn mask_answer(&self, answer: &Value) -> Value {
+        let mut answer = self.mask_document(answer, &[]);
+        if !self.reveal {
+            names::visit_answer(&mut answer, &mut |value| *value = MASK.into());
+        }
+        answer
+    }
+
+    /// Masks both sides of a diff so that a secret which differs still shows as a change.
+    pub fn mask_sides(&self, before: &Value, after: &Value, paths: &[String]) -> (Value, Value) {
+        let mut masked = (
+            self.mask_document(before, paths),
+            self.mask_document(after, paths),
+        );
+        if !self.reveal {
+            mark_changes((before, &mut masked.0), (after, &mut masked.1));
+        }
+        masked
+    }
+
+    fn mask_value(&self, value: &mut Value, secret: bool) {
+        match value {
+            Value::Null => {}
+            Value::String(text) if text.is_empty() || text == crate::load::UNKNOWN => {}
+            _ if secret => *value = MASK.into(),
+            Value::String(text)
+                if self
+                    .values
+                    .read()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .contains(text) =>
+            {
+                *text = MASK.into();
+            }
+            Value::String(text) => *text = self.mask_text(text),
+            Value::Object(fields) if fields.keys().any(|key| self.holds(key)) => {
+                *fields = std::mem::take(fields)
+                    .into_iter()
+                    .map(|(key, field)| (self.mask_text(&key), field))
+                    .collect();
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Takes the secrets out of a document that is to be stored, and gives the paths where they were.
+pub(crate) fn remove_secrets(document: &mut Value) -> Vec<String> {
+    fn prune(masked: &Value, value: &mut Value, path: &str, removed: &mut Vec<String>) {
+        match value {
+            Value::Object(fields) => fields.retain(|key, field| {
+                let (path, masked) = (
+                    format!("{path}{key}"),
+                    masked.get(key).unwrap_or(&Value::Null),
+                );
+                let secret = masked.is_string() && masked != field;
+                if secret {
+                    removed.push(path);
+                } else {
+                    prune(masked, field, &format!("{path}."), removed);
+                }
+                !secret
+            }),
+            Value::Array(items) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    prune(
+                        masked.get(index).unwrap_or(&Value::Null),
+                        item,
+                        &format!("{path}{index}."),
+                        removed,
+                    );
+                }
+            }
+            _ => {}
+        }
+    }
+    let mut removed = Vec::new();
+    prune(
+        &Secrets::new(false).mask_document(document, &[]),
+        document,
+        "",
+        &mut removed,
+    );
+    removed
+}
+
+/// Longest first, so that a secret which holds another is masked whole.
+fn replace_all(mut text: String, secrets: &RwLock<BTreeSet<String>>) -> String {
+    let secrets = secrets.read().unwrap_or_else(PoisonError::into_inner);
+    let mut spellings = Vec::new();
+    for secret in secrets
+        .iter()
+        .filter(|secret| (SHORTEST_IN_TEXT..=text.len()).contains(&secret.len()))
+    {
+        if text.contains(secret) {
+            spellings.push(secret.clone());
+        }
+        if secret.contains(|c: char| !c.is_ascii_alphanumeric()) && text.contains(['%', '\\']) {
+            // As a URL or a JSON string holds it.
+            spellings
+                .push(percent_encoding::utf8_percent_encode(secret, names::IN_URL).to_string());
+            spellings.push(
+                Value::from(secret.as_str())
+                    .to_string()
+                    .trim_matches('"')
+                    .to_owned(),
+            );
+        }
+    }
+    spellings.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));
+    for spelling in spellings {
+        text = text.replace(&spelling, MASK);
+    }
+    text
+}
+
+/// Where one side is masked and the real values differ, hides the other side too and marks the new one.
+fn mark_changes(
+    (before, shown_before): (&Value, &mut Value),
+    (after, shown_after): (&Value, &mut Value),
+) {
+    if before == after || (before == shown_before && after == shown_after) {
+        return;
+    }
+    match (&mut *shown_before, &mut *shown_after) {
+        (Value::Object(old), Value::Object(new)) => {
+            for (key, new) in new {
+                if let (Some(old), Some(before), Some(after)) =
+                    (old.get_mut(key), before.get(key), after.get(key))
+                {
+                    mark_changes((before, old), (after, new));
+                }
+            }
+        }
+        (Value::Array(old), Value::Array(new)) => {
+            let (before, after) = (
+                before.as_array().into_iter().flatten(),
+                after.as_array().into_iter().flatten(),
+            );
+            before
+                .zip(old)
+                .zip(after.zip(new))
+                .for_each(|(old, new)| mark_changes(old, new));
+        }
+        (Value::Null, _) | (_, Value::Null) => {}
+        (old, new) => {
+            // What a secret replaces was most likely a secret as well.
+            if old == before && old != "" {
+                *old = MASK.into();
+            }
+            match new {
+                Value::String(text) if text.contains(MASK) => *text = text.replace(MASK, CHANGED),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Visits every value, saying whether its field is secret. It does not enter a secret one.
+struct Walk<'a> {
+    /// What is left of each of the user's paths.
+    paths: Vec<Vec<&'a str>>,
+    /// Inside tags, where names are the user's and mean nothing.
+    free_form: bool,
+}
+
+impl<'a> Walk<'a> {
+    fn new(paths: &'a [String]) -> Self {
+        Self {
+            paths: paths.iter().map(|path| path.split('.').collect()).collect(),
+            free_form: false,
+        }
+    }
+
+    fn enter(&self, key: &str) -> Self {
+        let rest = self.paths.iter().filter_map(|path| path.split_first());
+        let rest = rest.filter(|(first, _)| **first == "*" || first.eq_ignore_ascii_case(key));
+        Self {
+            paths: rest.map(|(_, rest)| rest.to_vec()).collect(),
+            free_form: self.free_form || names::is_tags(key),
+        }
+    }
+
+    fn visit(&self, value: &mut Value, visitor: &mut impl FnMut(&mut Value, bool)) {
+        if self.paths.iter().any(Vec::is_empty) {
+            return visitor(value, true);
+        }
+        match value {
+            Value::Object(fields) => self.visit_fields(fields, "", visitor),
+            Value::Array(items) => self.visit_items(items, "", visitor),
+            _ => {}
+        }
+        visitor(value, false);
+    }
+
+    fn visit_items(
+        &self,
+        items: &mut [Value],
+        list: &str,
+        visitor: &mut impl FnMut(&mut Value, bool),
+    ) {
+        for (index, item) in items.iter_mut().enumerate() {
+            let inner = self.enter(&if self.paths.is_empty() {
+                String::new()
+            } else {
+                index.to_string()
+            });
+            match item {
+                Value::Object(fields) if !inner.paths.iter().any(Vec::is_empty) => {
+                    inner.visit_fields(fields, list, visitor);
+                }
+                _ => inner.visit(item, visitor),
+            }
+        }
+    }
+
+    fn visit_fields(
+        &self,
+        fields: &mut Map<String, Value>,
+        list: &str,
+        visitor: &mut impl FnMut(&mut Value, bool),
+    ) {
+        let secret_value = !self.free_form && names::holds_secret_value(list, fields);
+        for (key, field) in fields {
+            let inner = self.enter(key);
+            let named = !self.free_form
+                && (is_secret_field(key) || (secret_value && key.eq_ignore_ascii_case("value")));
+            match field {
+                Value::String(_) | Value::Number(_) if named => visitor(field, true),
+                Value::Object(_) if !self.free_form && names::is_secret_map(key) => {
+                    visitor(field, true)
+                }
+                Value::Array(items) if !inner.paths.iter().any(Vec::is_empty) => {
+                    inner.visit_items(items, key, visitor)
+                }
+                _ => inner.visit(field, visitor),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
