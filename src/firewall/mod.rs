@@ -1,1 +1,41 @@
+//! What firewall rules mean, on any cloud. Nothing here does I/O, and nothing enumerates addresses or ports.
+//!
+//! A cloud's module turns its rules into a [`Ruleset`], in the order in which that cloud weighs them. Everything
+//! else is asked of rule sets:
+//!
+//! | Question | Answer |
+//! |---|---|
+//! | What does a change open and close? | [`Change::between`] |
+//! | Is a state on the way hitless? | [`Gap::find`] |
+//! | Is this traffic allowed, and by which rule? | [`Ruleset::explain`] |
+//! | Does an `expect` hold? | [`Expectation::check`] |
+//! | Does a rule look like a mistake? | [`Ruleset::warnings`] |
 
+mod address;
+mod change;
+mod expect;
+mod explain;
+mod gap;
+mod lint;
+mod peer;
+mod ranges;
+mod region;
+mod rule;
+mod search;
+mod service;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod words;
+
+pub use address::{Addresses, Network};
+pub use change::Change;
+pub use expect::Expectation;
+pub use explain::{Explanation, Question, Verdict};
+pub use gap::Gap;
+pub use peer::{Peers, Symbol, SymbolKind};
+pub use ranges::Ranges;
+pub use rule::{Access, Direction, Rule, Ruleset};
+pub use service::{Ports, Protocol, Services};
+pub use summary::Flow;
+pub use words::Words;

@@ -1,0 +1,87 @@
+//! The traffic that going from one rule set to another opens and closes.
+
+use std::sync::Arc;
+
+use similar::{Algorithm, DiffTag, capture_diff_slices};
+
+use super::region::{Placement, Region};
+use super::search::{Goal, search};
+use super::summary::summarise;
+use super::{Access, Direction, Flow, Rule, Ruleset};
+
+#[derive(Debug, Clone, Default)]
+pub struct Change {
+    pub opened: Vec<Flow>,
+    pub closed: Vec<Flow>,
+}
+
+impl Change {
+    pub fn between(before: &Ruleset, after: &Ruleset) -> Self {
+        let mut change = Self::default();
+        for direction in Direction::BOTH {
+            let (old, new) = (before.rules(direction), after.rules(direction));
+            let (removed, added) = differing(old, new);
+            change.add(direction, [(old, removed), (new, added)]);
+        }
+        change
+    }
+
+    /// The share of the change that some rules decide: those of one document, among a whole network's.
+    pub fn decided_by(before: &Ruleset, after: &Ruleset, rules: &[Arc<Rule>]) -> Self {
+        let mut change = Self::default();
+        for direction in Direction::BOTH {
+            let chosen = [before, after].map(|set| {
+                let all = set.rules(direction);
+                let is_chosen = |at: &usize| rules.iter().any(|rule| Arc::ptr_eq(rule, &all[*at]));
+                (all, (0..all.len()).filter(is_chosen).collect())
+            });
+            change.add(direction, chosen);
+        }
+        change
+    }
+
+    /// Takes the old and the new list, each with the positions of the rules that the other lacks. A packet whose
+    /// verdict changes is decided by one of those in at least one list.
+    fn add(&mut self, direction: Direction, lists: [(&[Arc<Rule>], Vec<usize>); 2]) {
+        let [(old, removed), (new, added)] = lists;
+        let (mut opened, mut closed) = (Vec::new(), Vec::new());
+        for (own, other, positions, opening) in [
+            (new, old, added, Access::Allow),
+            (old, new, removed, Access::Deny),
+        ] {
+            for position in positions {
+                let rule = &own[position];
+                let regions = if rule.access == opening {
+                    &mut opened
+                } else {
+                    &mut closed
+                };
+                let goals = [
+                    Goal::verdict(other, rule.access.opposite()),
+                    Goal::not_overruled(&own[..position], rule.access),
+                ];
+                for region in Region::of(rule, Placement::Usual) {
+                    search(region, &goals, Placement::Usual, &mut |part| {
+                        regions.push(part);
+                        true
+                    });
+                }
+            }
+        }
+        self.opened.extend(summarise(direction, opened));
+        self.closed.extend(summarise(direction, closed));
+    }
+}
+
+/// The positions in each list of the rules that are not common to both, in the same order.
+pub(super) fn differing(old: &[Arc<Rule>], new: &[Arc<Rule>]) -> (Vec<usize>, Vec<usize>) {
+    let [old, new] = [old, new].map(|rules| Vec::from_iter(rules.iter().map(|rule| rule.effect())));
+    let (mut removed, mut added) = (Vec::new(), Vec::new());
+    for edit in capture_diff_slices(Algorithm::Myers, &old, &new) {
+        if edit.tag() != DiffTag::Equal {
+            removed.extend(edit.old_range());
+            added.extend(edit.new_range());
+        }
+    }
+    (removed, added)
+}

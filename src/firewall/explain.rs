@@ -1,0 +1,291 @@
+//! What a rule set does with some traffic, and by which rule.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::region::{Placement, Region, Side};
+use super::search::{Goal, search};
+use super::summary::summarise;
+use super::{
+    Access, Addresses, Direction, Network, Peers, Ports, Rule, Ruleset, Services, Symbol,
+    SymbolKind,
+};
+
+/// How the name of a symbol starts, where it can be told from a mistyped word.
+const SYMBOL_PREFIXES: [(&str, SymbolKind); 7] = [
+    ("sg-", SymbolKind::Group),
+    ("pl-", SymbolKind::List),
+    ("tag:", SymbolKind::Group),
+    ("asg:", SymbolKind::Group),
+    ("group:", SymbolKind::Group),
+    ("firewall:", SymbolKind::Group),
+    ("service:", SymbolKind::Service),
+];
+
+/// Some traffic to ask about.
+#[derive(Debug, Clone)]
+pub struct Question {
+    pub direction: Direction,
+    pub services: Services,
+    /// Addresses, `any`, `internet` and names of symbols, which each rule set resolves for itself.
+    pub peers: Vec<String>,
+    /// The same for the near end. Empty for all the machines that the rule set protects.
+    pub targets: Vec<String>,
+}
+
+impl Question {
+    /// Fails on a bad service or a mistyped address.
+    pub fn new(
+        direction: Direction,
+        services: &[String],
+        peers: &[String],
+    ) -> Result<Self, String> {
+        let question = Self {
+            direction,
+            services: Services::parse(services)?,
+            peers: checked_peers(peers)?,
+            targets: Vec::new(),
+        };
+        Ok(question)
+    }
+}
+
+pub(super) fn checked_peers(words: &[String]) -> Result<Vec<String>, String> {
+    let words: Vec<&str> = words
+        .iter()
+        .flat_map(|word| word.split(','))
+        .map(str::trim)
+        .collect();
+    if words.is_empty() || words.contains(&"") {
+        return Err("a peer is missing; name an address, a group, `internet` or `any`".into());
+    }
+    for word in words.iter().filter(|word| Network::is_meant_by(word)) {
+        word.parse::<Network>()?;
+    }
+    Ok(words.into_iter().map(str::to_owned).collect())
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Allowed,
+    Denied,
+    /// Some is allowed and some denied, or it depends on who is in a group.
+    Partly,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Allowed => "allowed",
+            Self::Denied => "denied",
+            Self::Partly => "partly",
+        })
+    }
+}
+
+/// The share of a question that one rule decides.
+#[derive(Debug, Clone)]
+pub(super) struct Finding {
+    pub rule: Arc<Rule>,
+    pub regions: Vec<Region>,
+    /// It holds only if the peers asked about are in these symbols, which cannot be seen from here.
+    pub condition: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Explanation {
+    direction: Direction,
+    pub(super) findings: Vec<Finding>,
+}
+
+impl Explanation {
+    pub fn verdict(&self) -> Verdict {
+        let all = |access| {
+            self.findings
+                .iter()
+                .all(|found| found.rule.access == access)
+        };
+        if all(Access::Deny) {
+            Verdict::Denied
+        } else if all(Access::Allow) {
+            Verdict::Allowed
+        } else {
+            Verdict::Partly
+        }
+    }
+
+    /// Lines such as `tcp:22 from 10.0.0.0/8 is allowed by rule ssh (priority 100)`.
+    pub fn reasons(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for Finding {
+            rule,
+            regions,
+            condition,
+        } in &self.findings
+        {
+            let doubt = match condition {
+                Some(symbols) => format!("; what is in {symbols} cannot be seen from here"),
+                None => String::new(),
+            };
+            let (access, label) = (rule.access.participle(), &rule.label);
+            let flows = summarise(self.direction, regions.clone()).into_iter();
+            lines.extend(flows.map(|flow| format!("{flow} is {access} by {label}{doubt}")));
+        }
+        lines
+    }
+
+    fn record(&mut self, rule: &Arc<Rule>, region: Region, condition: Option<String>) {
+        // A cloud's rule may be several rules of the model, under one label.
+        let same = |found: &&mut Finding| {
+            (&found.rule.label, found.rule.access, &found.condition)
+                == (&rule.label, rule.access, &condition)
+        };
+        match self.findings.iter_mut().find(same) {
+            Some(found) => found.regions.push(region),
+            None => self.findings.push(Finding {
+                rule: Arc::clone(rule),
+                regions: vec![region],
+                condition,
+            }),
+        }
+    }
+}
+
+impl Ruleset {
+    /// Fails when the question names a peer that means nothing here.
+    pub fn explain(&self, question: &Question) -> Result<Explanation, String> {
+        let rules = self.rules(question.direction);
+        let peers = self.resolve(&question.peers)?;
+        let targets = match question.targets.as_slice() {
+            [] => self.members.clone(),
+            words => self.resolve(words)?,
+        };
+        let mut explanation = Explanation {
+            direction: question.direction,
+            findings: Vec::new(),
+        };
+        for asked in regions(&question.services, &peers, &targets) {
+            for (rule, part) in decide(rules, asked.clone()) {
+                explanation.record(rule, part.clone(), None);
+                let otherwise = [Goal::verdict(rules, rule.access.opposite())];
+                search(part, &otherwise, Placement::Usual, &mut |joined| {
+                    if is_meant(&asked, &joined) {
+                        let unseen = joined.peer.memberships != asked.peer.memberships
+                            && !peers.addresses.is_any();
+                        let condition = unseen.then(|| joined.peer.names());
+                        for (rule, part) in decide(rules, joined) {
+                            explanation.record(rule, part, condition.clone());
+                        }
+                    }
+                    true
+                });
+            }
+        }
+        explanation
+            .findings
+            .sort_by_key(|found| found.condition.is_some());
+        Ok(explanation)
+    }
+
+    fn resolve(&self, words: &[String]) -> Result<Peers, String> {
+        let (mut addresses, mut symbols) = (Vec::new(), Vec::new());
+        for word in words {
+            match Addresses::parse(word, &mut Vec::new()) {
+                Ok(set) => addresses.push(set),
+                Err(_) => symbols.push(self.symbol(word)?),
+            }
+        }
+        Ok(Peers::new(addresses.into_iter().collect(), symbols))
+    }
+
+    /// A mistyped name must not pass for a group that no rule mentions: every `deny` would hold for it.
+    fn symbol(&self, word: &str) -> Result<Symbol, String> {
+        let folded = word.to_lowercase();
+        let prefixed = SYMBOL_PREFIXES
+            .iter()
+            .find(|(prefix, _)| folded.starts_with(prefix));
+        let bare = ["firewall:", "group:", "service:"]
+            .iter()
+            .find_map(|prefix| folded.strip_prefix(prefix))
+            .unwrap_or(&folded);
+        let spellings = [
+            bare.to_owned(),
+            format!("tag:{bare}"),
+            format!("asg:{bare}"),
+        ];
+        let aliases = self
+            .aliases
+            .iter()
+            .map(|(alias, symbol)| (alias.as_str(), symbol));
+        let named = (Direction::BOTH.iter())
+            .flat_map(|direction| self.rules(*direction))
+            .flat_map(|rule| rule.peers.symbols.iter().chain(&rule.targets.symbols))
+            .map(|symbol| (symbol.name(), symbol));
+        let known = aliases.chain(named).find(|(name, _)| {
+            name.eq_ignore_ascii_case(word)
+                || spellings
+                    .iter()
+                    .any(|spelling| name.eq_ignore_ascii_case(spelling))
+        });
+        let kind = match (known, prefixed) {
+            (Some((_, symbol)), _) => return Ok(symbol.clone()),
+            (None, Some((_, kind))) => *kind,
+            (None, None) if word.contains('@') => SymbolKind::Account,
+            (None, None) if folded == "self" => SymbolKind::Group,
+            (None, None) if folded == "virtualnetwork" => SymbolKind::Network,
+            (None, None) if folded == "azureloadbalancer" => SymbolKind::Probe,
+            (None, None) => {
+                return Err(format!(
+                    "{word:?} is not an address, `any`, `internet`, or a group or tag that the rules \
+                     name; for one that they do not name, write group:NAME, tag:NAME, asg:NAME or \
+                     service:NAME"
+                ));
+            }
+        };
+        Ok(Symbol::new(kind, word))
+    }
+}
+
+/// For an IPv6 address, `icmp` asks about ICMPv6.
+fn regions(services: &Services, peers: &Peers, targets: &Peers) -> Vec<Region> {
+    let targets = Side::each(targets, Placement::Usual);
+    let for_ipv6 = services.for_ipv6();
+    let mut regions = Vec::new();
+    for peer in Side::each(peers, Placement::Usual) {
+        let parts = if for_ipv6 == *services || !peer.memberships.is_empty() {
+            vec![(services, peer)]
+        } else {
+            vec![
+                (services, Side::at(peer.addresses.ipv4())),
+                (&for_ipv6, Side::at(peer.addresses.ipv6())),
+            ]
+        };
+        for (services, peer) in parts {
+            regions.extend(Region::between(services, &Ports::all(), &[peer], &targets));
+        }
+    }
+    regions
+}
+
+/// Whether machines with further memberships are among those asked about. A named target is taken to be
+/// in nothing else, and Azure's health probe counts only when it is named.
+fn is_meant(asked: &Region, joined: &Region) -> bool {
+    let is_probe = |symbol: &Symbol| symbol.kind() == SymbolKind::Probe;
+    let named_target = !asked.target.memberships.is_empty();
+    let other_target = named_target && joined.target.memberships != asked.target.memberships;
+    let unnamed_probe = joined.peer.memberships.iter().any(is_probe)
+        && !asked.peer.memberships.iter().any(is_probe);
+    !other_target && !unnamed_probe
+}
+
+/// Splits a region by the rule that decides each part.
+fn decide(rules: &[Arc<Rule>], region: Region) -> Vec<(&Arc<Rule>, Region)> {
+    let mut open = vec![region];
+    let mut decided = Vec::new();
+    for rule in rules {
+        let parts = open.iter().filter_map(|piece| piece.matched_by(rule));
+        decided.extend(parts.map(|part| (rule, part)));
+        Region::remove_matches(&mut open, rule);
+    }
+    decided
+}

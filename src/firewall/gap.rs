@@ -1,0 +1,73 @@
+//! Whether a state between the old rules and the new keeps the verdicts that those two share.
+
+use std::fmt;
+
+use super::change::differing;
+use super::region::{Placement, Region};
+use super::search::{Goal, search};
+use super::{Access, Direction, Rule, Ruleset};
+
+/// A packet that the old and the new rules agree on, and that a state between them treats otherwise.
+#[derive(Debug, Clone)]
+pub struct Gap {
+    packet: String,
+    /// What it gets meanwhile.
+    access: Access,
+}
+
+impl Gap {
+    /// `None` when `during` is a hitless state on the way from `before` to `after`.
+    pub fn find(before: &Ruleset, during: &Ruleset, after: &Ruleset) -> Option<Self> {
+        Direction::BOTH.into_iter().find_map(|direction| {
+            let (old, now) = (before.rules(direction), during.rules(direction));
+            let (removed, added) = differing(old, now);
+            let removed = removed.into_iter().map(|position| &*old[position]);
+            let added = added.into_iter().map(|position| &*now[position]);
+            Self::find_within(before, during, after, removed.chain(added))
+        })
+    }
+
+    /// Looks only at what some rules match. That is enough after a step from a hitless state, given the
+    /// rules that the step added and removed.
+    pub fn find_within<'a>(
+        before: &Ruleset,
+        during: &Ruleset,
+        after: &Ruleset,
+        rules: impl IntoIterator<Item = &'a Rule>,
+    ) -> Option<Self> {
+        let mut gap = None;
+        for rule in rules {
+            let direction = rule.direction;
+            for access in [Access::Deny, Access::Allow] {
+                let goals = [
+                    Goal::verdict(before.rules(direction), access.opposite()),
+                    Goal::verdict(after.rules(direction), access.opposite()),
+                    Goal::verdict(during.rules(direction), access),
+                ];
+                for region in Region::of(rule, Placement::Anywhere) {
+                    search(region, &goals, Placement::Anywhere, &mut |part| {
+                        let packet = part.example(direction);
+                        gap = Some(Self { packet, access });
+                        false
+                    });
+                    if gap.is_some() {
+                        return gap;
+                    }
+                }
+            }
+        }
+        None
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} is {} before and after the change, but would be {} in between",
+            self.packet,
+            self.access.opposite().participle(),
+            self.access.participle()
+        )
+    }
+}

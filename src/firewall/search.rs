@@ -1,0 +1,109 @@
+//! Finds the packets of a region that get given verdicts from several rule lists.
+//!
+//! A machine may be in any number of groups, but the combinations are never listed. The search starts with the
+//! fewest memberships, and adds one only where a list gives the wrong verdict and an earlier rule, which names a
+//! symbol, would give the right one. One rule decides a packet, so each list adds memberships at most once.
+
+use std::sync::Arc;
+
+use super::region::{Placement, Region};
+use super::{Access, Rule};
+
+/// What one list of rules must do with a packet.
+#[derive(Clone, Copy)]
+pub struct Goal<'a> {
+    rules: &'a [Arc<Rule>],
+    access: Access,
+    /// Reaching the end of the list is the aim, rather than being matched in it.
+    passes: bool,
+    may_join: bool,
+}
+
+impl<'a> Goal<'a> {
+    /// The rules give it this verdict.
+    pub fn verdict(rules: &'a [Arc<Rule>], access: Access) -> Self {
+        Self {
+            rules,
+            access,
+            passes: false,
+            may_join: true,
+        }
+    }
+
+    /// None of the rules, which come before one with this access, overrules that one.
+    pub fn not_overruled(rules: &'a [Arc<Rule>], access: Access) -> Self {
+        Self {
+            rules,
+            access,
+            passes: true,
+            may_join: false,
+        }
+    }
+
+    /// The parts of the region that meet the goal, which may overlap, and the parts that might with
+    /// further memberships.
+    fn sift(&self, region: Region, placement: Placement) -> (Vec<Region>, Vec<Region>) {
+        let mut open = vec![region];
+        let (mut met, mut joined) = (Vec::<Region>::new(), Vec::new());
+        for rule in self.rules {
+            if rule.access != self.access {
+                Region::remove_matches(&mut open, rule);
+            } else if !self.passes {
+                // What a rule matches in part stays open: cutting it out would only make more pieces.
+                open.retain(|piece| {
+                    let part = piece.matched_by(rule);
+                    let whole = part.is_some() && piece.is_inside(rule);
+                    if whole {
+                        met.retain(|earlier| !piece.covers(earlier));
+                    } else if self.may_join {
+                        joined.extend(piece.matched_by_joining(rule, placement));
+                    }
+                    met.extend(part);
+                    !whole
+                });
+            }
+            if open.is_empty() {
+                break;
+            }
+        }
+        if self.passes {
+            return (open, Vec::new());
+        }
+        for part in &met {
+            Region::remove_region(&mut joined, part);
+        }
+        (met, joined)
+    }
+}
+
+/// Calls `found` with parts of the region that meet every goal, until it returns false. Any packet that meets
+/// them all is in one of the parts, once the memberships that make no difference are set aside.
+pub fn search(
+    region: Region,
+    goals: &[Goal<'_>],
+    placement: Placement,
+    found: &mut dyn FnMut(Region) -> bool,
+) -> bool {
+    search_from(0, region, goals, placement, found)
+}
+
+fn search_from(
+    position: usize,
+    region: Region,
+    goals: &[Goal<'_>],
+    placement: Placement,
+    found: &mut dyn FnMut(Region) -> bool,
+) -> bool {
+    let Some(goal) = goals.get(position) else {
+        return found(region);
+    };
+    let (met, joined) = goal.sift(region, placement);
+    let next = position + 1;
+    if !(met.into_iter()).all(|part| search_from(next, part, goals, placement, found)) {
+        return false;
+    }
+    // A new membership can change what the earlier lists say, so all are asked again.
+    let mut again = goals.to_vec();
+    again[position].may_join = false;
+    (joined.into_iter()).all(|part| search_from(0, part, &again, placement, found))
+}
