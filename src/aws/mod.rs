@@ -1,1 +1,11 @@
 //! AWS: credentials, the client, operations, and the kinds of document.
+
+mod api;
+mod auth;
+mod client;
+mod error;
+mod location;
+mod signing;
+mod xml;
+
+pub(crate) use client::Aws;

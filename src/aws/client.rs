@@ -1,0 +1,291 @@
+//! Sends signed Query, JSON and REST requests.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use http::Method;
+use serde_json::Value;
+use url::Url;
+
+use super::api::{Api, Query, domain, only_reads};
+use super::auth::Auth;
+use super::location::{Location, parse_account, parse_region};
+use super::xml::Element;
+use super::{error, signing};
+use crate::engine::Cloud;
+use crate::error::{Cause, Error, Result};
+use crate::http::{Http, Lookups, MAX_PAGES, Request, Response, Service};
+use crate::load::Located;
+
+const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
+const JSON: &str = "application/x-amz-json-1.0";
+/// Stands in where no region is set and none is needed, since nothing is sent.
+const NO_REGION: &str = "default-region";
+/// How often a read is sent whose answer arrives whole, by its length, and yet is no XML.
+const READ_ATTEMPTS: u32 = 3;
+
+pub(crate) struct Aws {
+    pub http: Arc<Http>,
+    auth: Auth,
+    /// By profile.
+    accounts: Lookups<Option<String>, String>,
+}
+
+pub(crate) struct Endpoint {
+    pub url: Url,
+    /// The user set it, so S3 names its buckets in the path.
+    pub configured: bool,
+}
+
+impl Cloud for Aws {
+    fn new(http: Arc<Http>) -> Self {
+        Self {
+            auth: Auth::new(http.clone()),
+            http,
+            accounts: Lookups::default(),
+        }
+    }
+}
+
+impl Aws {
+    /// Checks a document's `region`, `profile` and `account`, and fills in the defaults. Sends nothing.
+    pub async fn locate(
+        &self,
+        region: Option<Located<String>>,
+        profile: Option<String>,
+        account: Option<Located<String>>,
+    ) -> Result<Location> {
+        let settings = &self.http.context.settings;
+        let profile = profile.or_else(|| settings.profile.clone());
+        let region = match region {
+            Some(region) => parse_region(&region).map_err(|error| error.at(&region.place))?,
+            None => match self.auth.region(profile.as_deref()).await {
+                Ok(Some(region)) => parse_region(&region)?,
+                _ if settings.offline => NO_REGION.to_owned(),
+                Ok(None) => {
+                    return Err(Error::input("no AWS region is set")
+                        .hint("add `region:`, pass --region, or set AWS_REGION"));
+                }
+                Err(error) => return Err(error),
+            },
+        };
+        Ok(Location {
+            region,
+            profile,
+            account: account.map(parse_account).transpose()?,
+        })
+    }
+
+    /// The account that the credentials belong to. Asked once a run.
+    pub async fn account_id(&self, location: &Location) -> Result<String> {
+        let ask = async {
+            let query = Api::STS.query("GetCallerIdentity");
+            let answer = self.query_unchecked(location, &query).await?;
+            Ok(answer.required("Account")?.to_owned())
+        };
+        self.accounts.get(location.profile.clone(), ask).await
+    }
+
+    /// Every request does this for its own location. A kind that reads for several documents does it for each.
+    pub async fn check_account(&self, location: &Location) -> Result<()> {
+        let Some(wanted) = &location.account else {
+            return Ok(());
+        };
+        let actual = (self.account_id(location).await).map_err(|error| {
+            let error = error.during("cannot tell whose the credentials are");
+            match error.cause() {
+                Cause::Interrupted => error,
+                _ => error.because(Cause::Input),
+            }
+        })?;
+        if actual == wanted.value {
+            return Ok(());
+        }
+        Err(wanted
+            .error(format!(
+                "this is for AWS account {}, but the credentials belong to {actual}",
+                wanted.value
+            ))
+            .hint("choose that account's credentials with `profile:` or --profile"))
+    }
+
+    pub async fn endpoint(&self, location: &Location, api: Api) -> Result<Endpoint> {
+        let profile = location.profile.as_deref();
+        if let Some(url) = self.auth.configured_endpoint(profile, api.variable).await? {
+            return Ok(Endpoint {
+                url,
+                configured: true,
+            });
+        }
+        let region = parse_region(&location.region)?;
+        let url = Url::parse(&format!(
+            "https://{}.{region}.{}/",
+            api.name,
+            domain(&region)
+        ))
+        .map_err(|_| Error::input(format!("`{region}` is not an AWS region")))?;
+        Ok(Endpoint {
+            url,
+            configured: false,
+        })
+    }
+
+    /// Gives EC2's `<ActionResponse>`, or another Query service's `<ActionResult>`.
+    pub async fn query(&self, location: &Location, query: &Query) -> Result<Element> {
+        self.check_account(location).await?;
+        self.query_unchecked(location, query).await
+    }
+
+    async fn query_unchecked(&self, location: &Location, query: &Query) -> Result<Element> {
+        let signer = self.signer(location, query.api).await?;
+        let mut request = Request::new(Method::POST, signer.endpoint.url.clone())
+            .body(FORM, query.body())
+            .repeatable(query.repeatable);
+        request.label = Some(query.action.clone());
+        request.confidential = query.confidential;
+        let mut attempts = 1;
+        loop {
+            let response = self.http.send(&signer, &request).await?;
+            match result_of(&query.action, &response) {
+                Err(_) if query.repeatable && attempts < READ_ATTEMPTS => attempts += 1,
+                Err(error) if query.repeatable => return Err(error.because(Cause::Failed)),
+                result => return result,
+            }
+        }
+    }
+
+    /// Reads the entries of the list `set` on every page. A page may be empty and still not be the last.
+    pub async fn list<T>(
+        &self,
+        location: &Location,
+        query: &Query,
+        set: &str,
+        read: impl Fn(&Element) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut entries = Vec::new();
+        let mut next = query.clone();
+        for _ in 0..MAX_PAGES {
+            let page = self.query(location, &next).await?;
+            for entry in page.items(set) {
+                entries.push(read(entry)?);
+            }
+            match page.text_at("nextToken").or(page.text_at("NextToken")) {
+                Some(token) => next = query.clone().with("NextToken", token),
+                None => return Ok(entries),
+            }
+        }
+        Err(Error::failed(format!(
+            "{} has more than {MAX_PAGES} pages",
+            query.action
+        )))
+    }
+
+    /// Calls a JSON service. A read, or a call with a `ClientToken`, is repeated when its fate is unknown.
+    pub async fn json(
+        &self,
+        location: &Location,
+        api: Api,
+        action: &str,
+        body: &Value,
+    ) -> Result<Value> {
+        let url = self.endpoint(location, api).await?.url;
+        let mut request = Request::new(Method::POST, url)
+            .body(JSON, body.to_string().into_bytes())
+            .repeatable(only_reads(action) || body.get("ClientToken").is_some());
+        request.set_header("x-amz-target", &format!("{}.{action}", api.version))?;
+        request.label = Some(action.to_owned());
+        // Cloud Control nests JSON in strings, where no secret field can be masked.
+        request.confidential = true;
+        self.send(location, api, &request).await?.json()
+    }
+
+    /// Sends any request to the service's endpoint, or to a bucket's host under it.
+    pub async fn send(&self, location: &Location, api: Api, request: &Request) -> Result<Response> {
+        let answer = self.exchange(location, api, request).await;
+        answer.map_err(|(error, _)| error)
+    }
+
+    /// Like [`Aws::send`], but an error comes with its answer, whose headers may name a bucket's region.
+    pub async fn exchange(
+        &self,
+        location: &Location,
+        api: Api,
+        request: &Request,
+    ) -> Result<Response, (Error, Option<Box<Response>>)> {
+        let unsent = |error| (error, None);
+        self.check_account(location).await.map_err(unsent)?;
+        let signer = self.signer(location, api).await.map_err(unsent)?;
+        self.http.exchange(&signer, request).await
+    }
+
+    async fn signer<'a>(&'a self, location: &'a Location, api: Api) -> Result<Signer<'a>> {
+        Ok(Signer {
+            auth: &self.auth,
+            location,
+            api,
+            endpoint: self.endpoint(location, api).await?,
+        })
+    }
+}
+
+/// Any other document, such as a proxy's, would read as an empty list.
+fn result_of(action: &str, response: &Response) -> Result<Element> {
+    let mut root = Element::parse(&response.body).map_err(|error| error.during(action))?;
+    if !root.name.starts_with(action) {
+        let message = format!("{action} was answered with <{}>", root.name);
+        return Err(Error::new(Cause::Unsure, message).hint("check the endpoint and any proxy"));
+    }
+    let wrapper = format!("{action}Result");
+    match root.children.iter().position(|child| child.name == wrapper) {
+        Some(index) => Ok(root.children.swap_remove(index)),
+        None => Ok(root),
+    }
+}
+
+struct Signer<'a> {
+    auth: &'a Auth,
+    location: &'a Location,
+    api: Api,
+    endpoint: Endpoint,
+}
+
+impl Endpoint {
+    fn serves(&self, url: &Url) -> bool {
+        let is_bucket = || {
+            let bucket = url.domain()?.strip_suffix(self.url.domain()?)?;
+            Some(bucket.ends_with('.') && url.scheme() == "https" && url.port().is_none())
+        };
+        url.origin() == self.url.origin() || (!self.configured && is_bucket() == Some(true))
+    }
+}
+
+#[async_trait]
+impl Service for Signer<'_> {
+    async fn authorize(&self, request: &mut Request) -> Result<()> {
+        if !self.endpoint.serves(&request.url) {
+            return Err(Error::failed(format!(
+                "{request} is not at the service's endpoint, so it gets no credentials"
+            )));
+        }
+        let Location {
+            region, profile, ..
+        } = self.location;
+        let credentials = self.auth.credentials(profile.as_deref(), region).await?;
+        signing::sign(request, credentials, self.api, region, SystemTime::now())
+    }
+
+    fn error(&self, request: &Request, response: &Response) -> Error {
+        error::from_response(request, response)
+    }
+
+    /// AWS keeps a token bucket for each account, region and action.
+    fn allowance(&self, request: &Request) -> String {
+        let action = request.label.as_deref().unwrap_or(request.method.as_str());
+        format!("{} {} {action}", self.location.key(), self.api.name)
+    }
+
+    async fn forget_credentials(&self) {
+        self.auth.forget().await;
+    }
+}
