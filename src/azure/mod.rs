@@ -1,1 +1,21 @@
 //! Azure: credentials, the client, operations, and the kinds of document.
+
+mod addresses;
+mod app_service;
+mod auth;
+mod client;
+mod dialect;
+mod document;
+mod error;
+mod export;
+mod id;
+mod operation;
+mod order;
+mod resource;
+mod spelling;
+mod state;
+mod target;
+mod versions;
+
+pub(crate) use client::Azure;
+pub(crate) use resource::Resource;

@@ -69,6 +69,11 @@ pub trait Dialect {
         false
     }
 
+    /// Whether, by exception, the service expects its own items of this list to be sent back.
+    fn echoes_service_items(&self, _path: &Path) -> bool {
+        false
+    }
+
     /// Whether this stands in for a value that cannot be read. A write that would lose one is refused.
     fn is_mask(&self, _path: &Path, _value: &Value) -> bool {
         false

@@ -60,7 +60,8 @@ impl<'a> Walk<'a> {
             let node = match w.and_then(|w| items.get(w)) {
                 Some(item) if item.value.is_null() => self.carry(&item.path, value),
                 Some(item) => self.merge(&item.path, Some(value), item.value)?,
-                None if self.service_owned(path, value) => continue,
+                None if self.left_to_service(path, value) => continue,
+                None if self.service_owned(path, value) => self.carry(&path.item(l, value), value),
                 None if purge => {
                     let path = path.item(l, value);
                     let before = self.shown(&path, value);

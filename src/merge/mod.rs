@@ -20,8 +20,8 @@ pub use options::{ListOptions, Options};
 pub use path::{Path, Step};
 use walk::Walk;
 
-/// Stands in `check` for a value that does not exist yet. A string holding it differs from anything.
-const UNKNOWN: &str = "(known after apply)";
+use crate::error::Error;
+use crate::load::{Node, UNKNOWN};
 
 /// What a definition would do to a resource.
 #[derive(Debug, Clone, PartialEq)]
@@ -38,8 +38,10 @@ pub struct Merged {
     pub changes: Vec<Path>,
     /// Values in `body` that could not be compared. Empty for a create.
     pub write_only: Vec<Path>,
-    /// Lines for the user: write-only values sent or not compared, and options without effect.
+    /// Says which write-only values were sent or not compared.
     pub notes: Vec<String>,
+    /// Options that have no effect.
+    pub warnings: Vec<String>,
 }
 
 impl Merged {
@@ -63,6 +65,18 @@ pub struct MergeError {
     pub path: Path,
     pub message: String,
     pub hint: String,
+}
+
+impl MergeError {
+    /// The error at its line of `document`, whose `definition` was merged.
+    pub fn locate(self, document: &Node) -> Error {
+        let steps = self.path.steps().iter().map(|step| match step {
+            Step::Key(key) => key.clone(),
+            Step::Item { index, .. } => index.to_string(),
+        });
+        let place = document.place_of(std::iter::once("definition".to_owned()).chain(steps));
+        Error::input(self.message).at(place).hint(self.hint)
+    }
 }
 
 /// Merges `definition` onto `live`, which is `None` for a resource that does not exist.
@@ -90,7 +104,7 @@ pub fn merge(
         return Err(would_erase(&walk.unreadable));
     }
 
-    let mut notes = rules.unused_lists(definition);
+    let mut notes = Vec::new();
     let write_only = if live.is_some() {
         walk.write_only
     } else {
@@ -114,6 +128,7 @@ pub fn merge(
         changes,
         write_only,
         notes,
+        warnings: rules.unused_lists(definition),
     })
 }
 

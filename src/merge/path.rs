@@ -27,6 +27,10 @@ impl Path {
         &self.steps
     }
 
+    pub fn is_in_free_form(&self) -> bool {
+        self.in_free_form
+    }
+
     /// The map keys on the way here, without the list items between them.
     pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.steps.iter().filter_map(|step| match step {

@@ -175,13 +175,10 @@ fn changed_fields_stop_at_lists() {
 
 #[test]
 fn notes_name_what_was_not_compared_and_options_without_effect() {
-    let notes = attempt("a: 1", "password: p", "lists: {subnet: {purge: true}}")
-        .unwrap()
-        .notes
-        .join("\n");
-    assert!(
-        notes.contains("not compared (--force-update sends it): password"),
-        "{notes}"
+    let merged = attempt("a: 1", "password: p", "lists: {subnet: {purge: true}}").unwrap();
+    assert_eq!(
+        merged.notes,
+        ["write-only, not compared (--force-update sends it): password"]
     );
-    assert!(notes.contains("`lists` names subnet"), "{notes}");
+    assert!(merged.warnings[0].contains("`lists` names subnet"));
 }

@@ -305,7 +305,7 @@ impl<'a> Walk<'a> {
             Value::Array(items) => {
                 let mut nodes = Vec::new();
                 for (index, item) in items.iter().enumerate() {
-                    if !self.service_owned(path, item) {
+                    if !self.left_to_service(path, item) {
                         nodes.push(self.carry(&path.item(index, item), item));
                     }
                 }
@@ -381,6 +381,10 @@ impl<'a> Walk<'a> {
 
     pub fn service_owned(&self, path: &Path, item: &Value) -> bool {
         !path.in_free_form && self.dialect.service_owned(path, item)
+    }
+
+    pub fn left_to_service(&self, path: &Path, item: &Value) -> bool {
+        self.service_owned(path, item) && !self.dialect.echoes_service_items(path)
     }
 
     /// The path from which the entries of the map at `path` hang.

@@ -1,0 +1,143 @@
+//! `get`, `post` and `export` for Azure ids.
+
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+
+use super::client::{Azure, Found, get};
+use super::id::{Id, Written};
+use super::operation::Write;
+use super::target::Target;
+use super::versions::ARM_VERSION;
+use super::{app_service, export, order};
+use crate::context::Task;
+use crate::engine::{Address, Addresses, Exported};
+use crate::error::{Error, Result};
+
+const READS_AT_ONCE: usize = 16;
+
+#[async_trait]
+impl Addresses for Azure {
+    fn recognises(address: &str) -> bool {
+        let address = address.to_ascii_lowercase();
+        let path = match address.split_once("://") {
+            Some((_, rest)) if !address.starts_with('/') => {
+                rest.split_once('/').map_or("", |(_, path)| path)
+            }
+            _ => address.trim_start_matches('/'),
+        };
+        matches!(
+            path.split(['/', '?']).next(),
+            Some("subscriptions" | "providers" | "tenants")
+        )
+    }
+
+    async fn account(&self, address: &Address) -> Result<String> {
+        Ok(order::account(&self.target(address)?.id))
+    }
+
+    async fn get(&self, address: &Address, _: &Task) -> Result<Value> {
+        let (found, _) = self.fetch(&self.target(address)?).await?;
+        existing(found)
+    }
+
+    async fn post(&self, address: &Address, body: Option<&Value>, task: &Task) -> Result<Value> {
+        let target = self.target(address)?;
+        let (url, _) = target.locate(self).await?;
+        Ok(self
+            .write(&Write::post(url, body, target.only_fetches(body)), task)
+            .await?
+            .answer)
+    }
+
+    async fn export(&self, address: &Address, task: &Task) -> Result<Vec<Exported>> {
+        let target = self.target(address)?;
+        let (found, version) = self.fetch(&target).await?;
+        let live = existing(found)?;
+        let (mut exported, members) = match live["value"].as_array() {
+            _ if target.id.is_group() => (
+                vec![export::document(&target.id, &version, &live, task)?],
+                self.contents(&target.id).await?,
+            ),
+            _ if target.id.is_resource() => {
+                return Ok(vec![export::document(&target.id, &version, &live, task)?]);
+            }
+            Some(items) => (Vec::new(), items.clone()),
+            None => {
+                return Err(Error::input(format!("{} is neither a resource nor a list", target.id))
+                    .hint("export a resource group, a resource, or a list such as /subscriptions/ID/resourceGroups"));
+            }
+        };
+        // A list gives its items only in part, and a group's list mixes types.
+        let pinned = target
+            .api_version
+            .filter(|_| !target.id.is_group() && target.id.provider().is_some());
+        let mut ids = Error::gather(members.iter().map(|item| {
+            Id::parse(item["id"].as_str().unwrap_or_default())
+                .map_err(|why| Error::failed(format!("Azure listed an unusable id: {why}")))
+        }))?;
+        ids.sort_by_key(Id::key);
+        let reads = stream::iter(ids).map(|id| self.export_member(id, pinned.clone(), task));
+        let members: Vec<_> = reads.buffered(READS_AT_ONCE).try_collect().await?;
+        exported.extend(members.into_iter().flatten());
+        Ok(exported)
+    }
+}
+
+impl Azure {
+    /// What a resource group holds, each in brief.
+    pub(super) async fn contents(&self, group: &Id) -> Result<Vec<Value>> {
+        let resources = group.clone().child("resources").map_err(Error::input)?;
+        Ok(self
+            .list(&self.url(&resources, ARM_VERSION)?)
+            .await?
+            .unwrap_or_default())
+    }
+
+    fn target(&self, address: &Address) -> Result<Target> {
+        let written = Written::parse(&address.text).map_err(Error::input)?;
+        Target::new(self, written, address.api_version.as_deref())
+    }
+
+    async fn fetch(&self, target: &Target) -> Result<(Found, String)> {
+        let (url, version) = target.locate(self).await?;
+        let request = match app_service::is_read_by_action(&target.id) {
+            true => app_service::list_request(self, &target.id, &version)?,
+            false => get(&url),
+        };
+        let found = self.find_all(&request).await?;
+        if let Found::Resource(live, _) = &found {
+            self.http
+                .context
+                .secrets
+                .learn(live, &super::dialect::secret_paths(&target.id));
+        }
+        Ok((found, version))
+    }
+
+    /// `None` if it has been deleted since it was listed.
+    async fn export_member(
+        &self,
+        id: Id,
+        api_version: Option<String>,
+        task: &Task,
+    ) -> Result<Option<Exported>> {
+        let mut target = Target::of(id);
+        target.api_version = api_version;
+        let (found, version) = self
+            .fetch(&target)
+            .await
+            .map_err(|error| error.during(&target.id))?;
+        found
+            .document()
+            .map(|live| export::document(&target.id, &version, &live, task))
+            .transpose()
+    }
+}
+
+fn existing(found: Found) -> Result<Value> {
+    match found {
+        Found::Resource(document, _) => Ok(document),
+        Found::Nothing(error) => Err(error),
+    }
+}

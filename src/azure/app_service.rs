@@ -1,0 +1,125 @@
+//! App Service keeps part of a site out of its GET. Merging onto that would erase the rest.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::client::Azure;
+use super::id::Id;
+use crate::error::{Error, Result};
+use crate::http::Request;
+
+/// Children of `config` that are read with a `list` action, and are secret throughout.
+const LISTED: &[&str] = &[
+    "appsettings",
+    "connectionstrings",
+    "authsettings",
+    "azurestorageaccounts",
+    "backup",
+    "metadata",
+    "pushsettings",
+];
+
+/// Those of them whose keys the user chooses.
+const SETTINGS: &[&str] = &["appsettings", "metadata"];
+
+fn is_config(id: &Id, names: &[&str]) -> bool {
+    matches!(
+        id.resource_type().as_str(),
+        "microsoft.web/sites/config" | "microsoft.web/sites/slots/config"
+    ) && names
+        .iter()
+        .any(|name| id.name().eq_ignore_ascii_case(name))
+}
+
+pub fn is_read_by_action(id: &Id) -> bool {
+    is_config(id, LISTED)
+}
+
+pub fn is_settings(id: &Id) -> bool {
+    is_config(id, SETTINGS)
+}
+
+/// Paths to mask: settings hold keys under any name.
+pub fn secret_paths(id: &Id) -> &'static [&'static str] {
+    if is_read_by_action(id) {
+        &["properties.*"]
+    } else if id.resource_type().starts_with("microsoft.web/sites") {
+        &[
+            "properties.siteConfig.appSettings.*.value",
+            "properties.appSettings.*.value",
+        ]
+    } else {
+        &[]
+    }
+}
+
+pub fn list_request(azure: &Azure, id: &Id, version: &str) -> Result<Request> {
+    let url = azure.url(&id.clone().child("list").map_err(Error::input)?, version)?;
+    Ok(Request {
+        confidential: true,
+        ..Request::new(Method::POST, url).repeatable(true)
+    })
+}
+
+/// Fills in the parts of a site's configuration that the definition writes and the GET left null.
+pub async fn complete(
+    azure: &Azure,
+    id: &Id,
+    version: &str,
+    definition: &Value,
+    live: &mut Value,
+) -> Result<()> {
+    let is_site = matches!(
+        id.resource_type().as_str(),
+        "microsoft.web/sites" | "microsoft.web/sites/slots"
+    );
+    let (site, pointer) = match id.parent() {
+        _ if is_site => (id.clone(), "/properties/siteConfig"),
+        Some(site) if is_config(id, &["web"]) => (site, "/properties"),
+        _ => return Ok(()),
+    };
+    let (Some(written), Some(config)) = (definition.pointer(pointer), live.pointer_mut(pointer))
+    else {
+        return Ok(());
+    };
+    let part = |name: &str| {
+        site.clone()
+            .child("config")
+            .and_then(|id| id.child(name))
+            .map_err(Error::input)
+    };
+    if is_site
+        && written.is_object()
+        && let Some(web) = azure.read(&azure.url(&part("web")?, version)?).await?
+        && let Some(whole) = web["properties"]
+            .as_object()
+            .filter(|whole| !whole.is_empty())
+    {
+        *config = whole.clone().into();
+    }
+    let Value::Object(config) = config else {
+        return Ok(());
+    };
+    for field in ["appSettings", "connectionStrings"] {
+        if written[field].is_null() || config.get(field).is_some_and(Value::is_array) {
+            continue;
+        }
+        let listed = azure
+            .send(&list_request(
+                azure,
+                &part(&field.to_lowercase())?,
+                version,
+            )?)
+            .await?
+            .json()?;
+        let entries = listed["properties"].as_object().into_iter().flatten();
+        let item = |(name, entry): (&String, &Value)| match entry {
+            Value::Object(_) => {
+                json!({"name": name, "connectionString": entry["value"], "type": entry["type"]})
+            }
+            _ => json!({"name": name, "value": entry}),
+        };
+        config.insert(field.to_owned(), entries.map(item).collect());
+    }
+    Ok(())
+}

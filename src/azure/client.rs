@@ -1,0 +1,226 @@
+//! Requests to Azure Resource Manager: where they may go, reads and lists.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::Method;
+use serde_json::Value;
+use url::Url;
+
+use super::auth::Credentials;
+use super::id::Id;
+use super::versions::Versions;
+use super::{error, state};
+use crate::context::Task;
+use crate::engine::Cloud;
+use crate::error::{Error, Result};
+use crate::http::{Http, MAX_PAGES, Request, Response, Service};
+
+pub struct Azure {
+    pub(super) http: Arc<Http>,
+    pub(super) versions: Versions,
+    credentials: Credentials,
+}
+
+/// The answer to a read.
+pub enum Found {
+    /// The document, and its `ETag` header.
+    Resource(Value, Option<String>),
+    Nothing(Error),
+}
+
+impl Found {
+    pub fn document(self) -> Option<Value> {
+        match self {
+            Found::Resource(document, _) => Some(document),
+            Found::Nothing(_) => None,
+        }
+    }
+}
+
+impl Cloud for Azure {
+    fn new(http: Arc<Http>) -> Self {
+        Azure {
+            credentials: Credentials::new(http.clone()),
+            versions: Versions::default(),
+            http,
+        }
+    }
+}
+
+impl Azure {
+    /// The subscription that a document names, else the default one.
+    pub async fn subscription(&self, written: Option<&str>) -> Result<String> {
+        match written {
+            Some(subscription) => Ok(subscription.to_owned()),
+            None => self.credentials.default_subscription().await,
+        }
+    }
+
+    pub fn url(&self, id: &Id, api_version: &str) -> Result<Url> {
+        let mut url = self.credentials.endpoint()?;
+        url.set_path(&format!(
+            "{}{}",
+            url.path().trim_end_matches('/'),
+            id.url_path()
+        ));
+        url.query_pairs_mut()
+            .clear()
+            .append_pair("api-version", api_version);
+        Ok(url)
+    }
+
+    /// Refuses any origin but ARM's own, whoever named it: a file, a poll header or a next link.
+    pub(super) fn check_origin(&self, origin: &url::Origin) -> Result<()> {
+        let home = self.credentials.endpoint()?.origin();
+        if *origin == home {
+            return Ok(());
+        }
+        let (origin, home) = (origin.ascii_serialization(), home.ascii_serialization());
+        Err(Error::failed(format!(
+            "{origin} is not the Azure endpoint {home}, so it gets no request and no token"
+        ))
+        .hint("for another Azure cloud, set AZURE_CLOUD_ENVIRONMENT or CLOUDBARE_AZURE_ENDPOINT"))
+    }
+
+    pub(super) async fn send(&self, request: &Request) -> Result<Response> {
+        self.http.send(self, request).await
+    }
+
+    /// `None` if it does not exist. Any other refusal is an error.
+    pub async fn read(&self, url: &Url) -> Result<Option<Value>> {
+        Ok(self.find(&get(url)).await?.document())
+    }
+
+    /// Like [`Azure::read`], once any operation that runs on the resource has ended.
+    pub async fn read_settled(&self, url: &Url, task: &Task) -> Result<Option<Value>> {
+        Ok(self.find_settled(&get(url), task).await?.document())
+    }
+
+    /// The items of every page; `None` if the collection's group or parent does not exist.
+    pub async fn list(&self, url: &Url) -> Result<Option<Vec<Value>>> {
+        let Some(mut list) = self.find_all(&get(url)).await?.document() else {
+            return Ok(None);
+        };
+        match list.get_mut("value").map(Value::take) {
+            Some(Value::Array(items)) => Ok(Some(items)),
+            _ => Err(Error::failed(format!(
+                "the answer to {} is not a list",
+                get(url)
+            ))),
+        }
+    }
+
+    pub(super) async fn find(&self, request: &Request) -> Result<Found> {
+        let response = match self.send(request).await {
+            Err(error) if error::is_absent(&error) => return Ok(Found::Nothing(error)),
+            response => response?,
+        };
+        match response.json()? {
+            Value::Null if response.status == 204 => Ok(Found::Nothing(Error::failed(format!(
+                "{request} found nothing"
+            )))),
+            // A poll URL answers so while its operation runs.
+            Value::Null if response.status != 202 => {
+                Err(Error::failed(format!("the answer to {request} is empty")))
+            }
+            document => Ok(Found::Resource(
+                document,
+                response.header("etag").map(str::to_owned),
+            )),
+        }
+    }
+
+    pub(super) async fn find_settled(&self, request: &Request, task: &Task) -> Result<Found> {
+        let mut waiting = task.waiting(None);
+        loop {
+            let found = self.find(request).await?;
+            let Found::Resource(document, _) = &found else {
+                return Ok(found);
+            };
+            match state::provisioning(document) {
+                Some(state) if state::is_surely_running(state) && !task.polling.force_async => {
+                    waiting
+                        .pause(&format!("{state} from an earlier operation"), None)
+                        .await?;
+                }
+                _ => return Ok(found),
+            }
+        }
+    }
+
+    /// A resource, or a list with the items of all its pages.
+    pub(super) async fn find_all(&self, request: &Request) -> Result<Found> {
+        let mut found = self.find(request).await?;
+        let Found::Resource(Value::Object(first), _) = &mut found else {
+            return Ok(found);
+        };
+        let mut link = first.shift_remove("nextLink").unwrap_or_default();
+        let mut seen = HashSet::new();
+        while let Some(next) = link.as_str().filter(|next| !next.is_empty()) {
+            if !seen.insert(next.to_owned()) || seen.len() > MAX_PAGES {
+                return Err(Error::failed(format!("the pages of {request} do not end")));
+            }
+            let next = Request {
+                url: follow(&request.url, next)?,
+                ..request.clone()
+            };
+            let mut page = self.send(&next).await?.json()?;
+            link = page
+                .get_mut("nextLink")
+                .map(Value::take)
+                .unwrap_or_default();
+            if let (Value::Array(items), Some(Value::Array(more))) = (
+                first
+                    .entry("value")
+                    .or_insert_with(|| Value::Array(Vec::new())),
+                page.get_mut("value"),
+            ) {
+                items.append(more);
+            }
+        }
+        Ok(found)
+    }
+}
+
+pub(super) fn get(url: &Url) -> Request {
+    Request::new(Method::GET, url.clone())
+}
+
+/// A link from an answer, unedited. It may be relative.
+pub(super) fn follow(base: &Url, link: &str) -> Result<Url> {
+    base.join(link)
+        .map_err(|error| Error::failed(format!("Azure gave a link that is not a URL: {error}")))
+}
+
+#[async_trait]
+impl Service for Azure {
+    async fn authorize(&self, request: &mut Request) -> Result<()> {
+        self.check_origin(&request.url.origin())?;
+        request.set_header("accept", "application/json")?;
+        request.set_header(
+            "authorization",
+            &format!("Bearer {}", self.credentials.token().await?),
+        )
+    }
+
+    fn error(&self, request: &Request, response: &Response) -> Error {
+        error::refusal(request, response)
+    }
+
+    /// ARM keeps three token buckets for each subscription.
+    fn allowance(&self, request: &Request) -> String {
+        let bucket = match request.method {
+            Method::GET => "reads",
+            Method::DELETE => "deletes",
+            _ => "writes",
+        };
+        let subscription = request.url.path().split('/').nth(2).unwrap_or_default();
+        format!("azure {} {bucket}", subscription.to_ascii_lowercase())
+    }
+
+    async fn forget_credentials(&self) {
+        self.credentials.forget().await;
+    }
+}

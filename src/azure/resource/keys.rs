@@ -1,0 +1,173 @@
+//! The keys of an `azure.resource` document, and their checks.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Spec;
+use crate::azure::id::{Id, Written};
+use crate::azure::target::Target;
+use crate::azure::{Azure, dialect, document, spelling};
+use crate::engine::Source;
+use crate::error::Result;
+use crate::load::{Many, Node, State, UNKNOWN};
+use crate::merge::{ListOptions, Options};
+
+/// Any Azure Resource Manager resource, collection or action.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Keys {
+    /// The resource group; "" for the subscription level. Not needed with a full id.
+    #[serde(alias = "resource_group")]
+    group: Option<String>,
+    /// Below the group, such as /providers/Microsoft.Network/virtualNetworks/NAME; "" for the group itself.
+    /// May be a full id or URL, and may carry a query.
+    path: String,
+    /// Default: --subscription, then AZURE_SUBSCRIPTION_ID, then the az CLI's.
+    subscription_id: Option<String>,
+    /// Default: the newest stable one.
+    api_version: Option<String>,
+    /// The body as the REST API takes it. Only what is written here is compared.
+    definition: Option<Value>,
+    /// Delete a resource group even if it holds resources that the files do not delete.
+    #[serde(default)]
+    cascade: bool,
+    /// How lists merge, by dotted path; `*` stands for any list item.
+    #[serde(default)]
+    lists: BTreeMap<String, ListOptions>,
+    /// Paths that are sent on create; after that the live value wins.
+    #[serde(default)]
+    ignore: Many<String>,
+    /// Paths that are always sent and never compared.
+    #[serde(default)]
+    write_only: Many<String>,
+    /// Paths whose values are masked in all output.
+    #[serde(default)]
+    secret: Many<String>,
+    /// Paths of the live resource that are never sent back.
+    #[serde(default)]
+    omit: Many<String>,
+    /// With `false`, an update sends the bare definition in place of the merged document.
+    merge: Option<bool>,
+}
+
+impl Keys {
+    pub(super) async fn into_spec(self, source: &Source, azure: &Azure) -> Result<Spec> {
+        let (node, state) = (&source.node, source.common.state);
+        let written = self.full_path(node, azure).await?;
+        let target = Target::new(azure, written, self.api_version.as_deref())
+            .map_err(|error| error.at(node.place_of(["path"])))?;
+        check_shape(&target, state, node)?;
+
+        let is_unknown = |value: &Value| value.as_str().is_some_and(|text| text.contains(UNKNOWN));
+        let definition = match (state, self.definition) {
+            (State::Absent, _) => None,
+            (State::Present, None) => {
+                return Err(node.error("definition", "a resource that is to be present needs a `definition`")
+                    .hint("write `definition: {}` if it has no settings, or `state: check` to only read it"));
+            }
+            (State::Present | State::Check, Some(value))
+                if !value.is_object() && !is_unknown(&value) =>
+            {
+                return Err(node
+                    .error("definition", "`definition` must be a map")
+                    .hint("write the fields of the REST body under it"));
+            }
+            (State::SpecialPost, body) => body,
+            (_, definition) => {
+                definition.map(|value| document::written(&target.id.resource_type(), &value))
+            }
+        };
+        let options = Options {
+            lists: self.lists,
+            ignore: self.ignore.0,
+            write_only: self.write_only.0,
+            secret: self.secret.0,
+            omit: self.omit.0,
+            merge: self.merge.unwrap_or(true),
+        };
+        if let Some(definition) = &definition {
+            let secret = [options.secret.clone(), dialect::secret_paths(&target.id)].concat();
+            azure.http.context.secrets.learn(definition, &secret);
+        }
+        Ok(Spec {
+            target,
+            state,
+            definition,
+            options,
+            cascade: self.cascade,
+        })
+    }
+
+    async fn full_path(&self, node: &Node, azure: &Azure) -> Result<Written> {
+        let mut written = Written::parse(&self.path).map_err(|why| node.error("path", why))?;
+        if written.is_full_id() {
+            let named = [
+                ("group", &self.group, written.id.group()),
+                (
+                    "subscription_id",
+                    &self.subscription_id,
+                    written.id.subscription(),
+                ),
+            ];
+            for (key, given, in_path) in named {
+                if let (Some(given), Some(in_path)) =
+                    (given.as_deref().filter(|given| !given.is_empty()), in_path)
+                    && !spelling::same_but_case(given, in_path)
+                {
+                    let message =
+                        format!("`{key}` is {given}, but the full id in `path` says {in_path}");
+                    return Err(node
+                        .error(key, message)
+                        .hint(format!("with a full id, leave `{key}` out")));
+                }
+            }
+            return Ok(written);
+        }
+        let Some(group) = &self.group else {
+            return Err(node
+                .error("path", "`path` is not a full id, so it needs a `group`")
+                .hint(
+                    "name the resource group, or write `group: \"\"` for the subscription level",
+                ));
+        };
+        if let Some(namespace) = written
+            .id
+            .segments()
+            .first()
+            .filter(|first| first.contains('.'))
+        {
+            return Err(node
+                .error("path", format!("`{namespace}` must follow `/providers/`"))
+                .hint(format!("write /providers{}", written.id)));
+        }
+        let subscription = azure.subscription(self.subscription_id.as_deref()).await?;
+        Id::scope(&subscription, "").map_err(|why| node.error("subscription_id", why))?;
+        written.id = Id::scope(&subscription, group)
+            .map_err(|why| node.error("group", why))?
+            .join(&written.id);
+        Ok(written)
+    }
+}
+
+/// A write must name exactly one resource, so that a lost name cannot leave it pointing at the parent.
+fn check_shape(target: &Target, state: State, node: &Node) -> Result<()> {
+    let id = &target.id;
+    match state {
+        State::Present | State::Absent if !id.is_resource() => Err(node
+            .error(
+                "path",
+                format!("{id} does not end in a resource's type and name"),
+            )
+            .hint("use `state: check` to read a list, or `state: special-post` for an action")),
+        State::Present | State::Absent if target.has_path_in_query() => Err(node
+            .error(
+                "path",
+                "the query holds a `/`, as if a name had a `?` in it",
+            )
+            .hint("in a query, write it as %2F")),
+        _ => Ok(()),
+    }
+}
