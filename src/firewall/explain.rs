@@ -1,6 +1,5 @@
 //! What a rule set does with some traffic, and by which rule.
 
-use std::fmt;
 use std::sync::Arc;
 
 use super::region::{Placement, Region, Side};
@@ -10,6 +9,7 @@ use super::{
     Access, Addresses, Direction, Network, Peers, Ports, Rule, Ruleset, Services, Symbol,
     SymbolKind,
 };
+use crate::engine::Verdict;
 
 /// How the name of a symbol starts, where it can be told from a mistyped word.
 const SYMBOL_PREFIXES: [(&str, SymbolKind); 7] = [
@@ -65,24 +65,6 @@ pub(super) fn checked_peers(words: &[String]) -> Result<Vec<String>, String> {
     Ok(words.into_iter().map(str::to_owned).collect())
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
-    Allowed,
-    Denied,
-    /// Some is allowed and some denied, or it depends on who is in a group.
-    Partly,
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Allowed => "allowed",
-            Self::Denied => "denied",
-            Self::Partly => "partly",
-        })
-    }
-}
-
 /// The share of a question that one rule decides.
 #[derive(Debug, Clone)]
 pub(super) struct Finding {
@@ -95,22 +77,19 @@ pub(super) struct Finding {
 #[derive(Debug, Clone)]
 pub struct Explanation {
     direction: Direction,
+    /// Those with a condition come last.
     pub(super) findings: Vec<Finding>,
 }
 
 impl Explanation {
     pub fn verdict(&self) -> Verdict {
-        let all = |access| {
-            self.findings
-                .iter()
-                .all(|found| found.rule.access == access)
-        };
-        if all(Access::Deny) {
-            Verdict::Denied
-        } else if all(Access::Allow) {
-            Verdict::Allowed
-        } else {
-            Verdict::Partly
+        let access = self.findings.first().map(|found| found.rule.access);
+        let other = (self.findings.iter()).find(|found| Some(found.rule.access) != access);
+        match (access, other) {
+            (_, Some(found)) if found.condition.is_some() => Verdict::Undecided,
+            (_, Some(_)) => Verdict::Partly,
+            (Some(Access::Allow), None) => Verdict::Allowed,
+            (_, None) => Verdict::Denied,
         }
     }
 

@@ -37,11 +37,8 @@ impl End {
         }
     }
 
-    fn words(&self) -> Vec<String> {
-        let words = self.addresses.words().into_iter();
-        let mut words: Vec<String> = words.map(|word| self.qualify(word)).collect();
-        words.dedup();
-        words
+    fn is_internet(&self) -> bool {
+        self.symbols.is_empty() && self.addresses.is_public_at_large()
     }
 }
 
@@ -62,8 +59,7 @@ fn phrase(ends: &[End]) -> String {
 impl Flow {
     /// Inbound from the public at large, rather than from a few public addresses.
     pub fn is_from_internet(&self) -> bool {
-        let public = |end: &End| end.symbols.is_empty() && end.addresses.is_public_at_large();
-        self.direction == Direction::Inbound && self.peers.iter().any(public)
+        self.direction == Direction::Inbound && self.peers.iter().any(End::is_internet)
     }
 
     /// One word for each protocol, such as `tcp:80,443`.
@@ -71,20 +67,40 @@ impl Flow {
         self.services.phrases()
     }
 
-    /// One word for each network or symbol.
-    pub fn peers(&self) -> Vec<String> {
-        self.peers.iter().flat_map(End::words).collect()
+    /// One word for each network or symbol, and whether it is part of the internet at large.
+    pub fn peers(&self) -> Vec<(String, bool)> {
+        let mut words = Vec::new();
+        for end in &self.peers {
+            let at_large = end.is_internet();
+            let is_public = |word: &str| {
+                let addresses = Addresses::parse(word, &mut Vec::new());
+                addresses.is_ok_and(|set| set.overlaps(&Addresses::internet()))
+            };
+            for word in end.addresses.words() {
+                let internet = at_large && is_public(&word);
+                words.push((end.qualify(word), internet));
+            }
+        }
+        words.dedup();
+        words
     }
 
-    /// `None` for every machine behind the firewall.
-    pub fn targets(&self) -> Option<String> {
+    pub fn symbols(&self) -> impl Iterator<Item = &Symbol> {
+        let ends = self.peers.iter().chain(&self.targets);
+        ends.flat_map(|end| &end.symbols)
+    }
+
+    /// The source ports and the machines behind the firewall, unless it is about all of them.
+    pub fn detail(&self) -> Option<String> {
+        let mut parts = Vec::new();
+        if !self.source_ports.is_all() {
+            parts.push(format!("with source port {}", self.source_ports));
+        }
         let whole = |end: &End| end.symbols.is_empty() && end.addresses.is_any();
-        (!self.targets.iter().any(whole)).then(|| phrase(&self.targets))
-    }
-
-    /// `None` for every source port.
-    pub fn source_ports(&self) -> Option<String> {
-        (!self.source_ports.is_all()).then(|| self.source_ports.to_string())
+        if !self.targets.iter().any(whole) {
+            parts.push(format!("on {}", phrase(&self.targets)));
+        }
+        (!parts.is_empty()).then(|| parts.join(" "))
     }
 }
 
@@ -93,13 +109,8 @@ impl fmt::Display for Flow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let preposition = self.direction.preposition();
         write!(f, "{} {preposition} {}", self.services, phrase(&self.peers))?;
-        if let Some(ports) = self.source_ports() {
-            write!(f, " with source port {ports}")?;
-        }
-        match self.targets() {
-            Some(targets) => write!(f, " on {targets}"),
-            None => Ok(()),
-        }
+        self.detail()
+            .map_or(Ok(()), |detail| write!(f, " {detail}"))
     }
 }
 

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::engine::Verdict;
 
 fn peers(text: &str) -> Peers {
     let (mut addresses, mut symbols) = (Vec::new(), Vec::new());

@@ -1,0 +1,86 @@
+//! The model's answers in the forms that a kind hands to the engine.
+
+use std::collections::BTreeSet;
+
+use super::{Change, Direction, Expectation, Flow, Question, Ruleset, SymbolKind};
+use crate::engine;
+use crate::error::{Error, Result};
+use crate::load::Located;
+use crate::report::{self, Traffic};
+
+impl Change {
+    pub fn traffic(&self) -> Traffic {
+        let flows = || self.opened.iter().chain(&self.closed);
+        let unseen: BTreeSet<&str> = (flows().flat_map(Flow::symbols))
+            .filter(|symbol| matches!(symbol.kind(), SymbolKind::Service | SymbolKind::List))
+            .map(|symbol| symbol.name())
+            .collect();
+        Traffic {
+            opened: self.opened.iter().flat_map(entries).collect(),
+            closed: self.closed.iter().flat_map(entries).collect(),
+            caveats: (unseen.iter())
+                .map(|name| format!("the addresses in {name} cannot be seen from here"))
+                .collect(),
+        }
+    }
+}
+
+/// One entry for each protocol and each network or symbol, so that a script need not take phrases apart.
+fn entries(flow: &Flow) -> Vec<report::Flow> {
+    let peers = flow.peers();
+    let detail = flow.detail();
+    let mut entries = Vec::new();
+    for service in flow.services() {
+        entries.extend(peers.iter().map(|(peer, internet)| report::Flow {
+            direction: flow.direction.to_string(),
+            service: service.clone(),
+            peer: peer.clone(),
+            detail: detail.clone(),
+            internet: *internet,
+        }));
+    }
+    entries
+}
+
+impl Expectation {
+    /// Finds the mistakes in an `expect` list that need no rules to be seen.
+    pub fn validate_all(expectations: &[Located<Self>]) -> Result<()> {
+        Error::all(
+            expectations
+                .iter()
+                .filter_map(|expectation| Some(expectation.error(expectation.question().err()?))),
+        )
+    }
+
+    /// Every expectation that does not hold, at its line.
+    pub fn check_all(expectations: &[Located<Self>], rules: &Ruleset) -> Result<()> {
+        Error::all(expectations.iter().filter_map(|expectation| {
+            let error = expectation.error(expectation.check(rules).err()?);
+            Some(
+                error.hint(
+                    "change the rules, or the expectation if it no longer says what you want",
+                ),
+            )
+        }))
+    }
+}
+
+impl Ruleset {
+    /// The answer to the `explain` command.
+    pub fn answer(&self, address: &str, asked: &engine::Question) -> Result<engine::Explanation> {
+        let direction = if asked.inbound {
+            Direction::Inbound
+        } else {
+            Direction::Outbound
+        };
+        let (service, peer) = ([asked.service.clone()], [asked.peer.clone()]);
+        let explanation = Question::new(direction, &service, &peer)
+            .and_then(|question| self.explain(&question))
+            .map_err(Error::input)?;
+        Ok(engine::Explanation {
+            address: address.to_owned(),
+            verdict: explanation.verdict(),
+            reasons: explanation.reasons(),
+        })
+    }
+}
