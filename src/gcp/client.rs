@@ -1,0 +1,245 @@
+//! Reads, lists and writes against any Google API.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::Method;
+use serde_json::Value;
+use url::Url;
+
+use super::auth::Auth;
+use super::error::{self, is_not_found};
+use super::{Link, operation};
+use crate::context::{Settings, Task};
+use crate::engine::{Cloud, Done};
+use crate::error::{Cause, Error, Result};
+use crate::http::{Http, MAX_PAGES, Request, Response, Service};
+
+const ENDPOINT: &str = "CLOUDBARE_GCP_ENDPOINT";
+/// Stands for the project where nothing may be looked up.
+const SOME_PROJECT: &str = "default-project";
+
+pub(crate) struct Gcp {
+    pub(super) http: Arc<Http>,
+    auth: Auth,
+}
+
+/// One write, as data.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Call {
+    pub method: Method,
+    pub link: Link,
+    pub body: Option<Value>,
+    /// The query parameter by which the server recognises a repeat, if it has one.
+    pub retry_key: Option<&'static str>,
+}
+
+impl Call {
+    /// Every Compute write that cloudbare itself spells takes a `requestId`.
+    pub fn compute(method: Method, link: Link, body: Option<Value>) -> Self {
+        Self {
+            method,
+            link,
+            body,
+            retry_key: Some("requestId"),
+        }
+    }
+}
+
+impl Cloud for Gcp {
+    fn new(http: Arc<Http>) -> Self {
+        Self {
+            auth: Auth::new(http.clone()),
+            http,
+        }
+    }
+}
+
+impl Gcp {
+    /// A document's `project`, else the run's.
+    pub async fn project(&self, written: Option<&str>) -> Result<String> {
+        let project = match written {
+            Some(written) => Some(written.trim().to_owned()),
+            None => self.auth.project().await?,
+        };
+        match project {
+            Some(project) if project.is_empty() || project.contains('/') => {
+                Err(Error::input(format!("`{project}` is not a project id")))
+            }
+            // An id has no capitals, so they can only be a slip.
+            Some(project) => Ok(project.to_ascii_lowercase()),
+            None if self.settings().offline => Ok(SOME_PROJECT.into()),
+            None => Err(Error::input("no Google Cloud project is set")
+                .hint("write `project:`, pass --project, or set GOOGLE_CLOUD_PROJECT")),
+        }
+    }
+
+    /// `None` only for a 404: a 403 says nothing about whether it exists.
+    pub async fn read(&self, link: &Link) -> Result<Option<Value>> {
+        match self.fetch(link).await {
+            Ok(resource) => Ok(Some(resource)),
+            Err(error) if is_not_found(&error) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The `items` of every page of a Compute collection.
+    pub async fn list(&self, link: &Link) -> Result<Vec<Value>> {
+        match self.pages(link).await?.get_mut("items").map(Value::take) {
+            Some(Value::Array(items)) => Ok(items),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// A resource, or all pages of a list joined into one answer.
+    pub async fn pages(&self, link: &Link) -> Result<Value> {
+        let mut whole = Value::Null;
+        let mut next = link.clone();
+        for _ in 0..MAX_PAGES {
+            let mut page = self.fetch(&next).await?;
+            let token = page
+                .as_object_mut()
+                .and_then(|page| page.shift_remove("nextPageToken"));
+            append(&mut whole, page);
+            // A page may be empty and still have a successor.
+            let Some(token) = token
+                .as_ref()
+                .and_then(Value::as_str)
+                .filter(|token| !token.is_empty())
+            else {
+                return Ok(whole);
+            };
+            let following = link.clone().with("pageToken", token);
+            if following == next {
+                break;
+            }
+            next = following;
+        }
+        Err(Error::failed(format!(
+            "the list {} does not end",
+            link.bare()
+        )))
+    }
+
+    /// Sends a write and waits for its operation. To delete what is gone already is a success.
+    pub async fn write(&self, call: &Call, task: &Task) -> Result<Done> {
+        let mut link = call.link.clone();
+        if let Some(key) = call.retry_key {
+            link = link.with(key, &uuid::Uuid::new_v4().to_string());
+        }
+        let mut request = self.request(call.method.clone(), &link, call.body.as_ref())?;
+        request.repeatable |= call.retry_key.is_some();
+        let outcome = match self.send(&request).await {
+            Ok(reply) => operation::finish(self, &call.link, reply, false, task).await,
+            Err(error) => Err(error),
+        };
+        match outcome {
+            Err(error) if is_not_found(&error) && call.method == Method::DELETE => {
+                Ok(Done::default())
+            }
+            Err(error) if is_not_found(&error) && call.method == Method::PATCH => {
+                Err(error.because(Cause::Stale))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Sends an action, never again once it may have arrived, and waits for it.
+    pub async fn act(&self, call: &Call, task: &Task) -> Result<Done> {
+        let mut request = self.request(call.method.clone(), &call.link, call.body.as_ref())?;
+        request.confidential = true;
+        let reply = self.send(&request).await?;
+        operation::finish(self, &call.link, reply, true, task).await
+    }
+
+    pub(super) async fn fetch(&self, link: &Link) -> Result<Value> {
+        self.poll(link, false).await
+    }
+
+    /// A GET. Every Google API answers one with a JSON object, so anything else was damaged on its way.
+    pub(super) async fn poll(&self, link: &Link, confidential: bool) -> Result<Value> {
+        let mut request = self.request(Method::GET, link, None)?;
+        request.confidential = confidential;
+        match self.send(&request).await? {
+            answer @ Value::Object(_) => Ok(answer),
+            _ => Err(Error::new(
+                Cause::Unsure,
+                format!("{request} was not answered with a JSON object"),
+            )
+            .hint("check the endpoint and any proxy")),
+        }
+    }
+
+    pub(super) fn settings(&self) -> &Settings {
+        &self.http.context.settings
+    }
+
+    pub(super) fn endpoint(&self) -> Result<Option<Url>> {
+        self.settings().endpoint(ENDPOINT)
+    }
+
+    /// Every request is made here, from a [`Link`], so it goes to Google or to the endpoint and nowhere else.
+    pub(super) fn request(
+        &self,
+        method: Method,
+        link: &Link,
+        body: Option<&Value>,
+    ) -> Result<Request> {
+        let origin = match self.endpoint()? {
+            Some(endpoint) => endpoint[..url::Position::AfterPath]
+                .trim_end_matches('/')
+                .to_owned(),
+            None => format!("https://{}", link.host()),
+        };
+        let url = Url::parse(&format!("{origin}{}", link.target()))
+            .map_err(|error| Error::input(format!("{} is not a URL: {error}", link.bare())))?;
+        let request = Request::new(method, url);
+        Ok(match body {
+            Some(body) => request.json(body),
+            None => request,
+        })
+    }
+
+    async fn send(&self, request: &Request) -> Result<Value> {
+        self.http.send(self, request).await?.json()
+    }
+}
+
+#[async_trait]
+impl Service for Gcp {
+    async fn authorize(&self, request: &mut Request) -> Result<()> {
+        self.auth.authorize(request).await
+    }
+
+    fn error(&self, request: &Request, response: &Response) -> Error {
+        error::from_response(request, response)
+    }
+
+    /// Quotas are per API and project, and reads have their own.
+    fn allowance(&self, request: &Request) -> String {
+        let path = request.url.path().split('/');
+        let project = path
+            .skip_while(|segment| *segment != "projects")
+            .nth(1)
+            .unwrap_or_default();
+        let host = request.url.host_str().unwrap_or_default();
+        format!("{host} {project} {}", request.method == Method::GET)
+    }
+
+    async fn forget_credentials(&self) {
+        self.auth.forget().await;
+    }
+}
+
+/// Lists grow, also inside the scopes of an aggregated list; for all else the first page stands.
+fn append(whole: &mut Value, page: Value) {
+    match (whole, page) {
+        (Value::Array(items), Value::Array(more)) => items.extend(more),
+        (Value::Object(fields), Value::Object(more)) => {
+            more.into_iter()
+                .for_each(|(key, value)| append(fields.entry(key).or_insert(Value::Null), value));
+        }
+        (whole @ Value::Null, page) => *whole = page,
+        _ => {}
+    }
+}

@@ -1,0 +1,194 @@
+//! Google's three ways to report an error, and what each error means for the next step.
+
+use http::Method;
+use serde_json::Value;
+
+use crate::error::{Cause, Error};
+use crate::http::{Request, Response};
+
+/// gRPC status codes by number, with the HTTP status of each.
+const GRPC: &[(&str, u16)] = &[
+    ("OK", 200),
+    ("CANCELLED", 499),
+    ("UNKNOWN", 500),
+    ("INVALID_ARGUMENT", 400),
+    ("DEADLINE_EXCEEDED", 504),
+    ("NOT_FOUND", 404),
+    ("ALREADY_EXISTS", 409),
+    ("PERMISSION_DENIED", 403),
+    ("RESOURCE_EXHAUSTED", 429),
+    ("FAILED_PRECONDITION", 400),
+    ("ABORTED", 409),
+    ("OUT_OF_RANGE", 400),
+    ("UNIMPLEMENTED", 501),
+    ("INTERNAL", 500),
+    ("UNAVAILABLE", 503),
+    ("DATA_LOSS", 500),
+    ("UNAUTHENTICATED", 401),
+];
+/// Google answers a path that no API serves with a web page.
+const NO_SUCH_PATH: &str = "NoSuchPath";
+const THROTTLED: &[&str] = &[
+    "rateLimitExceeded",
+    "userRateLimitExceeded",
+    "RATE_LIMIT_EXCEEDED",
+    "CONCURRENT_OPERATIONS_QUOTA_EXCEEDED",
+];
+/// An operation that ended so had no effect, or lost a race: a new plan may work.
+const OVERTAKEN: &[&str] = &[
+    "ALREADY_EXISTS",
+    "RESOURCE_ALREADY_EXISTS",
+    "ABORTED",
+    "CONDITION_NOT_MET",
+    "RESOURCE_NOT_READY",
+    "RATE_LIMIT_EXCEEDED",
+    "RESOURCE_OPERATION_RATE_EXCEEDED",
+];
+
+/// An answer that is not 2xx.
+pub(super) fn from_response(request: &Request, response: &Response) -> Error {
+    let status = response.status;
+    let body = response.json().unwrap_or_default();
+    let error = body.get("error").unwrap_or(&Value::Null);
+    // Compute gives `errors`, most other APIs `status`; `details` says more than either.
+    let reasons: Vec<_> = texts(error, "errors", "reason")
+        .chain(text(error, "status"))
+        .chain(texts(error, "details", "reason"))
+        .collect();
+    let any = |known: &[&str]| reasons.iter().any(|reason| known.contains(reason));
+    let message = match text(error, "message").or(error.as_str()) {
+        Some(message) => message.to_owned(),
+        None => format!("{request} failed without an explanation"),
+    };
+    let deleting = request.method == Method::DELETE;
+    let cause = match status {
+        401 => Cause::Expired,
+        429 => Cause::Throttled,
+        403 if any(THROTTLED) => Cause::Throttled,
+        400 if any(&["resourceNotReady"]) => Cause::Busy,
+        400 if any(&["FAILED_PRECONDITION"]) && message.contains("fingerprint") => Cause::Stale,
+        409 if any(&["ABORTED", "aborted", "operationInProgress"]) => Cause::Stale,
+        // On a delete these two say "in use" or "not empty".
+        409 | 412 if !deleting => Cause::Stale,
+        408 | 500 | 502..=504 => Cause::Unsure,
+        _ => Cause::Failed,
+    };
+    let mut error = Error::new(cause, message)
+        .with_status(status)
+        .with_request_id(texts(error, "details", "requestId").next());
+    if let Some(reason) = reasons.first() {
+        error = error.with_code(*reason);
+    }
+    if status == 404 && response.body.trim_ascii_start().starts_with(b"<") {
+        error = error
+            .with_code(NO_SUCH_PATH)
+            .hint("check the API, its version and the path");
+    } else if any(&["accessNotConfigured", "SERVICE_DISABLED"]) {
+        error = error.hint("enable the API with `gcloud services enable`, then run again");
+    } else if status == 401 {
+        error = error
+            .hint("log in again with `gcloud auth application-default login`, or renew the token");
+    } else if (300..400).contains(&status) {
+        error = error.hint("redirects are not followed, as they could carry the token elsewhere");
+    }
+    if body.is_null() {
+        error
+    } else {
+        error.with_body(body)
+    }
+}
+
+/// The API's own 404, which alone says that a resource does not exist.
+pub(super) fn is_not_found(error: &Error) -> bool {
+    error.status() == Some(404) && error.code() != NO_SUCH_PATH
+}
+
+/// The error of an operation that has ended, if it has one.
+pub(super) fn from_operation(operation: &Value) -> Option<Error> {
+    let error = operation
+        .get("error")
+        .filter(|error| error.as_object().is_some_and(|map| !map.is_empty()))?;
+    let number = error.get("code").and_then(Value::as_u64);
+    if number == Some(0) {
+        return None;
+    }
+    let grpc = number.and_then(|number| GRPC.get(usize::try_from(number).ok()?));
+    let code = texts(error, "errors", "code")
+        .next()
+        .or(grpc.map(|(name, _)| *name))
+        .unwrap_or("OperationFailed");
+    let messages: Vec<_> = text(error, "message")
+        .into_iter()
+        .chain(texts(error, "errors", "message"))
+        .collect();
+    let message = if messages.is_empty() {
+        "the operation failed".into()
+    } else {
+        messages.join("; ")
+    };
+    let cause = if OVERTAKEN.contains(&code) {
+        Cause::Stale
+    } else {
+        Cause::Failed
+    };
+    let mut error = Error::new(cause, message)
+        .with_code(code)
+        .with_request_id(text(operation, "name"))
+        .with_body(operation.clone());
+    let status = operation.get("httpErrorStatusCode").and_then(Value::as_u64);
+    error.0.status = status
+        .and_then(|status| status.try_into().ok())
+        .or(grpc.map(|(_, status)| *status));
+    Some(error)
+}
+
+/// A field that holds text, and is not empty.
+pub(super) fn text<'a>(value: &'a Value, field: &str) -> Option<&'a str> {
+    value.get(field)?.as_str().filter(|text| !text.is_empty())
+}
+
+fn texts<'a>(
+    value: &'a Value,
+    list: &str,
+    field: &'a str,
+) -> impl Iterator<Item = &'a str> + use<'a> {
+    let items = value.get(list).and_then(Value::as_array);
+    items
+        .into_iter()
+        .flatten()
+        .filter_map(move |item| text(item, field))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_answer_leads_to_the_right_next_step() {
+        for (method, status, reason, cause) in [
+            (Method::GET, 403, "rateLimitExceeded", Cause::Throttled),
+            (Method::POST, 403, "quotaExceeded", Cause::Failed),
+            (Method::GET, 403, "forbidden", Cause::Failed),
+            (Method::POST, 400, "resourceNotReady", Cause::Busy),
+            (Method::POST, 409, "alreadyExists", Cause::Stale),
+            (Method::PATCH, 412, "conditionNotMet", Cause::Stale),
+            (Method::DELETE, 412, "conditionNotMet", Cause::Failed),
+            (Method::DELETE, 409, "conflict", Cause::Failed),
+            (Method::DELETE, 409, "operationInProgress", Cause::Stale),
+            (Method::POST, 503, "backendError", Cause::Unsure),
+            (Method::GET, 401, "authError", Cause::Expired),
+        ] {
+            let request = Request::new(method, "https://compute.googleapis.com/x".parse().unwrap());
+            let body = json!({"error": {"message": "why", "errors": [{"reason": reason}]}});
+            let response = Response {
+                status,
+                headers: http::HeaderMap::new(),
+                body: body.to_string().into_bytes(),
+            };
+            let error = from_response(&request, &response);
+            assert_eq!((error.cause(), error.code()), (cause, reason), "{request}");
+        }
+    }
+}

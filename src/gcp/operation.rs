@@ -1,0 +1,189 @@
+//! Waits for the operation that a write answers with. Whether it is one is decided reply by reply, since one
+//! resource may create asynchronously and update at once.
+
+use serde_json::Value;
+
+use super::error::{self, text};
+use super::{Gcp, Link};
+use crate::context::Task;
+use crate::engine::Done;
+use crate::error::{Cause, Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Style {
+    /// `google.longrunning`: `done` is true at the end, and may be missing until then.
+    LongRunning,
+    /// Compute, Cloud SQL, GKE and Cloud DNS: `status` is DONE at the end, in either case.
+    Status,
+}
+
+impl Style {
+    fn of(reply: &Value) -> Option<Self> {
+        let kind = text(reply, "kind").unwrap_or_default();
+        let marked = kind.ends_with("#operation")
+            || kind == "dns#change"
+            || reply.get("operationType").is_some();
+        let named = text(reply, "name").is_some_and(|name| {
+            name.split('/').nth_back(1) == Some("operations") || name.starts_with("operations/")
+        });
+        if marked && text(reply, "status").is_some() {
+            Some(Self::Status)
+        } else if named || reply.get("done").is_some_and(Value::is_boolean) {
+            Some(Self::LongRunning)
+        } else {
+            None
+        }
+    }
+
+    /// `None` once it has ended.
+    fn pending(self, operation: &Value) -> Option<&str> {
+        match self {
+            Self::LongRunning => {
+                (operation.get("done") != Some(&Value::Bool(true))).then_some("running")
+            }
+            Self::Status => Some(text(operation, "status").unwrap_or("running"))
+                .filter(|status| !status.eq_ignore_ascii_case("DONE")),
+        }
+    }
+
+    /// Always on the host that was called: only the path is taken from a reply.
+    fn link(self, called: &Link, operation: &Value) -> Result<Link> {
+        let own =
+            text(operation, "selfLink").and_then(|link| link.split_once("://")?.1.split_once('/'));
+        let (name, id) = (text(operation, "name"), text(operation, "id"));
+        match (own, self) {
+            (Some((_, path)), _) => called.first(0).join(path),
+            (None, Self::LongRunning) => name
+                .unwrap_or_default()
+                .split('/')
+                .try_fold(called.root(), |link, name| link.child(name)),
+            (None, Self::Status) if text(operation, "kind") == Some("dns#change") => {
+                called.bare().child(id.unwrap_or_default())
+            }
+            (None, Self::Status) => {
+                let scope = match called.relative().get(2).map(String::as_str) {
+                    Some("regions" | "zones" | "locations" | "managedZones") => 4,
+                    Some("global") => 3,
+                    _ => 2,
+                };
+                let scope = called.first(called.root().segments().len() + scope);
+                scope
+                    .child("operations")?
+                    .child(name.or(id).unwrap_or_default())
+            }
+        }
+    }
+}
+
+/// Gives the operation's result, or `reply` itself if that is no operation.
+pub(super) async fn finish(
+    gcp: &Gcp,
+    called: &Link,
+    reply: Value,
+    confidential: bool,
+    task: &Task,
+) -> Result<Done> {
+    let Some(style) = Style::of(&reply) else {
+        return Ok(Done {
+            answer: reply,
+            async_url: None,
+        });
+    };
+    let mut operation = reply;
+    if style.pending(&operation).is_some() {
+        let link = style.link(called, &operation).map_err(|error| {
+            Error::failed(format!(
+                "the write was accepted, but its operation cannot be followed: {}",
+                error.message()
+            ))
+            .hint("run again when it has ended")
+        })?;
+        let url = link.to_string();
+        if task.polling.force_async {
+            return Ok(Done {
+                answer: operation,
+                async_url: Some(url),
+            });
+        }
+        let mut waiting = task.waiting(Some(&url));
+        while let Some(state) = style.pending(&operation) {
+            waiting.pause(state, None).await?;
+            operation = gcp.poll(&link, confidential).await.map_err(|mut error| {
+                // An operation that has expired says nothing about the resource; a new read will.
+                if error.0.status.take_if(|status| *status == 404).is_some() {
+                    error = error.because(Cause::Unsure);
+                }
+                waiting.left_running(error.during("asking about the operation"))
+            })?;
+        }
+    }
+    if let Some(error) = error::from_operation(&operation) {
+        return Err(error);
+    }
+    let answer = match operation.get_mut("response") {
+        Some(response) => response.take(),
+        None => operation,
+    };
+    Ok(Done {
+        answer,
+        async_url: None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_style_of_operation_is_polled_on_the_host_that_was_called() {
+        for (called, reply, polled) in [
+            (
+                "compute.googleapis.com/compute/v1/projects/p/global/networks",
+                json!({"kind": "compute#operation", "status": "RUNNING", "selfLink": "https://other.test/compute/v1/projects/p/global/operations/o"}),
+                "compute.googleapis.com/compute/v1/projects/p/global/operations/o",
+            ),
+            (
+                "container.googleapis.com/v1/projects/p/locations/l/clusters",
+                json!({"operationType": "CREATE_CLUSTER", "status": "RUNNING", "name": "o"}),
+                "container.googleapis.com/v1/projects/p/locations/l/operations/o",
+            ),
+            (
+                "sqladmin.googleapis.com/v1/projects/p/instances/i",
+                json!({"kind": "sql#operation", "status": "PENDING", "name": "o"}),
+                "sqladmin.googleapis.com/v1/projects/p/operations/o",
+            ),
+            (
+                "dns.googleapis.com/dns/v1/projects/p/managedZones/z",
+                json!({"kind": "dns#operation", "status": "pending", "id": "7"}),
+                "dns.googleapis.com/dns/v1/projects/p/managedZones/z/operations/7",
+            ),
+            (
+                "cloudfunctions.googleapis.com/v1/projects/p/locations/l/functions?x=1",
+                json!({"name": "operations/o"}),
+                "cloudfunctions.googleapis.com/v1/operations/o",
+            ),
+        ] {
+            let called = Link::parse(&format!("https://{called}")).unwrap();
+            let style = Style::of(&reply).unwrap();
+            assert!(style.pending(&reply).is_some());
+            assert_eq!(
+                style.link(&called, &reply).unwrap().to_string(),
+                format!("https://{polled}")
+            );
+        }
+    }
+
+    #[test]
+    fn a_resource_with_a_status_or_an_odd_name_is_no_operation() {
+        assert_eq!(
+            Style::of(&json!({"kind": "compute#instance", "status": "RUNNING"})),
+            None
+        );
+        assert_eq!(
+            Style::of(&json!({"name": "projects/p/topics/operations"})),
+            None
+        );
+    }
+}
