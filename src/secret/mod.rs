@@ -2,7 +2,7 @@
 
 mod names;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::{LazyLock, PoisonError, RwLock};
 
 use regex_lite::Regex;
@@ -70,6 +70,18 @@ impl Secrets {
             Value::String(text) => self.add(text),
             Value::Array(items) => items.iter().for_each(|item| self.add_all(item)),
             Value::Object(fields) => fields.values().for_each(|field| self.add_all(field)),
+            _ => {}
+        }
+    }
+
+    /// Remembers the result of an expression that read a secret, but for what it merely passed on.
+    pub fn add_derived(&self, value: &Value, plain: &HashSet<String>) {
+        match value {
+            Value::String(text) if !plain.contains(text) => self.add(text),
+            Value::Array(items) => items.iter().for_each(|item| self.add_derived(item, plain)),
+            Value::Object(fields) => fields
+                .values()
+                .for_each(|field| self.add_derived(field, plain)),
             _ => {}
         }
     }
@@ -156,6 +168,11 @@ impl Secrets {
                 *text = MASK.into();
             }
             Value::String(text) => *text = self.mask_text(text),
+            Value::Number(number)
+                if number.to_string().len() >= 4 && self.holds(&number.to_string()) =>
+            {
+                *value = MASK.into();
+            }
             Value::Object(fields) if fields.keys().any(|key| self.holds(key)) => {
                 *fields = std::mem::take(fields)
                     .into_iter()

@@ -1,0 +1,55 @@
+//! Writes YAML.
+
+use serde::ser::{Serialize, Serializer};
+use serde_json::Value;
+use serde_saphyr::{FlowMap, FlowSeq, Tagged};
+
+use super::template;
+
+pub(crate) fn to_yaml(value: &impl Serialize) -> String {
+    // Never folded, so that a one-value change is a one-line diff.
+    let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX / 2, compact_list_indent: false };
+    serde_saphyr::to_string_with_options(value, options)
+        .unwrap_or_else(|error| format!("# cannot be shown: {error}\n"))
+}
+
+pub(crate) fn to_yaml_line(value: &Value) -> String {
+    let text = match value {
+        Value::Array(_) => to_yaml(&FlowSeq(value)),
+        Value::Object(_) => to_yaml(&FlowMap(value)),
+        _ => to_yaml(value),
+    };
+    match text.trim_end() {
+        line if line.contains('\n') => value.to_string(),
+        line => line.to_owned(),
+    }
+}
+
+/// Serialises a document so that it reads back as the same values: text that looks like a template is protected.
+pub(crate) struct Protected<'a> {
+    pub value: &'a Value,
+    /// JSON has no `!unsafe`.
+    pub tags: bool,
+}
+
+impl Serialize for Protected<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let inner = |value| Protected {
+            value,
+            tags: self.tags,
+        };
+        match self.value {
+            Value::String(text) if text.contains("{{") && self.tags => {
+                Tagged(text, Some("!unsafe".into())).serialize(serializer)
+            }
+            Value::String(text) => serializer.serialize_str(&template::protect(text)),
+            Value::Array(items) => serializer.collect_seq(items.iter().map(inner)),
+            Value::Object(fields) => serializer.collect_map(
+                fields
+                    .iter()
+                    .map(|(key, value)| (template::protect(key), inner(value))),
+            ),
+            other => other.serialize(serializer),
+        }
+    }
+}

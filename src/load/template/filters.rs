@@ -1,0 +1,133 @@
+//! The filters and tests that Ansible users reach for, beyond Jinja's own.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use minijinja::value::{Rest, Serde};
+use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
+use regex_lite::Regex;
+use uuid::Uuid;
+
+/// Ansible's namespace, so that a role assignment keeps the name that `to_uuid` gave it there.
+const UUID_NAMESPACE: Uuid = uuid::uuid!("361e6d51-faec-444a-9079-341386da8e2e");
+/// Instructions per expression.
+const FUEL: u64 = 100_000;
+
+pub(super) fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(undefined);
+    environment.set_fuel(Some(FUEL));
+    // It would print every variable.
+    environment.remove_global("debug");
+    environment.add_filter("secret", |value: Value| value);
+    environment.add_filter("to_uuid", to_uuid);
+    environment.add_filter("bool", boolean);
+    environment.add_filter("b64encode", |text: String| BASE64_STANDARD.encode(text));
+    environment.add_filter("b64decode", |text: &str| {
+        String::from_utf8(BASE64_STANDARD.decode(text.trim()).map_err(invalid)?).map_err(invalid)
+    });
+    environment.add_filter("to_json", |value: Value| {
+        serde_json::to_string(&value).map_err(invalid)
+    });
+    environment.add_filter("from_json", |text: &str| {
+        serde_json::from_str::<serde_json::Value>(text)
+            .map(|value| Value::from(Serde(value)))
+            .map_err(invalid)
+    });
+    environment.add_filter(
+        "ternary",
+        |test: Value, yes: Value, no: Value| if test.is_true() { yes } else { no },
+    );
+    environment.add_filter("combine", combine);
+    environment.add_filter("dict2items", dict2items);
+    environment.add_filter("basename", |path: &str| {
+        path.rsplit('/').next().unwrap_or_default().to_owned()
+    });
+    environment.add_filter("regex_replace", regex_replace);
+    environment.add_test("search", |text: &str, pattern: &str| {
+        Ok(Regex::new(pattern).map_err(invalid)?.is_match(text))
+    });
+    environment.add_test("match", |text: &str, pattern: &str| {
+        Ok(Regex::new(pattern)
+            .map_err(invalid)?
+            .find(text)
+            .is_some_and(|found| found.start() == 0))
+    });
+    for field in ["failed", "changed", "skipped"] {
+        environment.add_test(field, move |result: Value| flag(&result, field));
+    }
+    for name in ["succeeded", "success"] {
+        environment.add_test(name, |result: Value| {
+            flag(&result, "failed").map(|failed| !failed)
+        });
+    }
+    environment
+}
+
+pub(super) fn as_boolean(text: &str) -> Option<bool> {
+    match text.trim().to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+fn invalid(reason: impl ToString) -> Error {
+    Error::new(ErrorKind::InvalidOperation, reason.to_string())
+}
+
+fn boolean(value: Value) -> Result<bool, Error> {
+    match value.as_str() {
+        None if value.is_undefined() => Err(ErrorKind::UndefinedError.into()),
+        None | Some("") => Ok(value.is_true()),
+        Some(text) => as_boolean(text).ok_or_else(|| invalid("the text is neither true nor false")),
+    }
+}
+
+fn flag(result: &Value, field: &str) -> Result<bool, Error> {
+    if result.as_object().is_none() {
+        return Err(invalid(format!("`is {field}` tests a registered result")));
+    }
+    Ok(result.get_attr(field)?.is_true())
+}
+
+fn to_uuid(text: String, namespace: Option<&str>) -> Result<String, Error> {
+    let namespace = namespace
+        .map_or(Ok(UUID_NAMESPACE), Uuid::parse_str)
+        .map_err(invalid)?;
+    Ok(Uuid::new_v5(&namespace, text.as_bytes()).to_string())
+}
+
+fn pairs(map: &Value) -> Result<Vec<(Value, Value)>, Error> {
+    let pairs = map
+        .as_object()
+        .and_then(|map| map.try_iter_pairs())
+        .ok_or_else(|| invalid("a map is expected"))?;
+    Ok(pairs.collect())
+}
+
+fn combine(maps: Rest<Value>) -> Result<Value, Error> {
+    Ok(Value::from_pairs(
+        maps.iter()
+            .map(pairs)
+            .collect::<Result<Vec<_>, _>>()?
+            .concat(),
+    ))
+}
+
+fn dict2items(map: Value) -> Result<Vec<Value>, Error> {
+    Ok(pairs(&map)?
+        .into_iter()
+        .map(|(key, value)| Value::from_pairs([("key", key), ("value", value)]))
+        .collect())
+}
+
+/// The replacement is Python's, with `\1` for a group.
+fn regex_replace(text: &str, pattern: &str, replacement: Option<&str>) -> Result<String, Error> {
+    let group = Regex::new(r"\\(\d+)").map_err(invalid)?;
+    let replacement = replacement.unwrap_or_default().replace('$', "$$");
+    let replacement = group.replace_all(&replacement, "$${$1}");
+    Ok(Regex::new(pattern)
+        .map_err(invalid)?
+        .replace_all(text, &*replacement)
+        .into_owned())
+}

@@ -1,0 +1,311 @@
+//! Fills in `{{ … }}`, once, inside values that are already parsed, so that no value can change a document's shape.
+
+mod evaluate;
+mod filters;
+mod scan;
+mod watched;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub(crate) use watched::partly_known;
+
+use super::{Data, Key, Node, Style, UNKNOWN};
+use crate::error::{Error, Result};
+use crate::secret::Secrets;
+use scan::Part;
+
+/// The value of `omit`, which removes its key or item: `"{{ size | default(omit) }}"`.
+const OMIT: &str = "\0omit";
+
+/// The names in scope. Cheap to clone, and [`Variables::with`] shares what it extends.
+///
+/// A value that does not exist yet is the text [`UNKNOWN`], and so is every expression that touches one.
+#[derive(Clone)]
+pub(crate) struct Variables {
+    shared: Arc<HashMap<String, Arc<Value>>>,
+    local: Vec<(String, Arc<Value>)>,
+    secrets: Arc<Secrets>,
+}
+
+impl Variables {
+    pub fn new(secrets: Arc<Secrets>) -> Self {
+        let mut variables = Self {
+            shared: Arc::default(),
+            local: Vec::new(),
+            secrets,
+        };
+        variables.set("omit", OMIT.into());
+        variables
+    }
+
+    pub fn set(&mut self, name: &str, value: Value) {
+        self.local.retain(|(local, _)| local != name);
+        Arc::make_mut(&mut self.shared).insert(name.to_owned(), Arc::new(value));
+    }
+
+    pub fn with(&self, name: &str, value: Value) -> Self {
+        let mut variables = self.clone();
+        variables.local.push((name.to_owned(), Arc::new(value)));
+        variables
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<Value>> {
+        let local = self.local.iter().rev().find(|(local, _)| local == name);
+        local
+            .map(|(_, value)| value)
+            .or_else(|| self.shared.get(name))
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.shared
+            .keys()
+            .chain(self.local.iter().map(|(name, _)| name))
+            .map(String::as_str)
+    }
+
+    /// The node with every expression filled in and all text literal. `None` if it is `omit`.
+    pub fn render(&self, node: &Node) -> Result<Option<Node>> {
+        self.render_with(node, &Err)
+    }
+
+    /// Like [`Variables::render`], but a value that cannot be evaluated becomes unknown.
+    pub fn render_leniently(&self, node: &Node) -> Result<Option<Node>> {
+        self.render_with(node, &|_| Ok(UNKNOWN.into()))
+    }
+
+    fn render_with(
+        &self,
+        node: &Node,
+        recover: &dyn Fn(Error) -> Result<Value>,
+    ) -> Result<Option<Node>> {
+        let fill = |text, place| {
+            self.fill(text)
+                .map_err(|error| error.at(place))
+                .or_else(recover)
+        };
+        let data = match &node.data {
+            Data::Text(text, style) if *style != Style::Literal && text.contains("{{") => {
+                let value = fill(text, &node.place)?;
+                return Ok((value != OMIT).then(|| Node::from_json(value, &node.place)));
+            }
+            Data::List(items) => {
+                let items =
+                    Error::gather(items.iter().map(|item| self.render_with(item, recover)))?;
+                Data::List(items.into_iter().flatten().collect())
+            }
+            Data::Map(entries) => {
+                let rendered = Error::gather(entries.iter().map(|(key, value)| {
+                    let name = if key.name.contains("{{") {
+                        printed(&fill(&key.name, &key.place)?, &key.name)
+                            .map_err(|error| error.at(&key.place))?
+                    } else {
+                        key.name.clone()
+                    };
+                    Ok(self.render_with(value, recover)?.map(|value| {
+                        (
+                            Key {
+                                name,
+                                place: key.place.clone(),
+                            },
+                            value,
+                        )
+                    }))
+                }))?;
+                let rendered: Vec<_> = rendered.into_iter().flatten().collect();
+                if entries.iter().any(|(key, _)| key.name.contains("{{")) {
+                    refuse_repeated_keys(&rendered)?;
+                }
+                Data::Map(rendered)
+            }
+            other => other.clone(),
+        };
+        Ok(Some(Node {
+            place: node.place.clone(),
+            data,
+        }))
+    }
+
+    /// Text that is one expression keeps the result's type.
+    pub fn fill(&self, text: &str) -> Result<Value> {
+        let parts = scan::parts(text)?;
+        if let [Part::Expression(expression)] = parts.as_slice() {
+            return self.evaluate(expression);
+        }
+        let texts = parts.into_iter().map(|part| match part {
+            Part::Text(text) => Ok(text.to_owned()),
+            Part::Expression(expression) => printed(&self.evaluate(expression)?, expression),
+        });
+        texts.collect::<Result<String>>().map(Value::String)
+    }
+
+    /// For `render`: the document with what can be known filled in, and every other expression left as written.
+    pub fn fill_known(&self, node: &Node) -> Value {
+        let known = |expression: &str| {
+            self.evaluate(expression)
+                .ok()
+                .filter(|value| value != UNKNOWN && value != OMIT)
+        };
+        let fill = |text: &str| match scan::parts(text).as_deref() {
+            Ok([Part::Expression(expression)]) if let Some(value) = known(expression) => {
+                serde_json::to_value(super::Protected {
+                    value: &value,
+                    tags: false,
+                })
+                .unwrap_or_default()
+            }
+            Ok(parts) => Value::String(String::from_iter(parts.iter().map(|part| {
+                match part {
+                    Part::Text(text) => (*text).to_owned(),
+                    Part::Expression(expression) => known(expression)
+                        .and_then(|value| printed(&value, expression).ok())
+                        .map_or_else(|| format!("{{{{{expression}}}}}"), |text| protect(&text)),
+                }
+            }))),
+            Err(_) => text.into(),
+        };
+        match &node.data {
+            Data::Text(text, Style::Literal) => protect(text).into(),
+            Data::Text(text, _) => fill(text),
+            Data::List(items) => items.iter().map(|item| self.fill_known(item)).collect(),
+            Data::Map(entries) => {
+                let name = |key: &Key| printed(&fill(&key.name), "").unwrap_or_default();
+                entries
+                    .iter()
+                    .map(|(key, value)| (name(key), self.fill_known(value)))
+                    .collect()
+            }
+            _ => node.to_json(),
+        }
+    }
+
+    /// A `when` or `until`: a bare expression, one in braces, or a list that must all hold. `None` if not yet known.
+    pub fn holds(&self, condition: &Node) -> Result<Option<bool>> {
+        let value = match &condition.data {
+            Data::List(conditions) => {
+                let mut all = Some(true);
+                for condition in conditions {
+                    match self.holds(condition) {
+                        Ok(Some(false)) => return Ok(Some(false)),
+                        Ok(Some(true)) => {}
+                        Ok(None) => all = None,
+                        // An earlier condition may be what guards this one.
+                        Err(_) if all.is_none() => {}
+                        Err(error) => return Err(error),
+                    }
+                }
+                return Ok(all);
+            }
+            Data::Text(text, _) if filters::as_boolean(text).is_some() => Ok(text.as_str().into()),
+            Data::Text(text, _) => {
+                match scan::parts(text)
+                    .map_err(|error| error.at(&condition.place))?
+                    .as_slice()
+                {
+                    [Part::Expression(expression) | Part::Text(expression)] => {
+                        self.evaluate(expression)
+                    }
+                    _ => Err(Error::input("a condition is one expression")
+                        .hint("write it without {{ }}")),
+                }
+            }
+            Data::Bool(_) | Data::Number(..) => Ok(condition.to_json()),
+            Data::Null | Data::Map(_) => Err(Error::input(format!(
+                "a condition is an expression, not {}",
+                condition.describe()
+            ))),
+        };
+        Ok(match value.map_err(|error| error.at(&condition.place))? {
+            Value::String(text) if text == UNKNOWN => None,
+            // A variable from the environment is text, and its `false` must not count as true.
+            Value::String(text) => Some(filters::as_boolean(&text).unwrap_or(!text.is_empty())),
+            Value::Null => Some(false),
+            Value::Bool(value) => Some(value),
+            Value::Number(number) => Some(number.as_f64() != Some(0.0)),
+            Value::Array(items) => Some(!items.is_empty()),
+            Value::Object(fields) => Some(!fields.is_empty()),
+        })
+    }
+}
+
+/// The names that a node's expressions use. In a `condition`, text without braces is an expression too.
+pub(crate) fn names_used(node: &Node, condition: bool, names: &mut BTreeSet<String>) {
+    let mut scan = |text: &str| {
+        for part in scan::parts(text).unwrap_or_default() {
+            match part {
+                Part::Text(_) if !condition => {}
+                Part::Expression(expression) | Part::Text(expression) => {
+                    names.extend(evaluate::names(expression))
+                }
+            }
+        }
+    };
+    match &node.data {
+        Data::Text(text, style)
+            if condition || (*style != Style::Literal && text.contains("{{")) =>
+        {
+            scan(text)
+        }
+        Data::List(items) => items
+            .iter()
+            .for_each(|item| names_used(item, condition, names)),
+        Data::Map(entries) => {
+            entries
+                .iter()
+                .filter(|(key, _)| key.name.contains("{{"))
+                .for_each(|(key, _)| scan(&key.name));
+            entries
+                .iter()
+                .for_each(|(_, value)| names_used(value, condition, names));
+        }
+        _ => {}
+    }
+}
+
+/// Whether rendering would change anything.
+pub(crate) fn has_templates(node: &Node) -> bool {
+    match &node.data {
+        Data::Text(text, style) => *style != Style::Literal && text.contains("{{"),
+        Data::List(items) => items.iter().any(has_templates),
+        Data::Map(entries) => entries
+            .iter()
+            .any(|(key, value)| key.name.contains("{{") || has_templates(value)),
+        _ => false,
+    }
+}
+
+/// A template that gives exactly this text.
+pub(crate) fn protect(text: &str) -> String {
+    text.replace("{{", "{{ '{{' }}")
+}
+
+fn printed(value: &Value, expression: &str) -> Result<String> {
+    match value {
+        Value::Null => Err(Error::input(format!(
+            "`{}` is null, so it cannot be a part of text",
+            expression.trim()
+        ))
+        .hint("give it a value, or add `| default('', true)`")),
+        Value::String(text) if text == OMIT => Err(Error::input("`omit` must be the whole value")),
+        Value::String(text) => Ok(text.clone()),
+        other => Ok(other.to_string()),
+    }
+}
+
+fn refuse_repeated_keys(entries: &[(Key, Node)]) -> Result<()> {
+    let mut seen = HashSet::new();
+    match entries
+        .iter()
+        .find(|(key, _)| !seen.insert(&key.name) && !key.name.contains(UNKNOWN))
+    {
+        Some((key, _)) => {
+            Err(Error::input(format!("the key `{}` is given twice", key.name)).at(&key.place))
+        }
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests;
