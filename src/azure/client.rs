@@ -8,7 +8,7 @@ use http::Method;
 use serde_json::Value;
 use url::Url;
 
-use super::auth::Credentials;
+use super::auth::Auth;
 use super::id::Id;
 use super::versions::Versions;
 use super::{error, state};
@@ -20,7 +20,7 @@ use crate::http::{Http, MAX_PAGES, Request, Response, Service};
 pub struct Azure {
     pub(super) http: Arc<Http>,
     pub(super) versions: Versions,
-    credentials: Credentials,
+    auth: Auth,
 }
 
 /// The answer to a read.
@@ -42,7 +42,7 @@ impl Found {
 impl Cloud for Azure {
     fn new(http: Arc<Http>) -> Self {
         Azure {
-            credentials: Credentials::new(http.clone()),
+            auth: Auth::new(http.clone()),
             versions: Versions::default(),
             http,
         }
@@ -54,12 +54,17 @@ impl Azure {
     pub async fn subscription(&self, written: Option<&str>) -> Result<String> {
         match written {
             Some(subscription) => Ok(subscription.to_owned()),
-            None => self.credentials.default_subscription().await,
+            None => match self.auth.subscription().await? {
+                Some(subscription) => Ok(subscription),
+                None if self.http.context.settings.offline => Ok("SUBSCRIPTION".into()),
+                None => Err(Error::input("no Azure subscription is chosen")
+                    .hint("run `az login`, or give --subscription or AZURE_SUBSCRIPTION_ID")),
+            },
         }
     }
 
     pub fn url(&self, id: &Id, api_version: &str) -> Result<Url> {
-        let mut url = self.credentials.endpoint()?;
+        let mut url = self.auth.endpoint()?;
         url.set_path(&format!(
             "{}{}",
             url.path().trim_end_matches('/'),
@@ -73,7 +78,7 @@ impl Azure {
 
     /// Refuses any origin but ARM's own, whoever named it: a file, a poll header or a next link.
     pub(super) fn check_origin(&self, origin: &url::Origin) -> Result<()> {
-        let home = self.credentials.endpoint()?.origin();
+        let home = self.auth.endpoint()?.origin();
         if *origin == home {
             return Ok(());
         }
@@ -201,7 +206,7 @@ impl Service for Azure {
         request.set_header("accept", "application/json")?;
         request.set_header(
             "authorization",
-            &format!("Bearer {}", self.credentials.token().await?),
+            &format!("Bearer {}", self.auth.token().await?),
         )
     }
 
@@ -221,6 +226,6 @@ impl Service for Azure {
     }
 
     async fn forget_credentials(&self) {
-        self.credentials.forget().await;
+        self.auth.forget().await;
     }
 }

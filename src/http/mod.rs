@@ -1,5 +1,6 @@
 //! The one path of every request: pace, sign, send, judge, retry.
 
+pub(crate) mod auth;
 mod cache;
 mod message;
 mod pace;

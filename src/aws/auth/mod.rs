@@ -1,43 +1,167 @@
-//! AWS credentials, region and endpoints, from variables.
+//! AWS credentials, the default region and configured endpoints.
 
-use std::sync::Arc;
+mod search;
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use aws_config::profile::ProfileSet;
 use aws_credential_types::Credentials;
+use aws_runtime::env_config::property::PropertiesKey;
 use url::Url;
 
+use crate::context::Settings;
 use crate::error::{Error, Result};
-use crate::http::Http;
+use crate::http::auth;
+use crate::http::{Http, Lookups, TokenCache};
 
-pub(crate) struct Auth(Arc<Http>);
+const CLOUD: &str = "AWS";
+/// Ends a chain of `source_profile`s that loops.
+const LONGEST_CHAIN: usize = 20;
+
+/// By the profile that a document or `--profile` names.
+type ByProfile = HashMap<Option<String>, Arc<TokenCache<Credentials>>>;
+
+pub(crate) struct Auth {
+    http: Arc<Http>,
+    credentials: Mutex<ByProfile>,
+    profiles: Lookups<Option<String>, Arc<ProfileSet>>,
+}
 
 impl Auth {
     pub fn new(http: Arc<Http>) -> Self {
-        Self(http)
+        Self {
+            http,
+            credentials: Mutex::default(),
+            profiles: Lookups::default(),
+        }
     }
 
-    pub async fn region(&self, _profile: Option<&str>) -> Result<Option<String>> {
-        let settings = &self.0.context.settings;
-        let variable = settings.any_variable(&["AWS_REGION", "AWS_DEFAULT_REGION"]);
-        Ok(settings.region.as_deref().or(variable).map(str::to_owned))
+    pub async fn region(&self, profile: Option<&str>) -> Result<Option<String>> {
+        let settings = self.settings();
+        let variable = settings.any_variable(&["AWS_REGION", "AWS_DEFAULT_REGION", "EC2_REGION"]);
+        if let Some(region) = settings.region.as_deref().or(variable) {
+            return Ok(Some(region.to_owned()));
+        }
+        let profiles = self.profiles(profile).await?;
+        let selected = profiles.get_profile(profiles.selected_profile());
+        let chain = std::iter::successors(selected, |profile| {
+            profiles.get_profile(profile.get("source_profile")?)
+        });
+        let region = chain
+            .take(LONGEST_CHAIN)
+            .find_map(|profile| profile.get("region"));
+        Ok(region.map(str::to_owned))
     }
 
+    /// `service` is written as in the variable's name, such as `AUTO_SCALING`.
     pub async fn configured_endpoint(
         &self,
-        _profile: Option<&str>,
+        profile: Option<&str>,
         service: &str,
     ) -> Result<Option<Url>> {
-        let settings = &self.0.context.settings;
-        let own = settings.endpoint(&format!("AWS_ENDPOINT_URL_{service}"))?;
-        Ok(own.or(settings.endpoint("AWS_ENDPOINT_URL")?))
+        let settings = self.settings();
+        if auth::switched_on(settings, "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS") {
+            return Ok(None);
+        }
+        for name in [&format!("AWS_ENDPOINT_URL_{service}"), "AWS_ENDPOINT_URL"] {
+            if let Some(url) = settings.endpoint(name)? {
+                return Ok(Some(url));
+            }
+        }
+        let profiles = self.profiles(profile).await?;
+        let ignored = profiles.get("ignore_configured_endpoint_urls");
+        if ignored.is_some_and(|ignored| ignored.eq_ignore_ascii_case("true")) {
+            return Ok(None);
+        }
+        let own = profiles.get("services").and_then(|section| {
+            let key = PropertiesKey::builder()
+                .section_key("services")
+                .section_name(section)
+                .property_name(service.to_lowercase())
+                .sub_property_name("endpoint_url");
+            Some(profiles.other_sections().get(&key.build().ok()?)?.as_str())
+        });
+        let Some(text) = own.or(profiles.get("endpoint_url")) else {
+            return Ok(None);
+        };
+        match Url::parse(text) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Some(url)),
+            _ => Err(Error::input(format!(
+                "`endpoint_url` of the AWS profile `{}` is not a URL",
+                profiles.selected_profile()
+            ))
+            .hint("write it like https://HOST or http://127.0.0.1:PORT")),
+        }
     }
 
-    pub async fn credentials(&self, _profile: Option<&str>, _region: &str) -> Result<Credentials> {
-        let variable = |name| self.0.context.settings.variable(name);
-        let keys = variable("AWS_ACCESS_KEY_ID").zip(variable("AWS_SECRET_ACCESS_KEY"));
-        let (id, secret) = keys.ok_or_else(|| Error::failed("no AWS credentials"))?;
-        let token = variable("AWS_SESSION_TOKEN").map(str::to_owned);
-        Ok(Credentials::new(id, secret, token, None, "environment"))
+    /// `region` is where a role is assumed; the keys then serve every region.
+    pub async fn credentials(&self, profile: Option<&str>, region: &str) -> Result<Credentials> {
+        let context = &self.http.context;
+        let profile = self.named(profile);
+        let cache = {
+            let mut caches = (self.credentials.lock()).unwrap_or_else(PoisonError::into_inner);
+            let cache = caches.entry(profile.map(str::to_owned)).or_default();
+            cache.clone()
+        };
+        let fetch = async {
+            let search = Box::pin(self.search(profile, region));
+            let (source, credentials) = auth::bounded(context, CLOUD, search).await?;
+            let secrets = &context.secrets;
+            secrets.add_credential(credentials.secret_access_key());
+            secrets.add_credential(credentials.session_token().unwrap_or_default());
+            auth::announce(context, CLOUD, &source);
+            let expiry = credentials.expiry();
+            Ok((credentials, expiry))
+        };
+        cache.get(fetch).await
     }
 
-    pub async fn forget(&self) {}
+    pub async fn forget(&self) {
+        let caches: Vec<_> = {
+            let caches = (self.credentials.lock()).unwrap_or_else(PoisonError::into_inner);
+            caches.values().cloned().collect()
+        };
+        for cache in caches {
+            cache.forget().await;
+        }
+    }
+
+    fn settings(&self) -> &Settings {
+        &self.http.context.settings
+    }
+
+    /// The document's profile, else the flag's. The sandbox knows none.
+    fn named<'a>(&'a self, profile: Option<&'a str>) -> Option<&'a str> {
+        let settings = self.settings();
+        let named = profile.or(settings.profile.as_deref());
+        named.filter(|_| !settings.sealed)
+    }
+
+    /// The profile files, with the profile in use selected. One that was asked for must exist.
+    async fn profiles(&self, profile: Option<&str>) -> Result<Arc<ProfileSet>> {
+        let settings = self.settings();
+        let variable = settings.any_variable(&["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]);
+        let asked = self.named(profile).or(variable);
+        let load = async {
+            if settings.sealed || settings.offline {
+                return Ok(Arc::default());
+            }
+            let name = asked.unwrap_or("default");
+            let (files, variables, paths) = Default::default();
+            let selected = Some(name.to_owned().into());
+            let profiles = aws_config::profile::load(&files, &variables, &paths, selected).await;
+            let profiles = profiles.map_err(|error| {
+                let why = auth::reason(&error);
+                Error::input(format!("cannot read the AWS profiles: {why}"))
+            })?;
+            if name != "default" && profiles.get_profile(name).is_none() {
+                return Err(Error::input(format!("there is no AWS profile `{name}`"))
+                    .hint("`aws configure list-profiles` shows those that exist")
+                    .suggest(name, profiles.profiles()));
+            }
+            Ok(Arc::new(profiles))
+        };
+        self.profiles.get(asked.map(str::to_owned), load).await
+    }
 }

@@ -1,48 +1,196 @@
-//! Azure credentials.
+//! Azure credentials, the default subscription, and which Azure cloud is meant.
+
+mod cloud;
+mod files;
+mod principal;
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use azure_core::credentials::{AccessToken, TokenCredential};
+use azure_identity::{AzureCliCredential, AzureCliCredentialOptions};
+use tokio::sync::OnceCell;
 use url::Url;
 
+use crate::context::Settings;
 use crate::error::{Error, Result};
-use crate::http::Http;
+use crate::http::auth::{self, Expiring, Tried};
+use crate::http::{Http, TokenCache};
+use cloud::AzureCloud;
+use principal::Principal;
 
-pub struct Credentials {
+const CLOUD: &str = "Azure";
+const METADATA_SERVER: &str = "http://169.254.169.254";
+const METADATA_OFF: &str = "CLOUDBARE_AZURE_METADATA_DISABLED";
+const HOW_TO_LOG_IN: &str =
+    "run `az login`, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET";
+
+pub(crate) struct Auth {
     http: Arc<Http>,
+    token: TokenCache<String>,
+    subscription: OnceCell<Result<Option<String>>>,
 }
 
-impl Credentials {
+impl Auth {
     pub fn new(http: Arc<Http>) -> Self {
-        Self { http }
+        Self {
+            http,
+            token: TokenCache::default(),
+            subscription: OnceCell::new(),
+        }
+    }
+
+    /// Where Azure Resource Manager is.
+    pub fn endpoint(&self) -> Result<Url> {
+        if let Some(url) = self.settings().endpoint("CLOUDBARE_AZURE_ENDPOINT")? {
+            return Ok(url);
+        }
+        let endpoint = AzureCloud::chosen(self.settings())?.endpoint;
+        Url::parse(endpoint).map_err(|error| Error::failed(format!("{endpoint}: {error}")))
+    }
+
+    pub async fn subscription(&self) -> Result<Option<String>> {
+        let settings = self.settings();
+        let variable = settings.any_variable(&["AZURE_SUBSCRIPTION_ID", "ARM_SUBSCRIPTION_ID"]);
+        let given = settings.subscription.as_deref().or(variable);
+        if given.is_some() || settings.sealed || settings.offline {
+            return Ok(given.map(str::to_owned));
+        }
+        let from_files = || async {
+            let mut profile = files::ansible_profile(settings).await?;
+            match profile.remove("subscription_id") {
+                Some(subscription) => Ok(Some(subscription)),
+                None => Ok(files::cli_subscription(settings).await),
+            }
+        };
+        self.subscription.get_or_init(from_files).await.clone()
     }
 
     pub async fn token(&self) -> Result<String> {
-        let token = self.http.context.settings.variable("CLOUDBARE_AZURE_TOKEN");
-        token
-            .map(str::to_owned)
-            .ok_or_else(|| Error::input("CLOUDBARE_AZURE_TOKEN is not set"))
+        let context = &self.http.context;
+        let fetch = async {
+            let (source, token) = auth::bounded(context, CLOUD, Box::pin(self.search())).await?;
+            context.secrets.add_credential(&token.0);
+            auth::announce(context, CLOUD, source);
+            Ok(token)
+        };
+        self.token.get(fetch).await
     }
 
-    pub async fn forget(&self) {}
-
-    pub async fn default_subscription(&self) -> Result<String> {
-        let settings = &self.http.context.settings;
-        let named = settings
-            .subscription
-            .as_deref()
-            .or(settings.variable("AZURE_SUBSCRIPTION_ID"));
-        let named = named.or(settings.offline.then_some("SUBSCRIPTION"));
-        named
-            .map(str::to_owned)
-            .ok_or_else(|| Error::input("AZURE_SUBSCRIPTION_ID is not set"))
+    pub async fn forget(&self) {
+        self.token.forget().await;
     }
 
-    pub fn endpoint(&self) -> Result<Url> {
-        let endpoint = self
-            .http
-            .context
-            .settings
-            .endpoint("CLOUDBARE_AZURE_ENDPOINT")?;
-        endpoint.ok_or_else(|| Error::input("CLOUDBARE_AZURE_ENDPOINT is not set"))
+    fn settings(&self) -> &Settings {
+        &self.http.context.settings
     }
+
+    /// A source that is set up but fails ends the search: the next one would act as somebody else.
+    async fn search(&self) -> Result<(&'static str, Expiring<String>)> {
+        let settings = self.settings();
+        let mut tried = Tried::default();
+        if let Some(token) = settings.variable("CLOUDBARE_AZURE_TOKEN") {
+            return Ok(("CLOUDBARE_AZURE_TOKEN", (token.to_owned(), None)));
+        }
+        tried.add("CLOUDBARE_AZURE_TOKEN", "not set");
+        if settings.sealed {
+            return Err(tried.into_error(CLOUD, HOW_TO_LOG_IN));
+        }
+
+        let cloud = AzureCloud::chosen(settings)?;
+        if auth::switched_on(settings, "ARM_USE_MSI")
+            || settings.variable("ANSIBLE_AZURE_AUTH_SOURCE") == Some("msi")
+        {
+            let token = self.managed_identity(cloud, auth::FETCH_TIMEOUT).await;
+            let token = token.map_err(|error| error.during("cannot use the managed identity"))?;
+            return Ok(("a managed identity", token));
+        }
+
+        let principal = match Principal::from_variables(settings)? {
+            None => Principal::from_profile(&files::ansible_profile(settings).await?)?,
+            found => found,
+        };
+        if let Some(principal) = principal {
+            let source = principal.source;
+            return Ok((source, expiring(principal.log_in(&self.http, cloud).await?)));
+        }
+        tried.add(
+            "a service principal",
+            "none in AZURE_CLIENT_SECRET, AZURE_FEDERATED_TOKEN_FILE or ~/.azure/credentials",
+        );
+
+        match self.cli(cloud).await {
+            Ok(token) => return Ok(("the az CLI", token)),
+            Err(error) if files::cli_subscription(settings).await.is_some() => {
+                let error = error.during("the az CLI gave no token");
+                return Err(error.hint("run `az login` again"));
+            }
+            Err(error) => tried.add("the az CLI", error),
+        }
+
+        // Last, since off Azure this costs a second.
+        match self.managed_identity(cloud, 2 * auth::PROBE_TIMEOUT).await {
+            Ok(token) => return Ok(("a managed identity", token)),
+            Err(error) => tried.add("a managed identity", error),
+        }
+        Err(tried.into_error(CLOUD, HOW_TO_LOG_IN))
+    }
+
+    async fn cli(&self, cloud: &AzureCloud) -> Result<Expiring<String>> {
+        let failed = |error: azure_core::Error| {
+            let cause = std::error::Error::source(&error).unwrap_or(&error);
+            Error::failed(auth::reason(cause))
+        };
+        // The subscription picks the tenant, where the user is logged in to several.
+        let options = AzureCliCredentialOptions {
+            subscription: self.subscription().await?,
+            ..AzureCliCredentialOptions::default()
+        };
+        let cli = AzureCliCredential::new(Some(options)).map_err(failed)?;
+        let token = cli.get_token(&[&cloud.scope()], None).await;
+        token.map(expiring).map_err(failed)
+    }
+
+    /// azure_identity's own can be neither redirected nor kept from retrying for over a minute.
+    async fn managed_identity(
+        &self,
+        cloud: &AzureCloud,
+        mut patience: Duration,
+    ) -> Result<Expiring<String>> {
+        let settings = self.settings();
+        let mut headers = vec![("Metadata", "true")];
+        let hosted = settings.endpoint("IDENTITY_ENDPOINT")?;
+        let (endpoint, api_version) = match hosted.zip(settings.variable("IDENTITY_HEADER")) {
+            // App Service, Functions and Container Apps.
+            Some((endpoint, secret)) => {
+                self.http.context.secrets.add_credential(secret);
+                headers.push(("X-IDENTITY-HEADER", secret));
+                patience = auth::FETCH_TIMEOUT;
+                (endpoint.into(), "2019-08-01")
+            }
+            None if auth::switched_on(settings, METADATA_OFF) => {
+                return Err(Error::failed(format!("switched off by {METADATA_OFF}")));
+            }
+            None => {
+                let server = settings.endpoint("AZURE_POD_IDENTITY_AUTHORITY_HOST")?;
+                let server = server.as_ref().map_or(METADATA_SERVER, Url::as_str);
+                let server = server.trim_end_matches('/');
+                (
+                    format!("{server}/metadata/identity/oauth2/token"),
+                    "2018-02-01",
+                )
+            }
+        };
+        let mut query = vec![("api-version", api_version), ("resource", cloud.audience)];
+        let user_assigned = settings.any_variable(&["AZURE_CLIENT_ID", "ARM_CLIENT_ID"]);
+        query.extend(user_assigned.map(|id| ("client_id", id)));
+        let url = Url::parse_with_params(&endpoint, query)
+            .map_err(|error| Error::failed(error.to_string()))?;
+        auth::metadata_token(&auth::ask_metadata(url.as_str(), &headers, patience).await?)
+    }
+}
+
+fn expiring(token: AccessToken) -> Expiring<String> {
+    let expiry = token.expires_on.into();
+    (token.token.secret().to_owned(), Some(expiry))
 }

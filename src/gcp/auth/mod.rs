@@ -1,35 +1,308 @@
-//! Google credentials and the default project.
+//! Google credentials, the quota project and the default project.
 
-use std::sync::Arc;
+mod file;
 
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use gcp_auth::{GCloudAuthorizedUser, TokenProvider};
+use google_cloud_auth::credentials::{CacheableResource, Credentials};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+use url::Url;
+
+use crate::context::Settings;
 use crate::error::{Error, Result};
-use crate::http::{Http, Request};
+use crate::http::auth::{self, Expiring, Tried};
+use crate::http::{Http, Request, TokenCache};
+use file::CredentialFile;
+
+const CLOUD: &str = "Google Cloud";
+const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
+const TOKEN_VARIABLES: [&str; 3] = [
+    "CLOUDSDK_AUTH_ACCESS_TOKEN",
+    "GOOGLE_OAUTH_ACCESS_TOKEN",
+    "GCP_ACCESS_TOKEN",
+];
+const TOKEN_FILE: &str = "CLOUDSDK_AUTH_ACCESS_TOKEN_FILE";
+const PROJECT_VARIABLES: [&str; 5] = [
+    "GOOGLE_CLOUD_PROJECT",
+    "GOOGLE_PROJECT",
+    "GCLOUD_PROJECT",
+    "CLOUDSDK_CORE_PROJECT",
+    "GCP_PROJECT",
+];
+const GCLOUD: &str = "gcloud";
+const METADATA_SERVER: &str = "the metadata server";
+/// gcloud hands out a token from its own cache and does not say how long it has left.
+const GCLOUD_TOKEN_LIFE: Duration = Duration::from_secs(600);
+const HOUR: Duration = Duration::from_secs(3600);
+const HOW_TO_LOG_IN: &str = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS to a key file";
 
 pub(crate) struct Auth {
     http: Arc<Http>,
+    login: TokenCache<Login>,
+    impersonated: TokenCache<String>,
+    file: OnceCell<Result<Option<CredentialFile>>>,
+    project: OnceCell<Result<Option<String>>>,
+    /// Kept from the login, since each start of gcloud takes a second.
+    gcloud_project: OnceLock<Option<String>>,
+}
+
+#[derive(Clone)]
+struct Login {
+    source: &'static str,
+    tokens: Tokens,
+    quota_project: Option<String>,
+}
+
+#[derive(Clone)]
+enum Tokens {
+    One(String),
+    Renewing(Credentials),
+}
+
+impl Login {
+    fn with_token(source: &'static str, token: &str) -> Self {
+        Self {
+            source,
+            tokens: Tokens::One(token.trim().to_owned()),
+            quota_project: None,
+        }
+    }
+
+    async fn token(&self) -> Result<String> {
+        let credentials = match &self.tokens {
+            Tokens::One(token) => return Ok(token.clone()),
+            Tokens::Renewing(credentials) => credentials,
+        };
+        let refused = |why: String| {
+            Error::failed(format!(
+                "cannot log in to {CLOUD} with {}: {why}",
+                self.source
+            ))
+            .hint(HOW_TO_LOG_IN)
+        };
+        let headers = credentials.headers(http::Extensions::new()).await;
+        let token = match headers.map_err(|error| refused(auth::reason(&error)))? {
+            CacheableResource::New { data, .. } => data
+                .get(http::header::AUTHORIZATION)
+                .and_then(|value| Some(value.to_str().ok()?.split_once(' ')?.1.to_owned())),
+            CacheableResource::NotModified => None,
+        };
+        token.ok_or_else(|| refused("the answer holds no token".into()))
+    }
 }
 
 impl Auth {
     pub fn new(http: Arc<Http>) -> Self {
-        Self { http }
+        Self {
+            http,
+            login: TokenCache::default(),
+            impersonated: TokenCache::default(),
+            file: OnceCell::new(),
+            project: OnceCell::new(),
+            gcloud_project: OnceLock::new(),
+        }
     }
 
     pub async fn project(&self) -> Result<Option<String>> {
-        let settings = &self.http.context.settings;
-        let project = settings
-            .project
-            .as_deref()
-            .or(settings.variable("GOOGLE_CLOUD_PROJECT"));
-        Ok(project.map(str::to_owned))
+        let settings = self.settings();
+        let variable = settings.any_variable(&PROJECT_VARIABLES);
+        let given = settings.project.as_deref().or(variable);
+        if given.is_some() || settings.sealed || settings.offline {
+            return Ok(given.map(str::to_owned));
+        }
+        let search = || auth::bounded(&self.http.context, CLOUD, Box::pin(self.find_project()));
+        self.project.get_or_init(search).await.clone()
     }
 
+    /// Adds the token and the quota project.
     pub async fn authorize(&self, request: &mut Request) -> Result<()> {
-        let context = &self.http.context;
-        let token = context.settings.variable("CLOUDSDK_AUTH_ACCESS_TOKEN");
-        let token = token.ok_or_else(|| Error::failed("CLOUDSDK_AUTH_ACCESS_TOKEN is not set"))?;
-        context.secrets.add_credential(token);
-        request.set_header("authorization", &format!("Bearer {token}"))
+        let (context, settings) = (&self.http.context, self.settings());
+        let login = self.login().await?;
+        let mut token = auth::bounded(context, CLOUD, login.token()).await?;
+        context.secrets.add_credential(&token);
+
+        // gcloud has already obeyed its own variable.
+        let gclouds = settings.variable("CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT");
+        let account = settings.variable("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT");
+        if let Some(account) = account.or(gclouds.filter(|_| login.source != GCLOUD)) {
+            let exchange = auth::bounded(context, CLOUD, self.impersonate(account, &token));
+            token = self.impersonated.get(exchange).await?;
+        }
+        request.set_header("authorization", &format!("Bearer {token}"))?;
+
+        let variable = settings.any_variable(&[
+            "GOOGLE_CLOUD_QUOTA_PROJECT",
+            "CLOUDSDK_BILLING_QUOTA_PROJECT",
+        ]);
+        match variable.or(login.quota_project.as_deref()) {
+            Some(project) => request.set_header("x-goog-user-project", project),
+            None => Ok(()),
+        }
     }
 
-    pub async fn forget(&self) {}
+    pub async fn forget(&self) {
+        self.login.forget().await;
+        self.impersonated.forget().await;
+    }
+
+    fn settings(&self) -> &Settings {
+        &self.http.context.settings
+    }
+
+    async fn file(&self) -> Result<Option<CredentialFile>> {
+        let find = || CredentialFile::find(&self.http.context);
+        self.file.get_or_init(find).await.clone()
+    }
+
+    async fn login(&self) -> Result<Login> {
+        let context = &self.http.context;
+        let fetch = async {
+            let login = auth::bounded(context, CLOUD, Box::pin(self.search())).await?;
+            auth::announce(context, CLOUD, login.0.source);
+            Ok(login)
+        };
+        self.login.get(fetch).await
+    }
+
+    /// A source that is set up but fails ends the search: the next one would act as somebody else.
+    async fn search(&self) -> Result<Expiring<Login>> {
+        let settings = self.settings();
+        let mut tried = Tried::default();
+        for name in TOKEN_VARIABLES {
+            if let Some(token) = settings.variable(name) {
+                return Ok((Login::with_token(name, token), None));
+            }
+        }
+        tried.add("CLOUDSDK_AUTH_ACCESS_TOKEN", "not set");
+        if settings.sealed {
+            return Err(tried.into_error(CLOUD, HOW_TO_LOG_IN));
+        }
+
+        if let Some(path) = settings.variable(TOKEN_FILE) {
+            let token = tokio::fs::read_to_string(path).await.map_err(|error| {
+                Error::failed(format!(
+                    "cannot read the file that {TOKEN_FILE} names: {error}"
+                ))
+            })?;
+            return Ok((Login::with_token(TOKEN_FILE, &token), None));
+        }
+
+        if let Some(file) = self.file().await? {
+            let login = Login {
+                source: file.source,
+                tokens: Tokens::Renewing(file.credentials()?),
+                quota_project: file.text("quota_project_id").map(str::to_owned),
+            };
+            return Ok((login, None));
+        }
+        tried.add("GOOGLE_APPLICATION_CREDENTIALS", "not set");
+        tried.add("application_default_credentials.json", "not found");
+
+        match self.gcloud().await {
+            Ok(token) => {
+                let expiry = SystemTime::now() + GCLOUD_TOKEN_LIFE;
+                return Ok((Login::with_token(GCLOUD, &token), Some(expiry)));
+            }
+            Err(error) => tried.add(GCLOUD, error),
+        }
+
+        // Last, since off Google Cloud this can cost a second.
+        let answer = self.metadata("instance/service-accounts/default/token");
+        match answer.await.and_then(|text| auth::metadata_token(&text)) {
+            Ok((token, expiry)) => {
+                return Ok((Login::with_token(METADATA_SERVER, &token), expiry));
+            }
+            Err(error) => tried.add(METADATA_SERVER, error),
+        }
+        Err(tried.into_error(CLOUD, HOW_TO_LOG_IN))
+    }
+
+    /// Without any credentials this fails as a request would, since logging in is then the first thing to do.
+    async fn find_project(&self) -> Result<Option<String>> {
+        let file = self.file().await?;
+        if let Some(project) = file.as_ref().and_then(|file| file.text("project_id")) {
+            return Ok(Some(project.to_owned()));
+        }
+        if self.login().await?.source == METADATA_SERVER {
+            return self.metadata("project/project-id").await.map(Some);
+        }
+        if self.gcloud_project.get().is_none() && self.gcloud().await.is_err() {
+            return Ok(None);
+        }
+        Ok(self.gcloud_project.get().cloned().flatten())
+    }
+
+    async fn gcloud(&self) -> Result<String> {
+        let gcloud = start_gcloud().await?;
+        let project = gcloud.project_id().await.ok().filter(|id| !id.is_empty());
+        self.gcloud_project
+            .get_or_init(|| project.map(|id| id.to_string()));
+        let token = gcloud.token(&[SCOPE]).await;
+        let token = token.map_err(|error| Error::failed(auth::reason(&error)))?;
+        Ok(token.as_str().to_owned())
+    }
+
+    /// gcp_auth's own can be neither redirected nor switched off.
+    async fn metadata(&self, path: &str) -> Result<String> {
+        let settings = self.settings();
+        if auth::switched_on(settings, "NO_GCE_CHECK") {
+            return Err(Error::failed("switched off by NO_GCE_CHECK"));
+        }
+        let host = settings.variable("GCE_METADATA_HOST");
+        let host = host.unwrap_or("metadata.google.internal");
+        let url = format!("http://{host}/computeMetadata/v1/{path}");
+        let headers = [("Metadata-Flavor", "Google")];
+        auth::ask_metadata(&url, &headers, 2 * auth::PROBE_TIMEOUT).await
+    }
+
+    /// Trades the caller's token for a service account's. `accounts` is the target, after any delegates.
+    async fn impersonate(&self, accounts: &str, token: &str) -> Result<Expiring<String>> {
+        let mut delegates: Vec<_> = accounts.split(',').map(str::trim).collect();
+        let target = delegates.pop().unwrap_or_default();
+        let failed = |why: String| {
+            Error::failed(format!("cannot impersonate {target}: {why}"))
+                .hint("the caller needs roles/iam.serviceAccountTokenCreator on that account")
+        };
+        let origin = self.settings().endpoint("CLOUDBARE_GCP_ENDPOINT")?;
+        let origin = origin.as_ref().map(Url::as_str);
+        let origin = origin.unwrap_or("https://iamcredentials.googleapis.com");
+        let url = format!(
+            "{}/v1/projects/-/serviceAccounts/{}:generateAccessToken",
+            origin.trim_end_matches('/'),
+            crate::http::escape_segment(target)?
+        );
+        let delegates: Vec<_> = delegates
+            .iter()
+            .map(|name| format!("projects/-/serviceAccounts/{name}"))
+            .collect();
+        let expiry = SystemTime::now() + HOUR;
+        let body = json!({"scope": [SCOPE], "delegates": delegates, "lifetime": "3600s"});
+        let request = self.http.client()?.post(url).bearer_auth(token).json(&body);
+        let answer = async { request.send().await?.json::<Value>().await }.await;
+        let answer = answer.map_err(|error| failed(auth::reason(&error)))?;
+        let text = |pointer| answer.pointer(pointer).and_then(Value::as_str);
+        let Some(token) = text("/accessToken") else {
+            let why = text("/error/message").unwrap_or("the answer holds no token");
+            return Err(failed(why.to_owned()));
+        };
+        self.http.context.secrets.add_credential(token);
+        Ok((token.to_owned(), Some(expiry)))
+    }
+}
+
+/// gcp_auth blocks while gcloud runs.
+async fn start_gcloud() -> Result<GCloudAuthorizedUser> {
+    let runtime = tokio::runtime::Handle::current();
+    let started =
+        tokio::task::spawn_blocking(move || runtime.block_on(GCloudAuthorizedUser::new()));
+    let started = started
+        .await
+        .map_err(|error| Error::failed(error.to_string()))?;
+    started.map_err(|error| match error {
+        gcp_auth::Error::Io(..) => Error::failed("not found on PATH"),
+        _ => Error::failed("`gcloud auth print-access-token` failed"),
+    })
 }

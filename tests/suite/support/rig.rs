@@ -42,11 +42,13 @@ impl Rig {
             .env("NO_PROXY", "127.0.0.1,localhost")
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .env("NO_GCE_CHECK", "true")
+            .env("CLOUDBARE_AZURE_METADATA_DISABLED", "true")
             .env("GCE_METADATA_HOST", host);
         for name in [
             "HTTP_PROXY",
             "HTTPS_PROXY",
             "AZURE_POD_IDENTITY_AUTHORITY_HOST",
+            "AWS_EC2_METADATA_SERVICE_ENDPOINT",
             "CLOUDBARE_AZURE_ENDPOINT",
             "CLOUDBARE_GCP_ENDPOINT",
             "AWS_ENDPOINT_URL",

@@ -1,0 +1,215 @@
+//! A service principal, which proves itself to Entra ID with a secret or a federated token.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use azure_core::cloud::CustomConfiguration;
+use azure_core::credentials::{AccessToken, Secret, TokenCredential};
+use azure_core::error::ErrorKind;
+use azure_core::http::{
+    AsyncRawResponse, ClientMethodOptions, ClientOptions, ExponentialRetryOptions, HttpClient,
+    Request, RetryOptions, Transport,
+};
+use azure_identity::{
+    ClientAssertion, ClientAssertionCredential, ClientAssertionCredentialOptions,
+    ClientSecretCredential, ClientSecretCredentialOptions,
+};
+use serde_json::Value;
+
+use super::cloud::AzureCloud;
+use crate::context::Settings;
+use crate::error::{Error, Result};
+use crate::http::Http;
+use crate::http::auth::reason;
+
+/// In the order in which they are tried: the Azure SDKs' names, Ansible's and Terraform's.
+const PROOFS: [(&str, Proof); 6] = [
+    ("AZURE_CLIENT_SECRET", Proof::Secret),
+    ("AZURE_SECRET", Proof::Secret),
+    ("ARM_CLIENT_SECRET", Proof::Secret),
+    ("AZURE_FEDERATED_TOKEN_FILE", Proof::TokenFile),
+    ("ARM_OIDC_TOKEN", Proof::Token),
+    ("ARM_OIDC_TOKEN_FILE_PATH", Proof::TokenFile),
+];
+/// Logins that are not supported. Passing over one would carry on as somebody else.
+const UNSUPPORTED: [&str; 4] = [
+    "AZURE_CLIENT_CERTIFICATE_PATH",
+    "ARM_CLIENT_CERTIFICATE_PATH",
+    "ARM_CLIENT_CERTIFICATE",
+    "AZURE_AD_USER",
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Proof {
+    Secret,
+    Token,
+    TokenFile,
+}
+
+pub(super) struct Principal {
+    /// Where it was found.
+    pub source: &'static str,
+    tenant: String,
+    client: String,
+    proof: Proof,
+    value: String,
+}
+
+impl Principal {
+    pub fn from_variables(settings: &Settings) -> Result<Option<Self>> {
+        let found = PROOFS
+            .iter()
+            .find_map(|&(name, proof)| Some((name, proof, settings.variable(name)?)));
+        let Some((source, proof, value)) = found else {
+            return match UNSUPPORTED
+                .iter()
+                .find(|name| settings.variable(name).is_some())
+            {
+                Some(name) => Err(Error::failed(format!(
+                    "{name} is set, but that way to log in to Azure is not supported"
+                ))
+                .hint(format!("log in with `az login` and unset {name}"))),
+                None => Ok(None),
+            };
+        };
+        // Where two tools' variables are set, the ids go with the secret of the same tool.
+        let partner = |azure: &[&'static str], terraform: &'static str| {
+            let names = match source.starts_with("ARM_") {
+                true => [&[terraform], azure].concat(),
+                false => [azure, &[terraform]].concat(),
+            };
+            let value = settings.any_variable(&names).map(str::to_owned);
+            value.ok_or_else(|| {
+                Error::failed(format!("{source} is set, but not the id that goes with it"))
+                    .hint(format!("set {}", names.join(" or ")))
+            })
+        };
+        Ok(Some(Self {
+            source,
+            tenant: partner(&["AZURE_TENANT_ID", "AZURE_TENANT"], "ARM_TENANT_ID")?,
+            client: partner(&["AZURE_CLIENT_ID"], "ARM_CLIENT_ID")?,
+            proof,
+            value: value.to_owned(),
+        }))
+    }
+
+    pub fn from_profile(profile: &HashMap<String, String>) -> Result<Option<Self>> {
+        if profile.keys().all(|key| key == "subscription_id") {
+            return Ok(None);
+        }
+        let entry = |key| {
+            profile.get(key).cloned().ok_or_else(|| {
+                Error::failed(format!(
+                    "the profile in ~/.azure/credentials has no `{key}`"
+                ))
+                .hint("it needs `client_id`, `secret` and `tenant`")
+            })
+        };
+        Ok(Some(Self {
+            source: "~/.azure/credentials",
+            tenant: entry("tenant")?,
+            client: entry("client_id")?,
+            proof: Proof::Secret,
+            value: entry("secret")?,
+        }))
+    }
+
+    pub async fn log_in(self, http: &Http, cloud: &AzureCloud) -> Result<AccessToken> {
+        let source = self.source;
+        let value = match self.proof {
+            // Read each time, since the platform replaces it before it expires.
+            Proof::TokenFile => tokio::fs::read_to_string(&self.value)
+                .await
+                .map(|token| token.trim().to_owned())
+                .map_err(|error| {
+                    Error::failed(format!("cannot read the file that {source} names: {error}"))
+                })?,
+            Proof::Secret | Proof::Token => self.value,
+        };
+        http.context.secrets.add_credential(&value);
+        let client_options = client_options(http, cloud)?;
+        // Made anew for each token, or its own cache would hand back one that was just refused.
+        let credential: Arc<dyn TokenCredential> = if self.proof == Proof::Secret {
+            let options = Some(ClientSecretCredentialOptions { client_options });
+            ClientSecretCredential::new(&self.tenant, self.client, Secret::new(value), options)
+                .map_err(|error| refusal(source, &error))?
+        } else {
+            let options = Some(ClientAssertionCredentialOptions { client_options });
+            let assertion = Assertion(Secret::new(value));
+            ClientAssertionCredential::new(self.tenant, self.client, assertion, options)
+                .map_err(|error| refusal(source, &error))?
+        };
+        let token = credential.get_token(&[&cloud.scope()], None).await;
+        token.map_err(|error| refusal(source, &error))
+    }
+}
+
+fn refusal(source: &str, error: &azure_core::Error) -> Error {
+    let cause = std::error::Error::source(error).unwrap_or(error);
+    Error::failed(format!(
+        "cannot log in to Azure with {source}: {}",
+        reason(cause)
+    ))
+    .hint("check the tenant, the client id, and that the secret or token has not expired")
+}
+
+fn client_options(http: &Http, cloud: &AzureCloud) -> Result<ClientOptions> {
+    let authority = http.context.settings.endpoint("AZURE_AUTHORITY_HOST")?;
+    let authority = authority.as_ref().map_or(cloud.authority, url::Url::as_str);
+    let mut configuration = CustomConfiguration::default();
+    configuration.authority_host = authority.replacen("http://", "https://", 1);
+    let entra = Entra {
+        client: http.client()?.clone(),
+        plain: authority.starts_with("http://"),
+    };
+    Ok(ClientOptions {
+        transport: Some(Transport::new(Arc::new(entra))),
+        cloud: Some(Arc::new(configuration.into())),
+        retry: RetryOptions::exponential(ExponentialRetryOptions {
+            max_retries: 3,
+            ..ExponentialRetryOptions::default()
+        }),
+        ..ClientOptions::default()
+    })
+}
+
+#[derive(Debug)]
+struct Assertion(Secret);
+
+#[async_trait]
+impl ClientAssertion for Assertion {
+    async fn secret(&self, _: Option<ClientMethodOptions<'_>>) -> azure_core::Result<String> {
+        Ok(self.0.secret().to_owned())
+    }
+}
+
+/// Carries azure_identity's requests over the run's own client.
+#[derive(Debug)]
+struct Entra {
+    client: reqwest::Client,
+    /// The user set an `http://` authority, which azure_identity would refuse.
+    plain: bool,
+}
+
+#[async_trait]
+impl HttpClient for Entra {
+    async fn execute_request(&self, request: &Request) -> azure_core::Result<AsyncRawResponse> {
+        let mut request = request.clone();
+        if self.plain {
+            let url = request.url().as_str().replacen("https://", "http://", 1);
+            *request.url_mut() = url.parse()?;
+        }
+        let response = self.client.execute_request(&request).await?;
+        let status = response.status();
+        if !matches!(u16::from(status), 400..=403) {
+            return Ok(response);
+        }
+        // azure_identity cannot read a description that holds an escape, as Entra's line breaks are.
+        let body = response.into_body().collect().await?;
+        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let why = body.get("error_description").and_then(Value::as_str);
+        let why = why.map_or_else(|| format!("HTTP {status}"), str::to_owned);
+        Err(azure_core::Error::with_message(ErrorKind::Credential, why))
+    }
+}
