@@ -53,7 +53,7 @@ impl Default for Conditions {
 /// Leaves one write unanswered, so that the client can be killed at that point.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Hold {
+pub struct Hold {
     /// Which write, counted from 1 since the conditions were set.
     pub write: u64,
     /// Holds it after it took effect, not before.
@@ -64,7 +64,7 @@ pub(super) struct Hold {
 /// Strikes chosen requests with one fault.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Failure {
+pub struct Failure {
     pub cloud: Option<Cloud>,
     pub method: Option<String>,
     /// Text in the path, the AWS action or the body, in any letter case.
@@ -100,7 +100,7 @@ impl Default for Failure {
 /// Strikes a share of all requests, as a seed decides.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Chaos {
+pub struct Chaos {
     pub seed: u64,
     /// From 0 to 1.
     pub rate: f64,
@@ -110,7 +110,7 @@ pub(super) struct Chaos {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Fault {
+pub enum Fault {
     /// An error in the cloud's own form, 500 unless chosen; the request has no effect.
     Error,
     /// The same, after the request took effect.
@@ -133,9 +133,9 @@ pub(super) enum Fault {
     EndlessOperation,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Cloud {
+pub enum Cloud {
     Azure,
     Gcp,
     Aws,

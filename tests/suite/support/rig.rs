@@ -37,8 +37,9 @@ impl Rig {
             environment: BTreeMap::new(),
             root,
         };
-        rig.env("HOME", rig.home().display())
-            .env("PATH", format!("{}:/usr/bin:/bin", rig.bin().display()))
+        let (home, bin) = (rig.home(), rig.bin());
+        rig.env("HOME", home.display())
+            .env("PATH", format!("{}:/usr/bin:/bin", bin.display()))
             .env("NO_PROXY", "127.0.0.1,localhost")
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .env("NO_GCE_CHECK", "true")

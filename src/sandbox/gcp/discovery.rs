@@ -1,0 +1,4 @@
+use crate::sandbox::wire::*;
+pub fn answer(_: &Request) -> Option<Outcome> {
+    None
+}
