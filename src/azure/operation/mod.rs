@@ -1,5 +1,8 @@
 //! Sends one write and follows its long-running operation to the end.
 
+#[cfg(test)]
+mod conformance;
+
 use std::time::Duration;
 
 use http::Method;
