@@ -18,6 +18,7 @@ mod explain;
 mod gap;
 mod lint;
 mod peer;
+pub(crate) mod policy;
 mod ranges;
 mod region;
 mod report;
