@@ -8,6 +8,7 @@ mod dialect;
 mod document;
 mod error;
 mod export;
+mod firewall;
 mod id;
 mod operation;
 mod order;
@@ -18,4 +19,5 @@ mod target;
 mod versions;
 
 pub(crate) use client::Azure;
+pub(crate) use firewall::Nsg;
 pub(crate) use resource::Resource;

@@ -153,6 +153,14 @@ impl Peers {
         }
     }
 
+    /// The same symbols, and the addresses that are not among these.
+    pub fn without(&self, addresses: &Addresses) -> Self {
+        Self {
+            addresses: self.addresses.minus(addresses),
+            ..self.clone()
+        }
+    }
+
     pub fn addresses(&self) -> &Addresses {
         &self.addresses
     }

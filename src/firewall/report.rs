@@ -63,6 +63,21 @@ impl Expectation {
             )
         }))
     }
+
+    /// For rules that may be only some of a firewall's: passes over what is broken by a default rule alone,
+    /// since a rule that cannot be seen offline may come before that one.
+    pub fn check_written(expectations: &[Located<Self>], rules: &Ruleset) -> Result<()> {
+        let is_contradicted = |expectation: &&Located<Self>| {
+            let Ok((question, wanted)) = expectation.question() else {
+                return true;
+            };
+            let findings = rules.explain(&question).map(|answer| answer.findings);
+            (findings.unwrap_or_default().iter())
+                .any(|found| found.rule.written && found.rule.access != wanted)
+        };
+        let contradicted = expectations.iter().filter(is_contradicted);
+        Self::check_all(&Vec::from_iter(contradicted.cloned()), rules)
+    }
 }
 
 impl Ruleset {

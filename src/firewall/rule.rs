@@ -101,8 +101,16 @@ impl Rule {
         }
     }
 
+    /// False only if no packet can match both.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let by_address = self.peers.symbols.is_empty() && other.peers.symbols.is_empty();
+        self.direction == other.direction
+            && self.services.overlaps(&other.services)
+            && (!by_address || self.peers.addresses.overlaps(&other.peers.addresses))
+    }
+
     /// All that bears on traffic.
-    pub(super) fn effect(&self) -> (Access, &Services, &Ports, &Peers, &Peers) {
+    pub fn effect(&self) -> (Access, &Services, &Ports, &Peers, &Peers) {
         (
             self.access,
             &self.services,

@@ -1,0 +1,240 @@
+//! `azure.nsg`: a network security group. All of its rules go in one guarded PUT, so a change has no state in between.
+
+mod group;
+mod keys;
+mod plan;
+mod rule;
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use serde_json::{Map, Value};
+
+use self::group::Group;
+use self::keys::{Keys, Spec};
+use self::plan::{Home, Live};
+use super::id::Id;
+use super::operation::Write;
+use super::{Azure, order, state};
+use crate::context::Task;
+use crate::engine::{
+    Change, Document, Done, Explanation, Files, Identity, Kind, Plan, Question, Source, Step,
+};
+use crate::error::{Error, Result};
+use crate::firewall::Expectation;
+use crate::load::State;
+
+const API_VERSION: &str = "2024-05-01";
+const GROUP_API_VERSION: &str = "2021-04-01";
+
+pub(crate) struct Nsg;
+
+#[async_trait]
+impl Kind for Nsg {
+    const NAME: &'static str = "azure.nsg";
+    const FIREWALL: bool = true;
+
+    type Cloud = Azure;
+    type Keys = Keys;
+    type Spec = Spec;
+    type Live = Live;
+    type Write = Write;
+
+    async fn parse(keys: Keys, source: &Source, azure: &Azure) -> Result<Spec> {
+        let subscription = azure.subscription(keys.subscription_id.as_deref()).await?;
+        keys.check(&subscription, source, |id| azure.url(id, API_VERSION))
+    }
+
+    fn identity(spec: &Spec) -> Identity {
+        Identity {
+            scope: Some(resource_group(&spec.id).key()),
+            needs: spec.needs.clone(),
+            ..order::identity(&spec.id)
+        }
+    }
+
+    async fn read(
+        azure: &Azure,
+        documents: &[Document<Spec>],
+        _: &Files,
+        task: &Task,
+    ) -> Result<Live> {
+        let mut live = Live::default();
+        let Some(first) = documents.first() else {
+            return Ok(live);
+        };
+        if documents.len() > 1 {
+            live.groups = list(azure, &first.spec.id).await?;
+        }
+        // The etag of a group that is being written is about to change.
+        let unsettled = |document: &&Document<Spec>| {
+            let provisioning = live.of(&document.spec).and_then(state::provisioning);
+            documents.len() == 1 || provisioning.is_some_and(state::is_surely_running)
+        };
+        let reads = documents.iter().filter(unsettled).map(|document| async {
+            let found = azure.read_settled(&document.spec.url, task).await?;
+            Ok::<_, Error>((document.spec.id.name().to_lowercase(), found))
+        });
+        for (name, found) in try_join_all(reads.collect::<Vec<_>>()).await? {
+            match found {
+                Some(found) => live.groups.insert(name, found),
+                None => live.groups.remove(&name),
+            };
+        }
+        let creates = |document: &Document<Spec>| {
+            document.state() != State::Absent && live.of(&document.spec).is_none()
+        };
+        if documents.iter().any(creates) {
+            let url = azure.url(&resource_group(&first.spec.id), GROUP_API_VERSION)?;
+            live.home = match azure.read(&url).await {
+                Ok(Some(home)) => home["location"].as_str().map_or(Home::Unread, Home::at),
+                Ok(None) => Home::Missing,
+                // A role may cover network resources and not their group.
+                Err(error) if error.status() == Some(403) => Home::Unread,
+                Err(error) => return Err(error),
+            };
+        }
+        Ok(live)
+    }
+
+    fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> Plan<Write> {
+        let (mut changes, mut lanes) = (Vec::new(), Vec::new());
+        for (index, document) in documents.iter().enumerate() {
+            changes.push(plan::plan(document, live, files).map(|(change, writes)| {
+                let batch = |(intent, write): (&str, Write)| {
+                    vec![Step {
+                        document: index,
+                        intent: intent.to_owned(),
+                        write,
+                    }]
+                };
+                if !writes.is_empty() {
+                    lanes.push(writes.into_iter().map(batch).collect());
+                }
+                change
+            }));
+        }
+        Plan { changes, lanes }
+    }
+
+    async fn execute(azure: &Azure, write: &Write, task: &Task) -> Result<Done> {
+        azure.write(write, task).await
+    }
+
+    fn review(documents: &[Document<Spec>]) -> Vec<Result<Vec<String>>> {
+        let review = |Document { spec, .. }: &Document<Spec>| {
+            let mut warnings = spec.warnings.clone();
+            if let Some(written) = &spec.rules {
+                let rules = rule::ruleset(&spec.id, written);
+                warnings.extend(rules.warnings());
+                if spec.purge_rules {
+                    Expectation::check_all(&spec.expect, &rules)?;
+                } else {
+                    Expectation::check_written(&spec.expect, &rules)?;
+                }
+            }
+            Ok(warnings)
+        };
+        documents.iter().map(review).collect()
+    }
+
+    fn explain(
+        documents: &[Document<Spec>],
+        live: Option<&Live>,
+        question: &Question,
+    ) -> Result<Vec<Explanation>> {
+        let mut explanations = Vec::new();
+        for document in documents {
+            let (spec, address) = (&document.spec, document.spec.id.to_string());
+            let (rules, is_whole) = match live.map(|live| live.of(spec)) {
+                Some(Some(found)) => (Group::read(found)?.rules, true),
+                _ if document.state() == State::Absent => continue,
+                Some(None) => {
+                    let error = Error::failed(format!("{address} does not exist"));
+                    return Err(error.hint("apply it first, or leave out --live"));
+                }
+                None => (
+                    spec.rules.clone().unwrap_or_default(),
+                    spec.rules.is_some() && spec.purge_rules,
+                ),
+            };
+            let mut explanation = rule::ruleset(&spec.id, &rules).answer(&address, question)?;
+            if !is_whole {
+                let caveat = "the group may hold rules that the file does not; --live counts them";
+                explanation.reasons.push(caveat.to_owned());
+            }
+            explanations.push(explanation);
+        }
+        Ok(explanations)
+    }
+
+    async fn unmanaged(
+        azure: &Azure,
+        documents: &[Document<Spec>],
+        files: &Files,
+        _: &Task,
+    ) -> Result<Vec<Change>> {
+        let Some(first) = documents.first() else {
+            return Ok(Vec::new());
+        };
+        let mut groups = list(azure, &first.spec.id).await?;
+        for document in documents {
+            groups.remove(&document.spec.id.name().to_lowercase());
+        }
+        let mut changes = Vec::new();
+        for found in groups.into_values() {
+            let id = id_of(&found)?;
+            if !files.defined.contains(&id.key()) && !files.deleted.contains(&id.key()) {
+                let shown = Group::read(&found)?.show(&id).into();
+                changes.push(Change {
+                    address: Some(id.to_string()),
+                    diffs: vec![plan::sides(shown, Value::Null)],
+                    response: found,
+                    ..Change::default()
+                });
+            }
+        }
+        changes.sort_by(|one, other| one.address.cmp(&other.address));
+        Ok(changes)
+    }
+}
+
+/// A live network security group as an `azure.nsg` document.
+pub(super) fn export(live: &Value) -> Result<Value> {
+    let id = id_of(live)?;
+    let mut document = Map::new();
+    document.insert("kind".into(), Nsg::NAME.into());
+    document.insert("subscription_id".into(), id.subscription().into());
+    document.insert("group".into(), id.group().into());
+    document.insert("name".into(), id.name().into());
+    document.extend(Group::read(live)?.show(&id));
+    Ok(document.into())
+}
+
+fn id_of(live: &Value) -> Result<Id> {
+    Id::parse(live["id"].as_str().unwrap_or_default())
+        .map_err(|reason| Error::failed(format!("Azure gave a group with no usable id: {reason}")))
+}
+
+fn resource_group(id: &Id) -> Id {
+    id.prefix(4)
+}
+
+/// Something in the same resource group as `beside`, such as an application security group.
+fn network_resource(beside: &Id, collection: &str, name: &str) -> Result<Id, String> {
+    ["providers", "Microsoft.Network", collection, name]
+        .into_iter()
+        .try_fold(resource_group(beside), Id::child)
+}
+
+/// Every network security group beside this one, by its name in lower case.
+async fn list(azure: &Azure, beside: &Id) -> Result<HashMap<String, Value>> {
+    let url = azure.url(&beside.prefix(7), API_VERSION)?;
+    let found = azure.list(&url).await?.unwrap_or_default();
+    let name = |group: &Value| group["name"].as_str().unwrap_or_default().to_lowercase();
+    Ok(found
+        .into_iter()
+        .map(|group| (name(&group), group))
+        .collect())
+}
