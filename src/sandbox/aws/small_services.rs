@@ -155,7 +155,12 @@ pub fn json(world: &mut World, scope: Scope, action: &str, input: &Value) -> Out
         )
     };
     match action {
-        "GetSecretValue" => return found.ok_or_else(missing),
+        "GetSecretValue" => {
+            let mut secret = found.ok_or_else(missing)?;
+            // These are Cloud Control's part of the record.
+            secret.merge_patch(&json!({"model": null, "tags": null}));
+            return Ok(secret);
+        }
         "CreateSecret" => {
             require!(
                 found.is_none(),

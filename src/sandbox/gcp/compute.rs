@@ -37,7 +37,7 @@ const FINGERPRINTED: [&str; 4] = [
     "urlMaps",
     "forwardingRules",
 ];
-const NEVER_PATCHED: [&str; 3] = ["addresses", "routes", "instanceTemplates"];
+pub const NEVER_PATCHED: [&str; 3] = ["addresses", "routes", "instanceTemplates"];
 
 /// What a path names.
 #[derive(Clone)]

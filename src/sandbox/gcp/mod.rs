@@ -5,6 +5,7 @@ mod compute;
 mod discovery;
 mod filter;
 mod firewall;
+mod message;
 mod network;
 mod operation;
 mod services;
