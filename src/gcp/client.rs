@@ -8,12 +8,13 @@ use serde_json::Value;
 use url::Url;
 
 use super::auth::Auth;
+use super::discovery::Api;
 use super::error::{self, is_not_found};
 use super::{Link, operation};
 use crate::context::{Settings, Task};
 use crate::engine::{Cloud, Done};
 use crate::error::{Cause, Error, Result};
-use crate::http::{Http, MAX_PAGES, Request, Response, Service};
+use crate::http::{Http, Lookups, MAX_PAGES, Request, Response, Service};
 
 const ENDPOINT: &str = "CLOUDBARE_GCP_ENDPOINT";
 /// Stands for the project where nothing may be looked up.
@@ -21,6 +22,7 @@ const SOME_PROJECT: &str = "default-project";
 
 pub(crate) struct Gcp {
     pub(super) http: Arc<Http>,
+    pub(super) documents: Lookups<(String, String), Option<Arc<Api>>>,
     auth: Auth,
 }
 
@@ -32,6 +34,8 @@ pub(crate) struct Call {
     pub body: Option<Value>,
     /// The query parameter by which the server recognises a repeat, if it has one.
     pub retry_key: Option<&'static str>,
+    /// Neither its body nor its answers may be logged.
+    pub confidential: bool,
 }
 
 impl Call {
@@ -42,6 +46,7 @@ impl Call {
             link,
             body,
             retry_key: Some("requestId"),
+            confidential: false,
         }
     }
 }
@@ -50,6 +55,7 @@ impl Cloud for Gcp {
     fn new(http: Arc<Http>) -> Self {
         Self {
             auth: Auth::new(http.clone()),
+            documents: Lookups::default(),
             http,
         }
     }
@@ -128,9 +134,10 @@ impl Gcp {
             link = link.with(key, &uuid::Uuid::new_v4().to_string());
         }
         let mut request = self.request(call.method.clone(), &link, call.body.as_ref())?;
+        request.confidential = call.confidential;
         request.repeatable |= call.retry_key.is_some();
         let outcome = match self.send(&request).await {
-            Ok(reply) => operation::finish(self, &call.link, reply, false, task).await,
+            Ok(reply) => operation::finish(self, &call.link, reply, call.confidential, task).await,
             Err(error) => Err(error),
         };
         match outcome {

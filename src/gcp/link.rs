@@ -7,11 +7,13 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use crate::error::{Error, Result};
 
 pub(super) const DOMAIN: &str = ".googleapis.com";
+const SHARED_HOST: &str = "www.googleapis.com";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
     .remove(b'_')
     .remove(b'~')
+    .remove(b'$')
     .remove(b'@');
 
 /// A URL on one of Google's hosts, whatever endpoint requests are sent to. Its segments are plain text, and none
@@ -59,11 +61,9 @@ impl Link {
             query: Vec::new(),
         }
         .join(path)?;
-        if link.host == "www.googleapis.com"
-            && let Some(api) = link.segments.first().filter(|api| is_label(api))
-        {
-            let api = if api == "sql" { "sqladmin" } else { api };
-            link.host = format!("{}{DOMAIN}", api.to_ascii_lowercase());
+        // Compute's own links are on the host that older APIs share.
+        if link.api() == "compute" && link.host == SHARED_HOST {
+            link.host = format!("compute{DOMAIN}");
         }
         Ok(link)
     }
@@ -143,6 +143,28 @@ impl Link {
         }
     }
 
+    pub fn calling(self, verb: Option<&str>) -> Self {
+        Self {
+            verb: verb.map(str::to_owned),
+            ..self
+        }
+    }
+
+    /// The same place in another version of its API.
+    pub fn in_version(mut self, version: &str) -> Result<Self> {
+        let index = self.root().segments.len().checked_sub(1);
+        match index.and_then(|index| self.segments.get_mut(index)) {
+            Some(segment) if is_version(version) => *segment = version.to_owned(),
+            _ => {
+                return Err(
+                    Error::input(format!("`{version}` cannot be the version of {self}"))
+                        .hint("write it like v1 or beta"),
+                );
+            }
+        }
+        Ok(self)
+    }
+
     pub fn segments(&self) -> &[String] {
         &self.segments
     }
@@ -170,6 +192,9 @@ impl Link {
 
     /// `run` for `run.googleapis.com`, `europe-west1-run.googleapis.com` and `run.europe-west1.rep.googleapis.com`.
     pub fn api(&self) -> &str {
+        if self.host == SHARED_HOST {
+            return self.segments.first().map_or("", String::as_str);
+        }
         let label = self.host.split('.').next().unwrap_or_default();
         match label.rsplit_once('-') {
             Some((place, api))

@@ -1,12 +1,24 @@
 //! Google Cloud: credentials, the client, operations, and the kinds of document.
 
+mod address;
 mod auth;
 mod client;
+mod conform;
+mod dialect;
+mod discovery;
 mod error;
+mod export;
 mod firewall;
 mod link;
+mod network;
 mod operation;
+mod quirks;
+mod recipe;
+mod resource;
+mod spelling;
 
 pub(crate) use client::{Call, Gcp};
 pub(crate) use firewall::Firewall;
 pub(crate) use link::{Link, account};
+pub(crate) use network::{Network, Subnetwork};
+pub(crate) use resource::Resource;

@@ -1,0 +1,49 @@
+//! `get`, `post` and `export` for the URL of a Google API.
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::link::DOMAIN;
+use super::resource::action;
+use super::{Gcp, Link, export};
+use crate::context::Task;
+use crate::engine::{Address, Addresses, Exported};
+use crate::error::{Place, Result};
+use crate::load::Node;
+
+#[async_trait]
+impl Addresses for Gcp {
+    fn recognises(address: &str) -> bool {
+        address.to_ascii_lowercase().contains(&format!("{DOMAIN}/"))
+    }
+
+    async fn account(&self, address: &Address) -> Result<String> {
+        Ok(link(address)?.with_verb()?.account(None))
+    }
+
+    async fn get(&self, address: &Address, _: &Task) -> Result<Value> {
+        self.pages(&link(address)?.with_verb()?).await
+    }
+
+    async fn post(&self, address: &Address, body: Option<&Value>, task: &Task) -> Result<Value> {
+        let link = link(address)?.with_verb()?;
+        let api = self.discover(&link).await?;
+        let document = Node::from_json(Value::Null, &Place::whole("--body"));
+        Ok(self
+            .act(&action(api.as_deref(), &link, body, &document)?, task)
+            .await?
+            .answer)
+    }
+
+    async fn export(&self, address: &Address, _: &Task) -> Result<Vec<Exported>> {
+        export::export(self, &link(address)?).await
+    }
+}
+
+fn link(address: &Address) -> Result<Link> {
+    let link = Link::parse(address.text.trim_end_matches('/'))?;
+    match &address.api_version {
+        Some(version) => link.in_version(version),
+        None => Ok(link),
+    }
+}

@@ -1,0 +1,186 @@
+//! Live resources as documents that `check` finds unchanged.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+
+use super::dialect::Google;
+use super::discovery::Api;
+use super::error::text;
+use super::recipe::{Recipe, is_resource, put};
+use super::resource::remove_inner_guards;
+use super::{Gcp, Link, firewall, quirks};
+use crate::engine::Exported;
+use crate::error::{Error, Result};
+use crate::merge::{self, Dialect, Path};
+use crate::secret::remove_secrets;
+
+const READS_AT_ONCE: usize = 8;
+
+pub(super) async fn export(gcp: &Gcp, link: &Link) -> Result<Vec<Exported>> {
+    // A firewall has its own kind, which needs no document.
+    let api =
+        match link.api() == "compute" && [link.name(), link.collection()].contains(&"firewalls") {
+            true => None,
+            false => gcp.discover(link).await?,
+        };
+    let is_one = match &api {
+        Some(api) => api.at(link).iter().any(|(name, _, _)| *name == "get"),
+        None => is_resource(link),
+    };
+    if is_one {
+        return Ok(vec![document(gcp, api, link, &gcp.fetch(link).await?)?]);
+    }
+    let mut list = link.clone();
+    if link.api() == "storage"
+        && link.name() == "b"
+        && !link.query().iter().any(|(name, _)| name == "project")
+    {
+        list = list.with("project", &gcp.project(None).await?);
+    }
+    let one = async |item: Value| {
+        let link = item_link(link, &item)?;
+        // Other APIs may list only a summary of each.
+        let live = if link.api() == "compute" {
+            item
+        } else {
+            gcp.fetch(&link).await?
+        };
+        document(gcp, api.clone(), &link, &live)
+    };
+    let reads: Vec<_> = items(gcp.pages(&list).await?)
+        .into_iter()
+        .map(one)
+        .collect();
+    stream::iter(reads)
+        .buffered(READS_AT_ONCE)
+        .try_collect()
+        .await
+}
+
+/// The resources in a list, whatever its field is called, and in each scope of an aggregated one.
+fn items(list: Value) -> Vec<Value> {
+    match list {
+        Value::Array(items) => items.into_iter().filter(Value::is_object).collect(),
+        Value::Object(fields) => {
+            let fields = fields
+                .into_iter()
+                .filter(|(name, _)| !name.starts_with("warning"));
+            fields.flat_map(|(_, field)| items(field)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn item_link(list: &Link, item: &Value) -> Result<Link> {
+    let in_api = |path: &str| {
+        path.split('/')
+            .try_fold(list.root(), |link, name| link.child(name))
+    };
+    let own = text(item, "selfLink").and_then(|link| link.get(link.find("/projects/")? + 1..));
+    let singular = list.name().trim_end_matches('s');
+    let referred = item
+        .get(format!("{singular}Reference"))
+        .and_then(|reference| text(reference, &format!("{singular}Id")));
+    let named = ["projectId", "clusterName", "responsePolicyName", "ruleName"].map(|field| {
+        text(item, field).filter(|_| field != "projectId" || list.name() == "projects")
+    });
+    let is_wide = list
+        .relative()
+        .iter()
+        .any(|segment| segment == "-" || segment == "aggregated");
+    match (
+        own,
+        referred
+            .or(named.into_iter().flatten().next())
+            .or(text(item, "name")),
+    ) {
+        (Some(path), _) if is_wide => in_api(path),
+        (_, Some(name)) if is_wide => in_api(name),
+        (_, Some(name)) if list.name() == "rrsets" => list
+            .bare()
+            .child(name)?
+            .child(text(item, "type").unwrap_or_default()),
+        (_, Some(name)) => {
+            let short = name
+                .rsplit_once(&format!("/{}/", list.name()))
+                .map(|(_, short)| short);
+            list.bare().child(
+                short
+                    .or(name.strip_prefix(&format!("{}/", list.name())))
+                    .unwrap_or(name),
+            )
+        }
+        (_, None) => Err(
+            Error::failed(format!("the items of {} have no names", list.bare()))
+                .hint("export them one by one"),
+        ),
+    }
+}
+
+fn document(gcp: &Gcp, api: Option<Arc<Api>>, link: &Link, live: &Value) -> Result<Exported> {
+    let name = format!("{}-{}", quirks::collection(link), link.name());
+    if quirks::is_compute(link, "firewalls") {
+        return Ok(Exported {
+            name,
+            document: firewall::export(live, link.project().unwrap_or_default())?,
+        });
+    }
+    let recipe = Recipe::new(api, link, link.project())?;
+    let dialect = Google::new(&recipe, Some(live));
+    let mut definition = merge::writable(live, &dialect);
+    remove_inner_guards(&mut definition, &dialect);
+    let secrets = remove_secrets(&mut definition);
+    if !secrets.is_empty() {
+        gcp.http.context.warn(&format!(
+            "{}: left out as secret: {}",
+            link.bare(),
+            secrets.join(", ")
+        ));
+    }
+    prune(
+        &mut definition,
+        &Path::default(),
+        &dialect,
+        recipe.shape().is_some(),
+    );
+
+    let mut document =
+        json!({"kind": "gcp.resource", "path": link.to_string(), "definition": definition});
+    let at_work = |sign: &str| live.pointer(sign).is_some_and(|value| value != false);
+    let owned = quirks::rows(quirks::AUTOSCALED, link)
+        .filter(|(field, sign)| at_work(sign) && live.get(field).is_some());
+    let owned: Vec<_> = owned.map(|(field, _)| *field).collect();
+    if !owned.is_empty() {
+        put(&mut document, &["ignore"], owned.into());
+    }
+    Ok(Exported { name, document })
+}
+
+/// Drops what is empty and means nothing, and what the schema would refuse.
+fn prune(value: &mut Value, path: &Path, dialect: &Google, has_schema: bool) {
+    match value {
+        Value::Object(_) if dialect.free_form(path) => {}
+        Value::Object(fields) => fields.retain(|key, field| {
+            let path = path.key(key);
+            let was_empty = field.as_object().is_some_and(|map| map.is_empty());
+            prune(field, &path, dialect, has_schema);
+            let is_empty = match field {
+                Value::String(text) => text.is_empty(),
+                Value::Array(items) => items.is_empty(),
+                Value::Object(map) => {
+                    map.is_empty() && !(was_empty && dialect.empty_matters(&path))
+                }
+                other => other.is_null(),
+            };
+            !is_empty && (!has_schema || dialect.shape(&path).is_some())
+        }),
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                prune(item, &path.item(index, &Value::Null), dialect, has_schema);
+            }
+        }
+        _ => {}
+    }
+}

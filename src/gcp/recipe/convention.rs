@@ -1,0 +1,123 @@
+//! A recipe without a discovery document: what Compute or an API that follows Google's guidelines would want.
+
+use http::Method;
+
+use super::{Recipe, Route, Setter, Slot, naming, no_project};
+use crate::error::{Error, Result};
+use crate::gcp::Link;
+use crate::gcp::quirks::{self, Named};
+
+const COMPUTE_WITHOUT_UPDATE: &[&str] = &[
+    "addresses",
+    "routes",
+    "instanceGroups",
+    "instanceTemplates",
+    "sslCertificates",
+    "targetPools",
+];
+
+/// Whether the path ends in a name, as `projects/P/topics/T` does, and not in a collection.
+pub fn is_resource(link: &Link) -> bool {
+    let path = link.relative();
+    let unpaired = quirks::collection(link) == "rrsets" && link.collection() != "rrsets"
+        || link.api() == "compute"
+            && path
+                .get(2)
+                .is_some_and(|scope| scope == "global" || scope == "aggregated");
+    path.len() >= 2 && path.len() % 2 == usize::from(unpaired)
+}
+
+pub fn recipe(link: &Link, project: Option<&str>) -> Result<Recipe> {
+    if !is_resource(link) {
+        return Err(
+            Error::input(format!("{} does not end in a resource's name", link.bare()))
+                .hint("write COLLECTION/NAME at its end"),
+        );
+    }
+    if let Some((name, _)) = link.query().first() {
+        return Err(Error::input(format!(
+            "without a discovery document it is not known which methods take `{name}`"
+        ))
+        .hint("remove the query; in a name, write ? as %3F"));
+    }
+    let (api, collection) = (link.api(), link.collection());
+    let route = |method, link: Link| Route {
+        retry_key: (api == "compute").then_some("requestId"),
+        ..Route::new(method, link)
+    };
+    // These have an id parameter in all but their oldest version.
+    let known = naming::known(link)
+        .filter(|_| api != "run" && (api, link.root().name()) != ("cloudfunctions", "v2"));
+    let mut create = route(Method::POST, link.parent());
+    let mut update = route(Method::PATCH, link.clone());
+    update.mask = Some(Slot::Query("updateMask".into()));
+    let wrap = |update: &mut Route, wrapper: &str| {
+        update.wrapper = Some(wrapper.into());
+        update.mask = Some(Slot::Body("updateMask".into()));
+    };
+    match (api, collection, known) {
+        ("pubsub", "topics" | "subscriptions", _) => {
+            create = route(Method::PUT, link.clone());
+            wrap(&mut update, collection.trim_end_matches('s'));
+        }
+        ("iam", "serviceAccounts", _) => {
+            create
+                .envelope
+                .insert("accountId".into(), naming::id(link).into());
+            create.wrapper = Some("serviceAccount".into());
+            wrap(&mut update, "serviceAccount");
+        }
+        ("compute", "instances", _) => update = route(Method::PUT, link.clone()),
+        ("compute" | "storage" | "dns" | "sqladmin" | "bigquery", _, _) => update.mask = None,
+        (_, _, None) => {
+            create.link = create
+                .link
+                .with(&naming::parameter_for(collection), link.name())
+        }
+        _ => {}
+    }
+    let create = match (collection, known, project) {
+        (_, Some(Named::ByGoogle), _) => Err(naming::chosen_by_google(link)),
+        (_, Some(Named::RecordSet), _) => Ok(Route {
+            link: create.link.parent(),
+            ..create
+        }),
+        ("b", _, Some(project)) => Ok(Route {
+            link: create.link.with("project", project),
+            ..create
+        }),
+        ("b", _, None) => Err(no_project()),
+        _ => Ok(create),
+    };
+
+    let odd = quirks::rows(quirks::SETTERS, link).copied();
+    let setters = odd
+        .chain((api == "compute").then_some(("labels", "setLabels")))
+        .map(|(field, method)| {
+            let mut route = route(Method::POST, link.child(method)?);
+            let guard = (field == "labels").then_some("labelFingerprint");
+            // Not every setLabels takes a request id; its fingerprint makes a repeat harmless.
+            route.retry_key.take_if(|_| guard.is_some());
+            Ok(Setter {
+                field: field.into(),
+                route,
+                bare: false,
+                guard,
+            })
+        });
+    Ok(Recipe {
+        link: link.clone(),
+        schema: None,
+        names: naming::fields(
+            known
+                .filter(|named| !matches!(named, Named::ByGoogle))
+                .unwrap_or(Named::Full),
+            link,
+        ),
+        create,
+        update: (api != "compute" || !COMPUTE_WITHOUT_UPDATE.contains(&collection))
+            .then_some(Ok(update)),
+        delete: Ok(route(Method::DELETE, link.clone())),
+        setters: setters.collect::<Result<_>>()?,
+    })
+}

@@ -1,0 +1,349 @@
+//! A recipe from a discovery document.
+
+use std::sync::Arc;
+
+use http::Method;
+use serde_json::Value;
+
+use super::{Recipe, Route, Setter, Slot, naming, no_project};
+use crate::error::{Error, Result};
+use crate::gcp::Link;
+use crate::gcp::discovery::{Api, Collection, Operation, Shape};
+use crate::gcp::quirks::{self, Named};
+
+const RETRY_KEYS: [&str; 2] = ["requestId", "clientOperationId"];
+const MASKS: [&str; 4] = [
+    "updateMask",
+    "fieldMask",
+    "mask",
+    "updateTransferJobFieldMask",
+];
+
+struct Deriver<'a> {
+    api: &'a Api,
+    collection: &'a Collection,
+    link: &'a Link,
+    project: Option<&'a str>,
+    /// The name of the resource's schema.
+    schema: &'a str,
+}
+
+pub fn recipe(api: Arc<Api>, link: &Link, project: Option<&str>) -> Result<Recipe> {
+    let found = api.at(link).into_iter().find(|(name, _, _)| *name == "get");
+    let (_, get, collection) = found.ok_or_else(|| no_such_resource(&api, link))?;
+    let schema = get.response().unwrap_or_default();
+    let deriver = Deriver {
+        api: &api,
+        collection,
+        link,
+        project,
+        schema,
+    };
+    deriver.check_query()?;
+    let (create, named) = match deriver.create() {
+        Ok((route, named)) => (Ok(route), named),
+        Err(error) => (Err(error), None),
+    };
+    let mut read = link.bare();
+    for (name, value) in link.query().iter().filter(|(name, _)| get.takes(name)) {
+        read = read.with(name, value);
+    }
+    Ok(Recipe {
+        link: deriver.with_required(get, read)?,
+        names: deriver.names(named),
+        create,
+        update: deriver.update(),
+        delete: deriver.delete(),
+        setters: deriver.setters(),
+        schema: Some((api.clone(), schema.to_owned())),
+    })
+}
+
+fn no_such_resource(api: &Api, link: &Link) -> Error {
+    let error = Error::input(format!(
+        "the {} API has no resource at {}",
+        link.api(),
+        link.relative().join("/")
+    ));
+    let word = link.collection();
+    if api.at(link).iter().any(|(name, _, _)| *name == "list") {
+        error.hint("this is a collection: add the resource's name")
+    } else if api.words().any(|known| known == word) {
+        error.hint("write the resource's whole path, as a GET takes it; an action needs `state: special-post`")
+    } else {
+        error.suggest(word, api.words())
+    }
+}
+
+impl<'a> Deriver<'a> {
+    fn method(&self, names: &[&str]) -> Option<&'a Operation> {
+        names
+            .iter()
+            .find_map(|name| self.collection.methods.get(*name))
+    }
+
+    fn shape(&self) -> Option<Shape<'a>> {
+        self.api.shape(self.schema)
+    }
+
+    /// A parameter in `path` goes to each method that takes it.
+    fn check_query(&self) -> Result<()> {
+        let methods = ["get", "create", "insert", "patch", "update", "delete"]
+            .map(|name| self.method(&[name]));
+        let known: Vec<_> = methods
+            .into_iter()
+            .flatten()
+            .flat_map(Operation::query)
+            .map(|(name, _)| name)
+            .collect();
+        match self
+            .link
+            .query()
+            .iter()
+            .find(|(name, _)| !known.contains(&name.as_str()))
+        {
+            Some((name, _)) => Err(Error::input(format!(
+                "no method of this resource takes the parameter `{name}`"
+            ))
+            .hint("in a name, write ? as %3F")
+            .suggest(name, known)),
+            None => Ok(()),
+        }
+    }
+
+    fn route(&self, operation: &Operation) -> Option<Route> {
+        let mut link = self.api.fill(operation, self.link)?;
+        for (name, value) in self
+            .link
+            .query()
+            .iter()
+            .filter(|(name, _)| operation.takes(name))
+        {
+            link = link.with(name, value);
+        }
+        let mut route = Route::new(operation.method(), link);
+        route.retry_key = RETRY_KEYS.into_iter().find(|key| operation.takes(key));
+        route.request = operation
+            .request()
+            .filter(|request| *request != self.schema)
+            .map(str::to_owned);
+        let wrapper = self.request(&route).and_then(|request| {
+            request
+                .fields()
+                .find(|(_, field)| field.reference() == Some(self.schema))
+        });
+        route.wrapper = wrapper.map(|(name, _)| name.to_owned());
+        Some(route)
+    }
+
+    fn request(&self, route: &Route) -> Option<Shape<'a>> {
+        self.api.shape(route.request.as_ref()?)
+    }
+
+    fn with_required(&self, operation: &Operation, mut link: Link) -> Result<Link> {
+        for (name, _) in operation.query().filter(|(_, required)| *required) {
+            if link.query().iter().any(|(given, _)| given == name) || MASKS.contains(&name) {
+                continue;
+            }
+            if !matches!(name, "project" | "projectId") {
+                return Err(
+                    Error::input(format!("the API needs the parameter `{name}`"))
+                        .hint(format!("add ?{name}=VALUE to `path`")),
+                );
+            }
+            link = link.with(name, self.project.ok_or_else(no_project)?);
+        }
+        Ok(link)
+    }
+
+    fn create(&self) -> Result<(Route, Option<Named>)> {
+        let operation = self.method(&["create", "insert"]).ok_or_else(|| {
+            Error::input("it does not exist, and the API has no method that creates one")
+                .hint("check `path`")
+        })?;
+        let mut route = self
+            .route(operation)
+            .ok_or_else(|| self.foreign("create"))?;
+        let request = self.request(&route);
+        let request_fields: Vec<_> = request
+            .into_iter()
+            .flat_map(Shape::fields)
+            .map(|(name, _)| name)
+            .collect();
+        let is_own_field = |name: &&str| {
+            self.shape()
+                .is_some_and(|shape| shape.field(name).is_some())
+        };
+        if operation.request().is_none()
+            || request.is_some()
+                && route.wrapper.is_none()
+                && !request_fields.iter().any(is_own_field)
+        {
+            return Err(self.foreign("create"));
+        }
+
+        let parameters: Vec<_> = operation.query().map(|(name, _)| name).collect();
+        let known = naming::known(self.link);
+        let mut named = None;
+        if route.link.bare() == self.link.bare() && route.method == Method::PUT {
+            // The URL names it.
+        } else if matches!(known, Some(Named::ByGoogle))
+            || route.link.bare() != self.link.parent() && !matches!(known, Some(Named::RecordSet))
+        {
+            return Err(naming::chosen_by_google(self.link));
+        } else if let Some(name) =
+            naming::id_parameter(self.link, &parameters).filter(|_| !self.has_short_names())
+        {
+            route.link = route.link.with(name, naming::id(self.link));
+        } else if let Some(name) = naming::id_among(self.link, &request_fields) {
+            route
+                .envelope
+                .insert(name.to_owned(), naming::id(self.link).into());
+        } else {
+            named = known.filter(|named| self.has_fields_for(*named));
+            if named.is_none() {
+                return Err(naming::chosen_by_google(self.link));
+            }
+        }
+        route.link = self.with_required(operation, route.link)?;
+        Ok((route, named))
+    }
+
+    /// In these APIs no parameter of a create is the id.
+    fn has_short_names(&self) -> bool {
+        matches!(self.link.api(), "compute" | "storage" | "sqladmin")
+    }
+
+    fn has_fields_for(&self, named: Named) -> bool {
+        naming::fields(named, self.link)
+            .iter()
+            .all(|(field, _)| self.field(field).is_some())
+    }
+
+    fn field(&self, dotted: &str) -> Option<Shape<'a>> {
+        dotted.split('.').try_fold(self.shape()?, Shape::field)
+    }
+
+    /// Where an id is given apart from the body, `name` reads back as the whole path. Where Google picks the id,
+    /// `name` may be a mere label.
+    fn names(&self, named: Option<Named>) -> Vec<(&'static str, Value)> {
+        let is_path = |name: Shape| {
+            name.is_read_only() || name.says(&["resource name", "identifier.", "projects/"])
+        };
+        let by_id = || self.create().is_ok() || self.field("name").is_some_and(is_path);
+        let usual = if self.link.api() == "apigee" {
+            Named::Short("name")
+        } else {
+            Named::Full
+        };
+        let named =
+            named.or_else(|| Some(usual).filter(|usual| self.has_fields_for(*usual) && by_id()));
+        named
+            .map(|named| naming::fields(named, self.link))
+            .unwrap_or_default()
+    }
+
+    fn update(&self) -> Option<Result<Route>> {
+        let operation = self.method(&["patch", "update"])?;
+        let route = self.route(operation).filter(|route| {
+            operation.request().is_some() && route.request.is_some() == route.wrapper.is_some()
+        });
+        let Some(mut route) = route else {
+            return Some(Err(self.foreign("update")));
+        };
+        if route.link.bare() != self.link.bare() {
+            // Autoscalers and Cloud SQL users are updated on their collection.
+            let parameter = ["autoscaler", "name"]
+                .into_iter()
+                .find(|name| operation.takes(name));
+            match parameter.filter(|_| route.link.bare() == self.link.parent()) {
+                Some(name) => route.link = route.link.with(name, self.link.name()),
+                None => return Some(Err(self.foreign("update"))),
+            }
+        }
+        let request = self.request(&route);
+        let in_body = |name: &&str| request.is_some_and(|request| request.field(name).is_some());
+        route.mask = match MASKS.into_iter().find(|name| operation.takes(name)) {
+            Some(name) => Some(Slot::Query(name.into())),
+            None => MASKS
+                .into_iter()
+                .find(in_body)
+                .map(|name| Slot::Body(name.into())),
+        };
+        if let Some(project) = self.project.filter(|_| in_body(&"projectId")) {
+            route.envelope.insert("projectId".into(), project.into());
+        }
+        Some(
+            self.with_required(operation, route.link.clone())
+                .map(|link| Route { link, ..route }),
+        )
+    }
+
+    fn delete(&self) -> Result<Route> {
+        let operation = self.method(&["delete"]).ok_or_else(|| {
+            Error::input(format!(
+                "the API has no method that deletes {}",
+                quirks::collection(self.link)
+            ))
+            .hint("take the document out of the files")
+        })?;
+        let mut route = self
+            .route(operation)
+            .ok_or_else(|| self.foreign("delete"))?;
+        if route.link.bare() == self.link.parent() && operation.takes("name") {
+            route.link = route.link.with("name", self.link.name());
+        } else if route.link.bare() != self.link.bare() {
+            return Err(self.foreign("delete"));
+        }
+        route.link = self.with_required(operation, route.link)?;
+        Ok(route)
+    }
+
+    fn setters(&self) -> Vec<Setter> {
+        let fields = self
+            .shape()
+            .filter(|_| self.link.api() == "compute")
+            .into_iter()
+            .flat_map(Shape::fields);
+        fields
+            .filter_map(|(name, field)| self.setter(name, field))
+            .collect()
+    }
+
+    fn setter(&self, name: &str, field: Shape) -> Option<Setter> {
+        let odd = quirks::rows(quirks::SETTERS, self.link).find(|(field, _)| *field == name);
+        let is_setter = |method: &str| match odd {
+            Some((_, odd)) => method == *odd,
+            None => method
+                .strip_prefix("set")
+                .is_some_and(|rest| rest.eq_ignore_ascii_case(name)),
+        };
+        let (_, operation) = self
+            .collection
+            .methods
+            .iter()
+            .find(|(method, _)| is_setter(method))?;
+        let route = self
+            .route(operation)
+            .filter(|route| route.link.parent() == self.link.bare())?;
+        let request = self.request(&route);
+        let has = |name: &str| request.is_some_and(|request| request.field(name).is_some());
+        let bare = field.reference().is_some() && field.reference() == operation.request();
+        (bare || has(name) || odd.is_some()).then(|| Setter {
+            field: name.to_owned(),
+            guard: ["labelFingerprint", "fingerprint"]
+                .into_iter()
+                .find(|guard| !bare && has(guard)),
+            bare,
+            route,
+        })
+    }
+
+    fn foreign(&self, verb: &str) -> Error {
+        Error::input(format!(
+            "the API's way to {verb} {} is not a request that can be made from a definition",
+            quirks::collection(self.link)
+        ))
+        .hint("send the API's own request, with `state: special-post` or another tool")
+    }
+}

@@ -1,0 +1,189 @@
+//! How one resource is created, updated and deleted: from its API's discovery document, or by convention.
+
+mod convention;
+mod derive;
+mod naming;
+
+use std::sync::Arc;
+
+use http::Method;
+use serde_json::{Map, Value};
+
+pub(super) use convention::is_resource;
+
+use super::discovery::{Api, Shape};
+use super::{Call, Link};
+use crate::error::{Error, Result};
+
+pub(super) struct Recipe {
+    pub link: Link,
+    /// The document, and the name of the resource's schema in it.
+    schema: Option<(Arc<Api>, String)>,
+    /// The fields that repeat the URL, each with the value that a write sends.
+    pub names: Vec<(&'static str, Value)>,
+    /// An error says why there is no way.
+    pub create: Result<Route>,
+    /// `None` when the API has no update, so that a change is a replacement.
+    pub update: Option<Result<Route>>,
+    pub delete: Result<Route>,
+    pub setters: Vec<Setter>,
+}
+
+/// One method, with all that is known of its request before the definition is.
+#[derive(Clone)]
+pub(super) struct Route {
+    pub method: Method,
+    pub link: Link,
+    retry_key: Option<&'static str>,
+    /// The schema of the request, where that is not the resource's.
+    request: Option<String>,
+    /// The field of the request that holds the resource.
+    wrapper: Option<String>,
+    /// Fixed fields of the request, such as an id.
+    envelope: Map<String, Value>,
+    mask: Option<Slot>,
+}
+
+#[derive(Clone)]
+enum Slot {
+    Query(String),
+    Body(String),
+}
+
+/// A Compute method that changes one field.
+pub(super) struct Setter {
+    pub field: String,
+    pub route: Route,
+    /// The body is the field's value, and not an object that holds it.
+    pub bare: bool,
+    /// The resource's fingerprint that goes with it.
+    pub guard: Option<&'static str>,
+}
+
+impl Recipe {
+    /// `project` is for the few resources whose URL has none.
+    pub fn new(api: Option<Arc<Api>>, link: &Link, project: Option<&str>) -> Result<Self> {
+        match api {
+            Some(api) => derive::recipe(api, link, project),
+            None => convention::recipe(link, project),
+        }
+    }
+
+    pub fn shape(&self) -> Option<Shape<'_>> {
+        let (api, name) = self.schema.as_ref()?;
+        api.shape(name)
+    }
+
+    /// The create request, where it is more than the resource.
+    fn create_request(&self) -> Option<Shape<'_>> {
+        let (api, _) = self.schema.as_ref()?;
+        api.shape(self.create.as_ref().ok()?.request.as_ref()?)
+    }
+
+    /// A field that only the create request has, such as the clusters of a Bigtable instance.
+    pub fn create_option(&self, name: &str) -> Option<Shape<'_>> {
+        let route = self.create.as_ref().ok()?;
+        let taken = route.wrapper.as_deref() == Some(name)
+            || route.envelope.contains_key(name)
+            || name == "validateOnly"
+            || self.shape()?.field(name).is_some();
+        self.create_request()?.field(name).filter(|_| !taken)
+    }
+
+    pub fn create_call(&self, body: &Value) -> Result<Call> {
+        let mut route = self.create.clone()?;
+        let mut resource = Map::new();
+        for (key, value) in body.as_object().into_iter().flatten() {
+            let beside = self.create_option(key).is_some();
+            if beside {
+                &mut route.envelope
+            } else {
+                &mut resource
+            }
+            .insert(key.clone(), value.clone());
+        }
+        let mut resource = Value::Object(resource);
+        if naming::is_in_body(&route, &self.link) {
+            self.add_names(&mut resource);
+        }
+        // What a request of another type cannot carry follows in an update.
+        if let (None, Some(request), Value::Object(fields)) =
+            (&route.wrapper, self.create_request(), &mut resource)
+        {
+            fields.retain(|key, _| request.field(key).is_some());
+        }
+        Ok(route.call(Some(resource), &[]))
+    }
+
+    pub fn add_names(&self, resource: &mut Value) {
+        for (field, value) in &self.names {
+            put(
+                resource,
+                &field.split('.').collect::<Vec<_>>(),
+                value.clone(),
+            );
+        }
+    }
+}
+
+impl Route {
+    fn new(method: Method, link: Link) -> Self {
+        Self {
+            method,
+            link,
+            retry_key: None,
+            request: None,
+            wrapper: None,
+            envelope: Map::new(),
+            mask: None,
+        }
+    }
+
+    pub fn has_mask(&self) -> bool {
+        self.mask.is_some()
+    }
+
+    pub fn call(&self, resource: Option<Value>, mask: &[String]) -> Call {
+        let mut link = self.link.clone();
+        let mut envelope = self.envelope.clone();
+        match &self.mask {
+            Some(Slot::Query(name)) => link = link.with(name, &mask.join(",")),
+            Some(Slot::Body(name)) => _ = envelope.insert(name.clone(), mask.join(",").into()),
+            None => {}
+        }
+        let body = resource.map(|resource| {
+            match (&self.wrapper, resource) {
+                (Some(wrapper), resource) => _ = envelope.insert(wrapper.clone(), resource),
+                (None, Value::Object(fields)) => envelope.extend(fields),
+                (None, other) => return other,
+            }
+            Value::Object(envelope)
+        });
+        Call {
+            method: self.method.clone(),
+            link,
+            body,
+            retry_key: self.retry_key,
+            confidential: false,
+        }
+    }
+}
+
+/// Sets the value at a path of keys, making the maps on the way.
+pub(super) fn put(document: &mut Value, keys: &[&str], value: Value) {
+    let Some((key, rest)) = keys.split_first() else {
+        *document = value;
+        return;
+    };
+    if !document.is_object() {
+        *document = Value::Object(Map::new());
+    }
+    if let Value::Object(fields) = document {
+        put(fields.entry(*key).or_insert(Value::Null), rest, value);
+    }
+}
+
+fn no_project() -> Error {
+    Error::input("no Google Cloud project is set to create it in")
+        .hint("write `project:`, pass --project, or set GOOGLE_CLOUD_PROJECT")
+}

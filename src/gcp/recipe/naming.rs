@@ -1,0 +1,128 @@
+//! Where a create request carries the name that the user chose.
+
+use http::Method;
+use serde_json::{Map, Value};
+
+use super::{Route, put};
+use crate::error::Error;
+use crate::gcp::Link;
+use crate::gcp::quirks::{self, Named};
+
+/// The row of the table, if there is one.
+pub fn known(link: &Link) -> Option<Named> {
+    // Compute numbers the policies of an organization.
+    if link.api() == "compute"
+        && link
+            .relative()
+            .first()
+            .is_some_and(|first| first == "locations")
+    {
+        return Some(Named::ByGoogle);
+    }
+    quirks::rows(quirks::NAMED, link).next().copied()
+}
+
+pub fn fields(named: Named, link: &Link) -> Vec<(&'static str, Value)> {
+    match named {
+        Named::Short(field) => vec![(field, link.name().into())],
+        Named::Full => vec![("name", link.relative().join("/").into())],
+        Named::RecordSet => vec![
+            ("name", link.collection().into()),
+            ("type", link.name().into()),
+        ],
+        Named::Reference(field) => {
+            let mut reference = Value::Object(Map::new());
+            for [collection, name] in link.relative().as_chunks().0 {
+                put(
+                    &mut reference,
+                    &[&parameter_for(collection)],
+                    name.as_str().into(),
+                );
+            }
+            vec![(field, reference)]
+        }
+        Named::ByGoogle => Vec::new(),
+    }
+}
+
+/// The one among a request's parameters or fields that takes the new resource's id.
+pub fn id_among<'a>(link: &Link, names: &[&'a str]) -> Option<&'a str> {
+    let thing = singular(link.collection()).to_ascii_lowercase();
+    let stem = |name: &str| {
+        let stem = name
+            .strip_suffix("Id")
+            .or_else(|| name.strip_suffix("Name"))?;
+        Some(stem.to_ascii_lowercase())
+            .filter(|_| !quirks::OTHER_IDS.contains(&name) && !name.contains('.'))
+    };
+    let find = |fits: &dyn Fn(&str) -> bool| {
+        names
+            .iter()
+            .copied()
+            .find(|name| stem(name).is_some_and(|stem| fits(&stem)))
+    };
+    find(&|stem| stem == thing)
+        .or_else(|| find(&|stem| stem.ends_with(&thing) || thing.ends_with(stem)))
+}
+
+/// Among query parameters, which hold little else, an id need not resemble its collection: `gheConfigId`.
+pub fn id_parameter<'a>(link: &Link, names: &[&'a str]) -> Option<&'a str> {
+    let is_id = |name: &&str| {
+        matches!(*name, "name" | "topicName")
+            || name.ends_with("Id") && !quirks::OTHER_IDS.contains(name)
+    };
+    id_among(link, names).or_else(|| names.iter().copied().find(is_id))
+}
+
+/// The id to create it with. A service account's URL ends in the address that is made from its id.
+pub fn id(link: &Link) -> &str {
+    match link.name().split_once('@') {
+        Some((id, _)) if link.api() == "iam" => id,
+        _ => link.name(),
+    }
+}
+
+/// Some APIs refuse a name in the body beside an id that is given elsewhere.
+pub fn is_in_body(create: &Route, link: &Link) -> bool {
+    let (id, own) = (id(link), |key: &str| key != "project" && key != "projectId");
+    let in_query = create
+        .link
+        .query()
+        .iter()
+        .any(|(key, value)| own(key) && value == id);
+    let in_envelope = create
+        .envelope
+        .iter()
+        .any(|(key, value)| own(key) && value == id);
+    create.method == Method::POST && !in_query && !in_envelope
+}
+
+pub fn parameter_for(collection: &str) -> String {
+    format!("{}Id", singular(collection))
+}
+
+pub fn chosen_by_google(link: &Link) -> Error {
+    Error::input(format!(
+        "it does not exist, and a request to create one of the {} has no known place for a name: Google would pick one, and every run would make another",
+        quirks::collection(link)
+    ))
+    .hint("create it once, with `cloudbare post COLLECTION --body …`, and put the name that Google gave it in `path`")
+}
+
+fn singular(plural: &str) -> String {
+    const ENDINGS: &[(&str, &str)] = &[
+        ("ies", "y"),
+        ("sses", "ss"),
+        ("uses", "us"),
+        ("iases", "ias"),
+        ("aches", "ache"),
+        ("ches", "ch"),
+        ("shes", "sh"),
+        ("xes", "x"),
+        ("s", ""),
+    ];
+    let replaced = ENDINGS
+        .iter()
+        .find_map(|(ending, new)| Some(format!("{}{new}", plural.strip_suffix(ending)?)));
+    replaced.unwrap_or_else(|| plural.to_owned())
+}

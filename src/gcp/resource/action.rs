@@ -1,0 +1,83 @@
+//! Actions: `…/NAME:verb` in most APIs, `…/NAME/verb` in Compute and the older ones.
+
+use http::Method;
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::gcp::conform::conform;
+use crate::gcp::discovery::{Api, Operation};
+use crate::gcp::{Call, Link};
+use crate::load::Node;
+
+pub(super) fn name(link: &Link) -> &str {
+    link.verb().unwrap_or(link.name())
+}
+
+/// `getIamPolicy` only fetches; a POST to `listings` makes one.
+pub(super) fn only_fetches(link: &Link, body: Option<&Value>) -> bool {
+    let rest = name(link)
+        .strip_prefix("get")
+        .or_else(|| name(link).strip_prefix("list"));
+    body.is_none() && rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_lowercase()))
+}
+
+/// The request for an action. It is a POST unless the document says otherwise, as it does for `:access`.
+pub(in crate::gcp) fn action(
+    api: Option<&Api>,
+    link: &Link,
+    body: Option<&Value>,
+    document: &Node,
+) -> Result<Call> {
+    let mut call = Call {
+        method: Method::POST,
+        link: link.clone(),
+        body: body.cloned(),
+        retry_key: None,
+        confidential: true,
+    };
+    let Some(api) = api else {
+        return Ok(call);
+    };
+    let is_action = |name: &str, operation: &Operation| match operation.method() {
+        Method::POST => true,
+        Method::DELETE => false,
+        // A GKE update is a message about one change, and no resource.
+        _ => {
+            operation.ends_in_word() && name != "list"
+                || link.api() == "container" && name == "update"
+        }
+    };
+    let actions = api
+        .at(link)
+        .into_iter()
+        .filter(|(name, operation, _)| is_action(name, operation));
+    let Some((_, operation, _)) =
+        actions.min_by_key(|(_, operation, _)| operation.method() != Method::POST)
+    else {
+        let error = Error::input(format!(
+            "the {} API has no action `{}` at this path",
+            link.api(),
+            name(link)
+        ));
+        let error = error.hint("end the path in NAME:verb, or for Compute in NAME/verb");
+        return Err(if api.words().any(|word| word == name(link)) {
+            error
+        } else {
+            error.suggest(name(link), api.words())
+        });
+    };
+    call.method = operation.method();
+    match (
+        &mut call.body,
+        operation.request().and_then(|request| api.shape(request)),
+    ) {
+        (Some(body), Some(shape)) => conform(body, shape, &|_| None, None, document)?,
+        (Some(Value::Object(fields)), None) if fields.is_empty() => call.body = None,
+        (Some(_), None) => {
+            let error = document.error("definition", format!("`{}` takes no body", name(link)));
+            return Err(error.hint("put its parameters in the query of the path"));
+        }
+        (None, _) => {}
+    }
+    Ok(call)
+}

@@ -1,0 +1,43 @@
+//! Writes that Google would accept with a result nobody wants, or refuse with no good reason given.
+
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::gcp::Link;
+use crate::gcp::error::text;
+use crate::gcp::quirks::is_compute;
+
+const SOURCES: [&str; 3] = ["sourceRanges", "sourceTags", "sourceServiceAccounts"];
+
+/// `after` is the whole resource as a create or an update would leave it.
+pub fn check_write(link: &Link, after: &Value) -> Result<()> {
+    let is_egress = || {
+        text(after, "direction").is_some_and(|direction| direction.eq_ignore_ascii_case("EGRESS"))
+    };
+    let is_set = |value: &Value| value.as_str().is_some_and(|text| !text.trim().is_empty());
+    let has_source = |field: &&str| match after.get(field) {
+        Some(Value::Array(sources)) => sources.iter().any(is_set),
+        other => other.is_some_and(is_set),
+    };
+    if is_compute(link, "firewalls") && !is_egress() && !SOURCES.iter().any(has_source) {
+        return Err(Error::input("an ingress rule with no source would match the whole internet")
+            .hint("name its `sourceRanges`, `sourceTags` or `sourceServiceAccounts`; for everyone, write 0.0.0.0/0"));
+    }
+    Ok(())
+}
+
+pub fn check_create(link: &Link, after: &Value, typed: bool) -> Result<()> {
+    if is_compute(link, "networks") && after.get("autoCreateSubnetworks").is_none() {
+        let hint = match typed {
+            true => "write `mode: custom` with a gcp.subnetwork for the range, or `mode: auto`",
+            false => {
+                "write `autoCreateSubnetworks: false`, or true for a subnetwork in each region"
+            }
+        };
+        return Err(Error::input(
+            "this would be a legacy network, and Google no longer creates those",
+        )
+        .hint(hint));
+    }
+    check_write(link, after)
+}

@@ -1,0 +1,298 @@
+//! The keys of a `gcp.resource` document, and their checks.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Spec, action};
+use crate::engine::Source;
+use crate::error::{Error, Result};
+use crate::gcp::conform::conform;
+use crate::gcp::dialect::Google;
+use crate::gcp::link::{DOMAIN, is_version};
+use crate::gcp::recipe::{Recipe, put};
+use crate::gcp::{Gcp, Link};
+use crate::load::{Many, Node, State, UNKNOWN};
+use crate::merge::{ListOptions, Options};
+
+/// A relative path that starts with one of these is not inside the project.
+const OUTSIDE_PROJECTS: &[&str] = &[
+    "projects",
+    "organizations",
+    "folders",
+    "billingAccounts",
+    "b",
+];
+/// APIs whose paths start with their own name.
+const SELF_NAMING: &[&str] = &["bigquery", "compute", "deploymentmanager", "dns", "storage"];
+
+/// Any resource, collection or action of a Google Cloud REST API.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Keys {
+    /// A full URL, or with `api` a path such as topics/NAME or projects/PROJECT/topics/NAME.
+    path: String,
+    /// The API of a relative path, such as pubsub or compute.
+    api: Option<String>,
+    /// The API's version. Default: v1, and v2 for bigquery and logging.
+    api_version: Option<String>,
+    /// Default: --project, then GOOGLE_CLOUD_PROJECT, then the credentials'.
+    project: Option<String>,
+    /// The resource as the REST API takes it. Only what is written here is compared.
+    definition: Option<Value>,
+    /// How lists merge, by dotted path; `*` stands for any list item.
+    #[serde(default)]
+    lists: BTreeMap<String, ListOptions>,
+    /// Paths that are sent on create; after that the live value wins.
+    #[serde(default)]
+    ignore: Many<String>,
+    /// Paths that are always sent and never compared.
+    #[serde(default)]
+    write_only: Many<String>,
+    /// Paths whose values are masked in all output.
+    #[serde(default)]
+    secret: Many<String>,
+    /// Paths of the live resource that are never sent back.
+    #[serde(default)]
+    omit: Many<String>,
+    /// With `false`, an update also clears the fields that the definition leaves out.
+    merge: Option<bool>,
+}
+
+impl Keys {
+    pub(super) async fn into_spec(self, source: &Source, gcp: &Gcp) -> Result<Spec> {
+        let (node, state) = (&source.node, source.common.state);
+        let at_path = |error: Error| error.at(node.place_of(["path"]));
+        let mut link = self.link(node, gcp).await.map_err(at_path)?;
+        if state == State::SpecialPost || state == State::Check && self.definition.is_none() {
+            link = link.with_verb().map_err(at_path)?;
+        }
+        let project = self.project(&link, node, gcp).await?;
+        let is_unknown = |value: &Value| value.as_str().is_some_and(|text| text.contains(UNKNOWN));
+        let definition = match (state, self.definition) {
+            (State::Absent, _) => None,
+            (State::Present, None) => {
+                return Err(node
+                    .error("definition", "a resource that is to be present needs a `definition`")
+                    .hint("write `definition: {}` if it has no settings, or `state: check` to only read it"));
+            }
+            (_, Some(value)) if !value.is_object() && !is_unknown(&value) => {
+                return Err(node
+                    .error("definition", "`definition` must be a map")
+                    .hint("write the fields of the REST body under it"));
+            }
+            (_, definition) => definition,
+        };
+        let options = Options {
+            lists: self.lists,
+            ignore: self.ignore.0,
+            write_only: self.write_only.0,
+            secret: self.secret.0,
+            omit: self.omit.0,
+            merge: self.merge.unwrap_or(true),
+        };
+        if let Some(definition) = &definition {
+            gcp.http.context.secrets.learn(definition, &options.secret);
+        }
+        let spec = Spec {
+            link,
+            project,
+            state,
+            definition,
+            options,
+            vocabulary: None,
+        };
+        if gcp.settings().offline {
+            check_offline(&spec, node, gcp).await.map_err(at_path)?;
+        }
+        Ok(spec)
+    }
+
+    async fn link(&self, node: &Node, gcp: &Gcp) -> Result<Link> {
+        let api = self
+            .api
+            .as_deref()
+            .map(|api| api.trim().trim_end_matches(DOMAIN).to_ascii_lowercase());
+        let version = self
+            .api_version
+            .as_deref()
+            .map(|version| version.trim().to_ascii_lowercase());
+        let path = self.path.trim();
+        if path
+            .split('/')
+            .next()
+            .is_some_and(|first| first.ends_with(':'))
+        {
+            let link = Link::parse(path)?;
+            let root = link.root();
+            for (key, given, in_path) in [
+                ("api", &api, link.api()),
+                ("api_version", &version, root.name()),
+            ] {
+                if let Some(given) = given.as_ref().filter(|given| *given != in_path) {
+                    return Err(contradiction(node, key, given, in_path));
+                }
+            }
+            return Ok(link);
+        }
+        let api = api.ok_or_else(|| {
+            Error::input("a relative `path` needs `api`")
+                .hint("add it, like `api: pubsub`, or write the full https:// URL")
+        })?;
+        let version = version.unwrap_or_else(|| {
+            if matches!(&*api, "bigquery" | "logging") {
+                "v2"
+            } else {
+                "v1"
+            }
+            .into()
+        });
+        if !is_version(&version) {
+            return Err(node
+                .error("api_version", format!("`{version}` is not a version"))
+                .hint("write it like v1 or beta"));
+        }
+        if api.is_empty() || !api.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+            return Err(node
+                .error("api", format!("`{api}` is not the name of an API"))
+                .hint("write it like pubsub"));
+        }
+        let prefix = match &*api {
+            "sqladmin" if version == "v1beta4" => format!("sql/{version}"),
+            api if SELF_NAMING.contains(&api) => format!("{api}/{version}"),
+            _ => version,
+        };
+        let root = Link::parse(&format!("https://{api}{DOMAIN}/{prefix}"))?;
+        let path = path.strip_prefix('/').unwrap_or(path);
+        let path = path.strip_prefix(&format!("{prefix}/")).unwrap_or(path);
+        if path
+            .split(['/', '?'])
+            .next()
+            .is_some_and(|first| OUTSIDE_PROJECTS.contains(&first))
+        {
+            return root.join(path);
+        }
+        let project = gcp
+            .project(self.project.as_deref())
+            .await
+            .map_err(|error| error.at(node.place_of(["project"])))?;
+        root.child("projects")?.child(&project)?.join(path)
+    }
+
+    async fn project(&self, link: &Link, node: &Node, gcp: &Gcp) -> Result<Option<String>> {
+        match (link.project(), self.project.as_deref()) {
+            (Some(in_path), Some(given)) if !given.trim().eq_ignore_ascii_case(in_path) => {
+                Err(contradiction(node, "project", given, in_path))
+            }
+            (Some(in_path), _) => Ok(Some(in_path.to_owned())),
+            (None, Some(given)) => gcp
+                .project(Some(given))
+                .await
+                .map(Some)
+                .map_err(|error| error.at(node.place_of(["project"]))),
+            // Only a create needs it, and says so.
+            (None, None) if link.api().starts_with("storage") => Ok(gcp.project(None).await.ok()),
+            (None, None) => Ok(None),
+        }
+    }
+}
+
+fn contradiction(node: &Node, key: &str, given: &str, in_path: &str) -> Error {
+    node.error(
+        key,
+        format!("`{key}` is {given}, but `path` says {in_path}"),
+    )
+    .hint(format!("leave `{key}` out"))
+}
+
+/// For `validate`: what a discovery document that is already on this machine can tell.
+async fn check_offline(spec: &Spec, node: &Node, gcp: &Gcp) -> Result<()> {
+    let api = gcp.discover(&spec.link).await?;
+    match (spec.state, &spec.definition) {
+        (State::SpecialPost, body) => {
+            action(api.as_deref(), &spec.link, body.as_ref(), node).map(drop)
+        }
+        (State::Check, None) => Ok(()),
+        _ if api.is_none() => Ok(()),
+        _ => prepare(
+            spec,
+            &Recipe::new(api, &spec.link, spec.project.as_deref())?,
+            None,
+            node,
+        )
+        .map(drop),
+    }
+}
+
+/// The definition as the merge takes it: held to its schema, and with no say in names or guards.
+pub(super) fn prepare(
+    spec: &Spec,
+    recipe: &Recipe,
+    live: Option<&Value>,
+    node: &Node,
+) -> Result<Value> {
+    let mut definition = spec
+        .definition
+        .clone()
+        .unwrap_or_else(|| Value::Object(Default::default()));
+    for (field, own) in &recipe.names {
+        let written = field
+            .split('.')
+            .try_fold(&definition, |value, key| value.get(key));
+        let last = |value: &Value| Some(value.as_str()?.rsplit('/').next()?.to_owned());
+        if let Some((written, own)) = written.and_then(last).zip(last(own))
+            && written != own
+            && !written.contains(UNKNOWN)
+            && live
+                .and_then(|live| last(live.get(field)?))
+                .is_none_or(|live| live != written)
+        {
+            let message = format!("`{field}` is {written}, but `path` names {own}");
+            return Err(node
+                .error(&format!("definition.{field}"), message)
+                .hint(format!("leave `{field}` out")));
+        }
+    }
+    match recipe.shape() {
+        Some(shape) => conform(
+            &mut definition,
+            shape,
+            &|name| recipe.create_option(name),
+            live,
+            node,
+        )?,
+        None => quote_labels(&mut definition),
+    }
+    remove_inner_guards(&mut definition, &Google::new(recipe, live));
+    Ok(definition)
+}
+
+fn quote_labels(definition: &mut Value) {
+    let labels = definition
+        .get("labels")
+        .and_then(Value::as_object)
+        .cloned()
+        .unwrap_or_default();
+    for (key, value) in labels
+        .iter()
+        .filter(|(_, value)| value.is_number() || value.is_boolean())
+    {
+        put(definition, &["labels", key], value.to_string().into());
+    }
+}
+
+pub(in crate::gcp) fn remove_inner_guards(value: &mut Value, dialect: &Google) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|key, _| !dialect.is_inner_guard(key));
+            let inside = fields.iter_mut().filter(|(key, _)| *key != "labels");
+            inside.for_each(|(_, field)| remove_inner_guards(field, dialect));
+        }
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| remove_inner_guards(item, dialect)),
+        _ => {}
+    }
+}

@@ -1,0 +1,180 @@
+//! `gcp.resource`: any Google REST resource, by its URL. Networks and subnetworks are planned here too.
+
+mod action;
+#[cfg(test)]
+mod every_api;
+mod guards;
+mod keys;
+mod order;
+mod plan;
+mod update;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+pub(super) use action::action;
+pub(super) use keys::remove_inner_guards;
+
+use super::error::{is_not_found, text};
+use super::recipe::Recipe;
+use super::{Call, Gcp, Link};
+use crate::context::Task;
+use crate::engine::{Document, Done, Files, Identity, Kind, Plan, Source};
+use crate::error::{Error, Result};
+use crate::load::State;
+use crate::merge::Options;
+
+/// For how long a read may still show the old value of a field.
+pub(super) const READ_LAG: Duration = Duration::from_secs(10);
+/// For how long a new resource may still read as missing, as Pub/Sub's and IAM's do.
+const CREATE_LAG: Duration = Duration::from_secs(60);
+/// States that an operation, perhaps of a run that died, is about to end.
+const IN_TRANSITION: &[&str] = &["CREATING", "UPDATING", "DELETING", "PENDING_CREATE"];
+
+pub(crate) struct Resource;
+
+pub(crate) struct Spec {
+    pub(super) link: Link,
+    /// Also for a bucket, whose URL has none.
+    pub(super) project: Option<String>,
+    pub(super) state: State,
+    pub(super) definition: Option<Value>,
+    pub(super) options: Options,
+    /// Set for a kind with keys of its own, which needs no discovery document.
+    pub(super) vocabulary: Option<&'static Vocabulary>,
+}
+
+/// How a kind with keys of its own speaks of the resource.
+pub(super) struct Vocabulary {
+    /// Each field of the API with the key that stands for it.
+    pub keys: &'static [(&'static str, &'static str)],
+    /// The fields without which it cannot be created.
+    pub required: &'static [&'static str],
+    /// The resource in those keys, for diffs.
+    pub show: fn(&Value) -> Value,
+}
+
+pub(crate) struct Live(Found);
+
+enum Found {
+    Action(Call),
+    Resource(Box<Recipe>, Option<Value>),
+    /// What `state: check` read, where there is nothing to compare it with.
+    Answer(Option<Value>),
+}
+
+pub(crate) enum Write {
+    Change(Call),
+    Action(Call),
+}
+
+#[async_trait]
+impl Kind for Resource {
+    const NAME: &'static str = "gcp.resource";
+    const ACTIONS: bool = true;
+    const READ_LAG: Duration = READ_LAG;
+
+    type Cloud = Gcp;
+    type Keys = keys::Keys;
+    type Spec = Spec;
+    type Live = Live;
+    type Write = Write;
+
+    async fn parse(keys: Self::Keys, source: &Source, gcp: &Gcp) -> Result<Spec> {
+        keys.into_spec(source, gcp).await
+    }
+
+    fn identity(spec: &Spec) -> Identity {
+        order::identity(spec)
+    }
+
+    async fn read(gcp: &Gcp, documents: &[Document<Spec>], _: &Files, task: &Task) -> Result<Live> {
+        let document = only(documents)?;
+        let spec = &*document.spec;
+        let at_path = |error: Error| error.at(document.source.node.place_of(["path"]));
+        if spec.state == State::Check && spec.definition.is_none() {
+            return match gcp.pages(&spec.link).await {
+                Err(error) if is_not_found(&error) => Ok(Live(Found::Answer(None))),
+                answer => Ok(Live(Found::Answer(Some(answer?)))),
+            };
+        }
+        let api = match spec.vocabulary {
+            Some(_) => None,
+            None => gcp.discover(&spec.link).await?,
+        };
+        if spec.state == State::SpecialPost {
+            let call = action(
+                api.as_deref(),
+                &spec.link,
+                spec.definition.as_ref(),
+                &document.source.node,
+            );
+            return Ok(Live(Found::Action(call.map_err(at_path)?)));
+        }
+        let recipe = Recipe::new(api, &spec.link, spec.project.as_deref()).map_err(at_path)?;
+        let resource = read_settled(gcp, &recipe.link, document, task).await?;
+        Ok(Live(Found::Resource(Box::new(recipe), resource)))
+    }
+
+    fn plan(documents: &[Document<Spec>], live: &Live, _: &Files) -> Plan<Write> {
+        Plan::single(only(documents).and_then(|document| plan::plan(document, &live.0)))
+    }
+
+    async fn execute(gcp: &Gcp, write: &Write, task: &Task) -> Result<Done> {
+        match write {
+            Write::Change(call) => gcp.write(call, task).await,
+            Write::Action(call) => gcp.act(call, task).await,
+        }
+    }
+}
+
+/// A raw resource is a scope of one.
+fn only(documents: &[Document<Spec>]) -> Result<&Document<Spec>> {
+    documents
+        .first()
+        .ok_or_else(|| Error::failed("there is no document to plan"))
+}
+
+/// Reads again while a new resource is not yet visible, or an earlier run's operation is still at work on it.
+async fn read_settled(
+    gcp: &Gcp,
+    link: &Link,
+    document: &Document<Spec>,
+    task: &Task,
+) -> Result<Option<Value>> {
+    let last = document.done.last().map(|(intent, _)| intent.as_str());
+    let waits =
+        last.is_none() && document.state() != State::Check && !document.source.common.force_async;
+    let mut waiting = task.waiting(None);
+    loop {
+        let error = match gcp
+            .poll(link, !document.spec.options.secret.is_empty())
+            .await
+        {
+            Ok(resource) => match text(&resource, "state")
+                .filter(|state| waits && IN_TRANSITION.contains(state))
+            {
+                Some(state) => {
+                    waiting.pause(state, None).await?;
+                    continue;
+                }
+                None => return Ok(Some(resource)),
+            },
+            Err(error) => error,
+        };
+        match last {
+            // Permissions on a resource go with it.
+            Some(plan::DELETE) if error.status() == Some(403) => return Ok(None),
+            _ if !is_not_found(&error) => return Err(error),
+            None | Some(plan::DELETE) => return Ok(None),
+            Some(_) if waiting.elapsed() < CREATE_LAG => waiting.pause("not visible", None).await?,
+            Some(_) => {
+                return Err(error
+                    .during("the write went through, but the resource cannot be read")
+                    .hint("before running again, see whether Google gave it another name"));
+            }
+        }
+    }
+}

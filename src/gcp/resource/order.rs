@@ -1,0 +1,95 @@
+//! How a document relates to the others.
+
+use serde_json::Value;
+
+use super::{Spec, action};
+use crate::engine::Identity;
+use crate::gcp::link::DOMAIN;
+use crate::gcp::spelling::Home;
+use crate::gcp::{Link, account, quirks};
+use crate::load::State;
+
+pub fn identity(spec: &Spec) -> Identity {
+    let is_action = spec.state == State::SpecialPost;
+    let only_fetches = is_action && action::only_fetches(&spec.link, spec.definition.as_ref());
+    let subject = match spec.link.verb() {
+        None if is_action => spec.link.parent(),
+        _ => spec.link.bare(),
+    };
+    let mut needs = Vec::new();
+    if let Some(definition) = &spec.definition {
+        mentions(
+            definition,
+            &Home {
+                link: &subject,
+                number: None,
+            },
+            &mut needs,
+        );
+    }
+    if let Some(project) = &spec.project {
+        needs.push(format!("cloudresourcemanager{DOMAIN}/projects/{project}"));
+        needs.push(format!(
+            "serviceusage{DOMAIN}/projects/{project}/services/{}{DOMAIN}",
+            subject.api()
+        ));
+    }
+    let id = subject.id();
+    needs.retain(|need| !format!("{need}/").starts_with(&format!("{id}/")));
+    Identity {
+        address: spec.link.bare().calling(spec.link.verb()).to_string(),
+        name: subject.name().to_owned(),
+        account: subject.account(spec.project.as_deref()),
+        lock: lock(&subject).filter(|_| !only_fetches),
+        scope: None,
+        id,
+        needs,
+        only_fetches,
+    }
+}
+
+impl Link {
+    /// For the line that names what a run uses: the project, or else what the path starts with.
+    pub(in crate::gcp) fn account(&self, project: Option<&str>) -> String {
+        match self.project().or(project) {
+            Some(project) => account(project),
+            None => format!(
+                "Google Cloud {}",
+                self.relative()
+                    .iter()
+                    .take(2)
+                    .cloned()
+                    .collect::<Vec<_>>()
+                    .join("/")
+            ),
+        }
+    }
+}
+
+/// A path does not say which API it belongs to, so each likely one is named.
+fn mentions(value: &Value, home: &Home, ids: &mut Vec<String>) {
+    match value {
+        Value::Object(fields) => fields.values().for_each(|field| mentions(field, home, ids)),
+        Value::Array(items) => items.iter().for_each(|item| mentions(item, home, ids)),
+        Value::String(text) => {
+            if let Some(path) = home.path(text).filter(|path| path.len() > 2) {
+                let homes = quirks::HOMES
+                    .iter()
+                    .filter(|(collection, _)| path.contains(collection));
+                let apis = homes.map(|(_, api)| *api).chain([home.link.api()]);
+                ids.extend(apis.map(|api| format!("{api}{DOMAIN}/{}", path.join("/"))));
+            }
+        }
+        _ => {}
+    }
+}
+
+/// A Cloud SQL instance and a GKE cluster run one operation at a time, their children's included.
+fn lock(link: &Link) -> Option<String> {
+    let depth = match link.api() {
+        "sqladmin" => 4,
+        "container" => 6,
+        _ => return None,
+    };
+    Some(link.first(link.root().segments().len() + depth).id())
+}

@@ -1,0 +1,299 @@
+//! Spells a change as the requests that the API wants. They are made from the two sides of the diff, so that they
+//! do what it shows and no more.
+
+use http::Method;
+use ipnet::IpNet;
+use serde_json::{Map, Value};
+
+use crate::error::Result;
+use crate::gcp::Call;
+use crate::gcp::dialect::Google;
+use crate::gcp::discovery::Shape;
+use crate::gcp::error::text;
+use crate::gcp::quirks;
+use crate::gcp::recipe::{Recipe, Route, Setter, put};
+use crate::merge::{Merged, Path, Step};
+
+const RANGES: &str = "secondaryIpRanges";
+/// Their PATCH is a JSON merge patch: what it leaves out stays, and null removes.
+const MERGE_PATCH: &[&str] = &["bigquery", "compute", "sqladmin", "storage"];
+
+/// A path of keys.
+type Field<'a> = Vec<&'a str>;
+
+pub struct Update<'a> {
+    pub recipe: &'a Recipe,
+    pub dialect: &'a Google<'a>,
+    pub live: &'a Value,
+    pub merged: &'a Merged,
+}
+
+impl<'a> Update<'a> {
+    /// The changes that only a new resource can have.
+    pub fn fixed(&self) -> Vec<&'a Path> {
+        let is_fixed = |path: &&Path| {
+            let top = path.keys().next().unwrap_or_default();
+            self.setter(top).is_none()
+                && (self.recipe.update.is_none() || self.dialect.is_immutable(path))
+        };
+        self.merged.changes.iter().filter(is_fixed).collect()
+    }
+
+    /// Each request with its intent, in order. All carry the guards of one read, so only the first can be sent.
+    pub fn calls(&self) -> Result<Vec<(String, Call)>> {
+        let mut fields = Vec::new();
+        self.differences(
+            &self.merged.before,
+            &self.merged.after,
+            self.recipe.shape(),
+            &[],
+            &mut fields,
+        );
+        let mut calls = Vec::new();
+        let mut rest = Vec::new();
+        for top in tops(&fields) {
+            match self.setter(top) {
+                Some(setter) => calls.push((format!("set {top}"), self.set(setter))),
+                None => rest.extend(
+                    fields
+                        .iter()
+                        .filter(|field| field.first() == Some(&top))
+                        .cloned(),
+                ),
+            }
+        }
+        let write_only: Vec<_> = self
+            .merged
+            .write_only
+            .iter()
+            .map(|path| self.maskable(path))
+            .collect();
+        if fields.is_empty() && write_only.is_empty() {
+            rest = self.forced();
+        }
+        for field in write_only {
+            if !rest.iter().any(|other| field.starts_with(other)) {
+                rest.push(field);
+            }
+        }
+        let Some(route) = self.recipe.update.as_ref().filter(|_| !rest.is_empty()) else {
+            return Ok(calls);
+        };
+        let route = route.as_ref().map_err(Clone::clone)?;
+        let mut updates = Vec::new();
+        if quirks::lists(quirks::ALONE, &self.recipe.link, "") {
+            for top in tops(&rest) {
+                if let Some(kept) = self.kept_ranges().filter(|_| top == RANGES) {
+                    let body = Value::Object(Map::from_iter([(RANGES.to_owned(), kept)]));
+                    updates.push((
+                        format!("remove from {top}"),
+                        self.update(route, &[vec![top]], &body),
+                    ));
+                }
+                updates.push((
+                    format!("update {top}"),
+                    self.update(route, &[vec![top]], &self.merged.body),
+                ));
+            }
+        } else {
+            updates.push((
+                "update".to_owned(),
+                self.update(route, &rest, &self.merged.body),
+            ));
+        }
+        // A PUT also carries the fields that have setters, so it comes last, when they already hold.
+        Ok(calls.into_iter().chain(updates).collect())
+    }
+
+    /// The deepest fields that differ. A mask cannot name an item of a list, and few APIs let it name a map's key.
+    fn differences(
+        &self,
+        before: &'a Value,
+        after: &'a Value,
+        shape: Option<Shape>,
+        at: &[&'a str],
+        found: &mut Vec<Field<'a>>,
+    ) {
+        let is_whole = |top: &&str| {
+            !shape.is_some_and(Shape::is_message)
+                || quirks::lists(quirks::MASKED_WHOLE, &self.recipe.link, top)
+        };
+        match (before, after) {
+            _ if before == after => {}
+            (Value::Object(old), Value::Object(new)) if !at.first().is_some_and(is_whole) => {
+                for key in new
+                    .keys()
+                    .chain(old.keys().filter(|key| !new.contains_key(*key)))
+                {
+                    let [old, new] = [old, new].map(|side| side.get(key).unwrap_or(&Value::Null));
+                    self.differences(
+                        old,
+                        new,
+                        shape.and_then(|shape| shape.field(key)),
+                        &[at, &[key]].concat(),
+                        found,
+                    );
+                }
+            }
+            _ => found.push(at.to_vec()),
+        }
+    }
+
+    /// As much of a path as a mask can name.
+    fn maskable(&self, path: &'a Path) -> Field<'a> {
+        let whole = quirks::lists(quirks::MASKED_WHOLE, &self.recipe.link, "");
+        let (mut field, mut shape) = (Vec::new(), self.recipe.shape());
+        for step in path.steps() {
+            match step {
+                Step::Key(key)
+                    if field.is_empty() || !whole && shape.is_some_and(Shape::is_message) =>
+                {
+                    field.push(key.as_str())
+                }
+                _ => break,
+            }
+            shape = shape.and_then(|shape| shape.step(step));
+        }
+        field
+    }
+
+    /// With nothing changed and nothing hidden, a forced update writes one field back as it is: a mask of all of
+    /// them would name some that the API refuses to update.
+    fn forced(&self) -> Vec<Field<'a>> {
+        let can_change = |key: &&str| {
+            !self.dialect.is_immutable(&Path::default().key(key)) && self.setter(key).is_none()
+        };
+        let keys = self
+            .merged
+            .body
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, _)| key.as_str());
+        let harmless = keys
+            .filter(can_change)
+            .min_by_key(|key| !matches!(*key, "labels" | "description" | "displayName"));
+        harmless.map(|key| vec![key]).into_iter().collect()
+    }
+
+    fn update(&self, route: &Route, fields: &[Field], merged: &Value) -> Call {
+        let link = &self.recipe.link;
+        let merges = route.method == Method::PATCH && MERGE_PATCH.contains(&link.api());
+        let mut body = merged.clone();
+        if route.method == Method::PATCH && (merges || !route.has_mask()) {
+            mark_removed(&self.merged.before, &self.merged.after, &mut body);
+        }
+        if let (true, Value::Object(body)) = (merges || route.has_mask(), &mut body) {
+            let shape = self.recipe.shape().filter(|_| !merges);
+            let is_required = |key: &str| {
+                shape
+                    .and_then(|shape| shape.field(key))
+                    .is_some_and(Shape::is_required)
+            };
+            body.retain(|key, _| tops(fields).contains(&key.as_str()) || is_required(key));
+        }
+        if !merges || route.link.bare() != link.bare() {
+            self.recipe.add_names(&mut body);
+        }
+        let mut route = route.clone();
+        let guard = self.dialect.guard();
+        match (link.api(), text(self.live, guard)) {
+            // These three give an etag but take none in a body.
+            ("storage", _) => {
+                if let Some(generation) = text(self.live, "metageneration") {
+                    route.link = route.link.with("ifMetagenerationMatch", generation);
+                }
+            }
+            ("bigquery" | "sqladmin", _) | (_, None) => {}
+            (_, Some(_)) if link.collection() == "serviceAccounts" => {}
+            (_, Some(value)) => put(&mut body, &[guard], value.into()),
+        }
+        let mask: Vec<_> = fields.iter().map(|field| field.join(".")).collect();
+        route.call(Some(body), &mask)
+    }
+
+    /// The method for this field, if it can make this change.
+    fn setter(&self, field: &str) -> Option<&'a Setter> {
+        let [before, after] = [&self.merged.before, &self.merged.after].map(|side| side.get(field));
+        let range = |side: Option<&Value>| side?.as_str()?.parse::<IpNet>().ok();
+        let possible = match field {
+            "autoCreateSubnetworks" => before == Some(&true.into()) && after == Some(&false.into()),
+            "ipCidrRange" => range(before)
+                .zip(range(after))
+                .is_none_or(|(old, new)| new.contains(&old)),
+            _ => true,
+        };
+        self.recipe
+            .setters
+            .iter()
+            .find(|setter| possible && setter.field == field)
+    }
+
+    fn set(&self, setter: &Setter) -> Call {
+        let value = self.merged.body.get(&setter.field).cloned();
+        let mut body = Value::Object(Map::new());
+        match value {
+            _ if setter.field == "autoCreateSubnetworks" => return setter.route.call(None, &[]),
+            Some(value) if setter.bare => body = value,
+            Some(value) => put(&mut body, &[&setter.field], value),
+            None => {}
+        }
+        let own = setter
+            .bare
+            .then(|| self.live.get(&setter.field))
+            .flatten()
+            .map(|holder| ("fingerprint", holder));
+        if let Some((guard, holder)) = own.or(setter.guard.map(|guard| (guard, self.live)))
+            && let Some(value) = holder.get(guard)
+        {
+            put(&mut body, &[guard], value.clone());
+        }
+        setter.route.call(Some(body), &[])
+    }
+
+    /// One request cannot both remove and add secondary ranges, nor edit one. Gives those that stay, if it would.
+    fn kept_ranges(&self) -> Option<Value> {
+        let [old, new] =
+            [&self.merged.before, &self.merged.after].map(|side| side.get(RANGES)?.as_array());
+        let (old, new) = old.zip(new)?;
+        let kept: Vec<_> = old
+            .iter()
+            .filter(|range| new.contains(range))
+            .cloned()
+            .collect();
+        (kept.len() < old.len() && kept.len() < new.len()).then(|| kept.into())
+    }
+}
+
+/// The fields at the top that hold these, each once.
+fn tops<'a>(fields: &[Field<'a>]) -> Vec<&'a str> {
+    let tops: indexmap::IndexSet<_> = fields
+        .iter()
+        .filter_map(|field| field.first().copied())
+        .collect();
+    tops.into_iter().collect()
+}
+
+/// Puts a null in `body` for each key that `after` no longer has.
+fn mark_removed(before: &Value, after: &Value, body: &mut Value) {
+    let (Value::Object(before), Value::Object(after), Value::Object(body)) = (before, after, body)
+    else {
+        return;
+    };
+    for (key, old) in before {
+        match (after.get(key), body.get_mut(key)) {
+            (None, _) => {
+                _ = body.insert(
+                    key.clone(),
+                    if old.is_array() {
+                        Value::Array(Vec::new())
+                    } else {
+                        Value::Null
+                    },
+                )
+            }
+            (Some(new), Some(sent)) => mark_removed(old, new, sent),
+            (Some(_), None) => {}
+        }
+    }
+}

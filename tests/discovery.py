@@ -1,0 +1,235 @@
+"""Judges requests by Google's discovery documents. It shares nothing with the code that makes them.
+
+discovery.py FOLDER cases      prints a case for every resource that can be read and created
+discovery.py FOLDER judge      reads those cases back, each with its requests, and prints the tally
+discovery.py FOLDER requests   reads {document, method, url, body} and prints what is wrong with them
+
+Input and output are lines of JSON.
+"""
+
+import collections
+import functools
+import json
+import re
+import sys
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+FOLDER = Path(sys.argv[1])
+NAME = "thing"
+OLD, NEW = "old-text", "new-text"
+TYPES = {"string": str, "boolean": bool, "integer": int, "number": (int, float), "object": dict, "array": list}
+OUTPUT = re.compile(r"^(\w+\. )*\[?output only|@OutputOnly", re.IGNORECASE)
+UNCHANGEABLE = re.compile(r"immutable|input.?only|output.?only|creation time|cannot be (changed|modified)", re.IGNORECASE)
+USER_PICKS = re.compile(
+    r"(user|client|caller)[- ](assigned|specified|defined|provided)|provided by the (client|user)|name specified for",
+    re.IGNORECASE,
+)
+SERVER_PICKS = re.compile(
+    r"(server|system|service)[- ](generated|assigned|defined)|(generated|assigned) by|ignored when creating",
+    re.IGNORECASE,
+)
+NOT_THE_ID = {"requestId", "clientOperationId", "projectId", "parentId", "locationId", "externalId", "replaceJobId"}
+NAME_IN_BODY = {"bigquery", "compute", "dns", "sqladmin", "storage"}
+# What the tool itself insists on.
+NEEDED = {"Firewall": {"sourceRanges": ["10.0.0.0/8"]}, "Network": {"autoCreateSubnetworks": False}}
+
+
+def load(name):
+    return json.loads((FOLDER / name).read_bytes())
+
+
+def collections_of(node):
+    for child in node.get("resources", {}).values():
+        yield child.get("methods", {})
+        yield from collections_of(child)
+
+
+def template(api, method):
+    return api["servicePath"] + method.get("flatPath", method["path"])
+
+
+def query_of(method):
+    return {name: about for name, about in method.get("parameters", {}).items() if about["location"] == "query"}
+
+
+def fields_of(api, message):
+    return api["schemas"].get((message or {}).get("$ref"), {}).get("properties", {})
+
+
+def is_output(field):
+    return field.get("readOnly") or OUTPUT.search(field.get("description", ""))
+
+
+def who_names(api, get, create):
+    """`user`, `server`, or `unstated` where the document gives neither a place for an id nor a word on it."""
+    fields = fields_of(api, get.get("response"))
+    places = list(query_of(create))
+    if create.get("request") != get.get("response"):
+        places += [name for name in fields_of(api, create.get("request")) if name not in fields]
+    about = fields.get("name", {}).get("description", "")
+    takes_id = any(name == "name" or name.endswith("Id") and name not in NOT_THE_ID for name in places)
+    if takes_id or create["httpMethod"] == "PUT":
+        return "user"
+    if "name" in fields and is_output(fields["name"]) or SERVER_PICKS.search(about) and not USER_PICKS.search(about):
+        return "server"
+    return "user" if USER_PICKS.search(about) or api["name"] in NAME_IN_BODY else "unstated"
+
+
+def text_field(fields):
+    """A field of plain text that an update may change."""
+    plain = [
+        name
+        for name, field in fields.items()
+        if field.get("type") == "string"
+        and not {"enum", "format", "readOnly", "default"} & field.keys()
+        and not UNCHANGEABLE.search(field.get("description", ""))
+        and not re.search(r"(?i)(?<!display)name$|id$|etag|kind|link|type|email|entity|project", name)
+    ]
+    return min(plain, key=lambda name: name not in ("displayName", "description"), default=None)
+
+
+def case_of(document, api, methods):
+    get, create = methods["get"], methods.get("create") or methods["insert"]
+    head, _, tail = template(api, get).rpartition("{")
+    url = api["rootUrl"] + re.sub(r"\{[^}]*\}", "parent", head + NAME + tail.partition("}")[2])
+    needed = [name for name, about in query_of(create).items() if about.get("required") and "project" not in name]
+    fields = fields_of(api, get.get("response"))
+    base = NEEDED.get(get.get("response", {}).get("$ref"), {}) if api["name"] == "compute" else {}
+    field = text_field(fields)
+    if "additionalProperties" in fields.get("labels", {}) and not is_output(fields["labels"]):
+        labels = fields["labels"]
+        if labels["additionalProperties"].get("type") == "string" and not UNCHANGEABLE.search(labels.get("description", "")):
+            field = "labels"
+    before, after = ({field: {"k": text} if field == "labels" else text} if field else {} for text in (OLD, NEW))
+    guards = {name: "guard" for name in ("etag", "fingerprint", "labelFingerprint") if name in fields}
+    return {
+        "document": document,
+        "get": get["id"],
+        "named_by": who_names(api, get, create),
+        "url": url + "".join(f"?{name}=1" for name in needed[:1]),
+        "field": field,
+        "before": base | before,
+        "after": base | after,
+        "live": base | before | guards,
+    }
+
+
+def cases():
+    for path in sorted(FOLDER.glob("*.json")):
+        api = load(path.name)
+        for methods in collections_of(api):
+            if "get" in methods and ("create" in methods or "insert" in methods):
+                print(json.dumps(case_of(path.name, api, methods)))
+
+
+def body_faults(api, schema, value, path):
+    if value is None:
+        return
+    if is_output(schema) and not path.endswith(("ame", ".id")):
+        yield f"{path} is output only"
+    schema = api["schemas"].get(schema.get("$ref"), schema)
+    if not isinstance(value, TYPES.get(schema.get("type"), object)):
+        yield f"{path} is not of type {schema['type']}"
+    elif "enum" in schema and value not in schema["enum"]:
+        yield f"{path} cannot be {value}"
+    elif schema.get("type") == "array":
+        for item in value:
+            yield from body_faults(api, schema["items"], item, path)
+    elif schema.get("type") == "object":
+        for key, inner in value.items():
+            field = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+            yield from [f"{path}.{key} is unknown"] if field is None else body_faults(api, field, inner, f"{path}.{key}")
+
+
+def matches(api, method, request):
+    if method["httpMethod"] != request["method"]:
+        return False
+    pattern = "[^/:]+".join(re.escape(part) for part in re.split(r"\{[^}]*\}", template(api, method)))
+    return re.fullmatch(pattern, urlsplit(request["url"]).path[1:])
+
+
+def request_faults(api, methods, request):
+    method = next((method for method in methods if matches(api, method, request)), None)
+    if method is None:
+        yield f"no method is {request['method']} {request['url']}"
+        return
+    query, known = dict(parse_qsl(urlsplit(request["url"]).query)), query_of(method)
+    yield from (f"the parameter {name} is unknown" for name in query if name not in known | api["parameters"])
+    yield from (f"the parameter {name} is missing" for name in known if known[name].get("required") and name not in query)
+    if "request" in method:
+        yield from body_faults(api, method["request"], request["body"], "body")
+    elif request["body"] is not None:
+        yield "it takes no body"
+
+
+def create_faults(api, methods, case, request):
+    yield from request_faults(api, [methods.get("create") or methods["insert"]], request)
+    if NAME not in json.dumps(request):
+        yield "the name is not sent"
+    if case["named_by"] == "server":
+        yield "the server picks the name"
+    # A request of another type may have no room for the field.
+    same = (methods.get("create") or methods["insert"]).get("request") == methods["get"].get("response")
+    if case["field"] and same and OLD not in json.dumps(request["body"]):
+        yield "the definition is not sent"
+
+
+def update_faults(api, methods, case, request):
+    updates = [method for name, method in methods.items() if re.match("patch$|update$|set[A-Z]|resize$", name)]
+    yield from request_faults(api, updates, request)
+    method = next((method for method in updates if matches(api, method, request)), {})
+    if NAME not in request["url"]:
+        yield "another resource is addressed"
+    if case["field"] and NEW not in json.dumps(request["body"]):
+        yield "the change is not sent"
+    sent = dict(parse_qsl(urlsplit(request["url"]).query)) | request["body"]
+    for mask in {"updateMask", "fieldMask"} & (query_of(method).keys() | fields_of(api, method.get("request")).keys()):
+        if sent.get(mask) != case["field"]:
+            yield f"the mask is {sent.get(mask)}, not {case['field']}"
+    guard = "labelFingerprint" if request["url"].split("?")[0].endswith("setLabels") else "fingerprint"
+    if api["name"] == "compute" and guard in case["live"] and guard in fields_of(api, method.get("request")):
+        yield from [] if sent.get(guard) == "guard" else [f"the {guard} is not sent"]
+
+
+def delete_faults(api, methods, _case, request):
+    yield from request_faults(api, [methods["delete"]] if "delete" in methods else [], request)
+    if NAME not in request["url"]:
+        yield "another resource is addressed"
+
+
+def judge():
+    """A resource works when each write that its API offers is derived and valid."""
+    tally, faults, refused = collections.defaultdict(collections.Counter), [], []
+    loaded = functools.lru_cache(1)(load)
+    for case in map(json.loads, sys.stdin):
+        api = loaded(case["document"])
+        methods = next(methods for methods in collections_of(api) if methods.get("get", {}).get("id") == case["get"])
+        offered = {"create": True, "update": {"patch", "update"} & methods.keys(), "delete": "delete" in methods}
+        works = True
+        for step, check in (("create", create_faults), ("update", update_faults), ("delete", delete_faults)):
+            outcome, where = case[step], f"{case['document']} {case['get']} {step}"
+            if outcome and "refusal" in outcome:
+                if not outcome["hint"]:
+                    faults.append(f"{where}: no hint with {outcome['refusal']}")
+                if offered[step] and "cannot change in place" not in outcome["refusal"]:
+                    works = False
+                    refused += [f"{where}: {outcome['refusal'][:70]}"] * (case["named_by"] == "user")
+            elif outcome:
+                found = [f"{where}: {fault}" for fault in check(api, methods, case, outcome)]
+                faults += found
+                works = works and not found
+        tally[case["named_by"]].update(all=1, work=int(works), updated=int("url" in (case["update"] or {})))
+    print(json.dumps({"tally": tally, "faults": faults, "refused": refused}))
+
+
+def requests():
+    loaded = functools.cache(load)
+    for request in map(json.loads, sys.stdin):
+        api = loaded(request["document"])
+        methods = [method for methods in collections_of(api) for method in methods.values()]
+        for fault in request_faults(api, methods, request):
+            print(json.dumps(f"{request['method']} {request['url']}: {fault}"))
+
+
+{"cases": cases, "judge": judge, "requests": requests}[sys.argv[2]]()
