@@ -76,6 +76,7 @@ pub(crate) struct Details {
     pub body: Option<Value>,
     /// An operation that goes on in the cloud although this run stopped waiting.
     pub async_url: Option<String>,
+    missing_field: bool,
     /// Further mistakes that were found in the same pass.
     pub others: Vec<Error>,
 }
@@ -92,6 +93,7 @@ impl Error {
             request_id: None,
             body: None,
             async_url: None,
+            missing_field: false,
             others: Vec::new(),
         }))
     }
@@ -178,6 +180,16 @@ impl Error {
 
     pub(crate) fn status(&self) -> Option<u16> {
         self.0.status
+    }
+
+    /// An expression asked for a field that a value does not have.
+    pub(crate) fn is_missing_field(&self) -> bool {
+        self.0.missing_field
+    }
+
+    pub(crate) fn for_missing_field(mut self) -> Self {
+        self.0.missing_field = true;
+        self
     }
 
     /// The cloud's own code; empty when it gave none.

@@ -7,6 +7,7 @@ mod error;
 mod firewall;
 mod gcp;
 mod http;
+mod kinds;
 mod load;
 mod merge;
 mod report;

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::error::Error;
+use crate::secret::Secrets;
 
 /// The outcome of a whole run.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -49,6 +50,9 @@ pub struct Resource {
     pub traffic: Option<Traffic>,
     /// Why it failed.
     pub error: Option<Failure>,
+    /// `ignore_errors` covers the failure.
+    #[serde(skip)]
+    pub(crate) ignored: bool,
 }
 
 /// What a run does to a resource.
@@ -95,6 +99,16 @@ pub struct Traffic {
     /// What the answer depends on that cannot be seen, such as the members of a service tag.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,
+    /// The same flows in the fewest words.
+    #[serde(skip)]
+    pub(crate) lines: Vec<Line>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Line {
+    pub opens: bool,
+    pub text: String,
+    pub internet: bool,
 }
 
 /// A set of packets, in words.
@@ -131,6 +145,19 @@ pub struct Failure {
     pub location: Option<String>,
     /// What to do next.
     pub hint: Option<String>,
+}
+
+impl Failure {
+    pub(crate) fn masked(error: &Error, secrets: &Secrets) -> Self {
+        let failure = Self::from(error);
+        let mask = |text: String| secrets.mask_text(&text);
+        Self {
+            code: failure.code.map(mask),
+            message: mask(failure.message),
+            hint: failure.hint.map(mask),
+            ..failure
+        }
+    }
 }
 
 impl From<&Error> for Failure {

@@ -6,6 +6,7 @@ mod task;
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::watch;
@@ -22,6 +23,18 @@ pub(crate) struct Context {
     pub secrets: Arc<Secrets>,
     observer: Observer,
     interrupted: watch::Sender<bool>,
+    writes: AtomicU64,
+}
+
+pub(crate) struct Running<'a> {
+    context: &'a Context,
+    number: u64,
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.context.tell(Event::Stopped(self.number));
+    }
 }
 
 impl Context {
@@ -32,6 +45,7 @@ impl Context {
             secrets,
             observer,
             interrupted: watch::Sender::new(false),
+            writes: AtomicU64::new(0),
         })
     }
 
@@ -49,6 +63,16 @@ impl Context {
     /// For what belongs to no one resource; a resource's own warnings go in its plan.
     pub fn warn(&self, line: &str) {
         self.tell(Event::Warning(&self.secrets.mask_text(line)));
+    }
+
+    /// Shows a write as running until the result is dropped.
+    pub fn running(&self, what: &str) -> Running<'_> {
+        let number = self.writes.fetch_add(1, Relaxed);
+        self.tell(Event::Started(number, &self.secrets.mask_text(what)));
+        Running {
+            context: self,
+            number,
+        }
     }
 
     /// From now on nothing new starts and nothing is waited for.

@@ -102,7 +102,7 @@ pub(crate) struct Source {
 }
 
 /// A document in one round of reading and planning.
-pub(crate) struct Document<S> {
+pub(crate) struct Document<S: ?Sized> {
     pub spec: Arc<S>,
     pub source: Arc<Source>,
     /// The key or `--force-update`; false again once a write has gone through.
@@ -113,7 +113,7 @@ pub(crate) struct Document<S> {
     pub setbacks: Vec<Error>,
 }
 
-impl<S> Document<S> {
+impl<S: ?Sized> Document<S> {
     pub fn state(&self) -> State {
         self.source.common.state
     }

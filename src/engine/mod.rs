@@ -1,9 +1,127 @@
 //! Orders documents, plans them, executes the plans and reads back.
+//!
+//! [`Engine::prepare`] turns documents into a [`Run`] without any request. [`Run::preview`] plans all that can be
+//! known, which is the whole of `check`, and [`Run::apply`] then carries it out.
 
+mod catalog;
 mod cloud;
+mod diff;
+mod entry;
+mod inspect;
+mod item;
 mod kind;
+mod order;
+mod outcome;
 mod plan;
+mod prepare;
+mod relations;
+mod resolve;
+mod rounds;
+mod run;
+mod scope;
+mod unknown;
 
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub(crate) use catalog::{AnyCloud, Catalog, Clients, Expander, cloud, kind};
 pub(crate) use cloud::{Address, Addresses, Cloud, Exported};
 pub(crate) use kind::{Document, Files, Identity, Kind, Source};
+pub(crate) use outcome::{Outcome, Responses};
 pub(crate) use plan::{Change, Done, Explanation, Lane, Plan, Question, Sides, Step, Verdict};
+pub(crate) use run::Run;
+
+use crate::context::{Context, Event, Polling, Task};
+use crate::error::{Error, Result};
+use crate::http::Http;
+
+/// The clients and connections that any number of runs share.
+pub(crate) struct Engine {
+    pub context: Arc<Context>,
+    pub catalog: &'static Catalog,
+    pub clients: Clients,
+    announced: Mutex<HashSet<String>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Apply,
+    /// Everything that the documents define is taken as `absent`.
+    Delete,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Options {
+    pub mode: Mode,
+    /// Nothing will be applied.
+    pub check: bool,
+    /// Names of resources or results. Empty selects all.
+    pub only: Vec<String>,
+    pub force_update: bool,
+    pub cascade: bool,
+    /// How many reads and writes may be under way at once.
+    pub parallel: usize,
+    /// The documents' templates are filled in already, so all their text is literal.
+    pub rendered: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            mode: Mode::Apply,
+            check: false,
+            only: Vec::new(),
+            force_update: false,
+            cascade: false,
+            parallel: 32,
+            rendered: false,
+        }
+    }
+}
+
+impl Engine {
+    pub fn new(context: Arc<Context>, catalog: &'static Catalog) -> Arc<Self> {
+        let clients = Clients::new(Http::new(context.clone()));
+        Arc::new(Self {
+            context,
+            catalog,
+            clients,
+            announced: Mutex::default(),
+        })
+    }
+
+    pub fn task(&self, polling: Polling) -> Task {
+        Task {
+            context: self.context.clone(),
+            polling,
+        }
+    }
+
+    /// The cloud that an address belongs to.
+    pub async fn cloud_of(&self, address: &Address) -> Result<&'static dyn AnyCloud> {
+        let cloud = self.catalog.clouds.iter().find(|cloud| cloud.recognises(&address.text)).ok_or_else(|| {
+            Error::input(format!("`{}` is not an address", address.text)).hint(
+                "give an Azure id (/subscriptions/…), a Google API URL, AWS::Service::Type/IDENTIFIER, sg-… or vpc-…",
+            )
+        })?;
+        self.announce(&cloud.account(&self.clients, address).await?);
+        Ok(*cloud)
+    }
+
+    /// Names a subscription, project or region, once.
+    fn announce(&self, account: &str) {
+        let known = !account.is_empty() && !account.contains(crate::load::UNKNOWN);
+        if known
+            && !self.context.settings.offline
+            && locked(&self.announced).insert(account.to_owned())
+        {
+            self.context
+                .tell(Event::Using(&self.context.secrets.mask_text(account)));
+        }
+    }
+}
+
+/// No lock here guards an invariant that a panic could break.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

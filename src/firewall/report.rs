@@ -15,7 +15,20 @@ impl Change {
             .filter(|symbol| matches!(symbol.kind(), SymbolKind::Service | SymbolKind::List))
             .map(|symbol| symbol.name())
             .collect();
+        let line = |opens: bool| {
+            move |flow: &Flow| report::Line {
+                opens,
+                text: flow.to_string(),
+                internet: opens && flow.is_from_internet(),
+            }
+        };
         Traffic {
+            lines: self
+                .opened
+                .iter()
+                .map(line(true))
+                .chain(self.closed.iter().map(line(false)))
+                .collect(),
             opened: self.opened.iter().flat_map(entries).collect(),
             closed: self.closed.iter().flat_map(entries).collect(),
             caveats: (unseen.iter())

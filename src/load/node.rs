@@ -190,6 +190,22 @@ impl Node {
         }
     }
 
+    /// Roughly its weight in memory, in values.
+    pub fn size(&self) -> usize {
+        match &self.data {
+            Data::Text(text, _) => 1 + text.len() / 64,
+            Data::List(items) => items.iter().map(Self::size).sum::<usize>() + 1,
+            Data::Map(entries) => {
+                entries
+                    .iter()
+                    .map(|(_, value)| 1 + value.size())
+                    .sum::<usize>()
+                    + 1
+            }
+            _ => 1,
+        }
+    }
+
     pub fn holds_unknown(&self) -> bool {
         let mut found = false;
         self.each_text(&mut |text| found |= text.contains(UNKNOWN));

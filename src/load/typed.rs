@@ -18,6 +18,13 @@ impl Node {
         self.parse_beside(&[])
     }
 
+    /// For the value of `key`, which errors then name.
+    pub fn parse_at<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        Reader::inner(self, key)
+            .seed(std::marker::PhantomData)
+            .map_err(|Mistake(error)| error)
+    }
+
     /// For a map that also holds `others`, keys which someone else reads: they are skipped, and suggested.
     pub fn parse_beside<T: DeserializeOwned>(&self, others: &[&'static str]) -> Result<T> {
         T::deserialize(Reader {

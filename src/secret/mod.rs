@@ -95,6 +95,15 @@ impl Secrets {
         });
     }
 
+    /// [`Secrets::learn`] for a document of the user's, which may name further paths under `secret`.
+    pub fn learn_written(&self, document: &Value) {
+        self.learn(document, &written_paths(document));
+    }
+
+    pub fn mask_written(&self, document: &Value) -> Value {
+        self.mask_document(document, &written_paths(document))
+    }
+
     /// Remembers an action's answer: all of it but the fields that only describe.
     pub fn learn_answer(&self, answer: &Value) {
         names::visit_answer(&mut answer.clone(), &mut |value| self.add_all(value));
@@ -182,6 +191,17 @@ impl Secrets {
             _ => {}
         }
     }
+}
+
+fn written_paths(document: &Value) -> Vec<String> {
+    let paths = document
+        .get("secret")
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten();
+    paths
+        .filter_map(|path| Some(format!("definition.{}", path.as_str()?)))
+        .collect()
 }
 
 /// Takes the secrets out of a document that is to be stored, and gives the paths where they were.

@@ -74,9 +74,12 @@ impl Variables {
         if watch.unknown.load(Relaxed) {
             return Ok(UNKNOWN.into());
         }
-        let value = result.map_err(|error| {
-            self.undefined(&compiled, &error)
+        let value = result.map_err(|error| match error.kind() {
+            ErrorKind::UndefinedError => self
+                .undefined(&compiled)
                 .unwrap_or_else(|| mistake(expression, &error))
+                .for_missing_field(),
+            _ => mistake(expression, &error),
         })?;
         let marked = expression
             .split('|')
@@ -105,44 +108,34 @@ impl Variables {
     }
 
     /// Names the first dotted name that leads nowhere.
-    fn undefined(
-        &self,
-        compiled: &minijinja::Expression<'_, '_>,
-        error: &minijinja::Error,
-    ) -> Option<Error> {
+    fn undefined(&self, compiled: &minijinja::Expression<'_, '_>) -> Option<Error> {
         let mut paths: Vec<String> = compiled.undeclared_variables(true).into_iter().collect();
         paths.sort();
-        paths
-            .iter()
-            .filter(|_| error.kind() == ErrorKind::UndefinedError)
-            .find_map(|path| {
-                let mut steps = path.split('.');
-                let mut known = steps.next()?.to_owned();
-                let mut value = &**self.get(&known)?;
-                for step in steps {
-                    let Some(inner) = value.get(step) else {
-                        let keys = value
-                            .as_object()
-                            .into_iter()
-                            .flat_map(|fields| fields.keys().map(String::as_str));
-                        return Some(match value {
-                            _ if known == "env" => {
-                                Error::input(format!("the environment variable {step} is not set"))
-                            }
-                            Value::Null => {
-                                Error::input(format!("`{known}` is null, so it has no `{step}`"))
-                                    .hint(
-                                        "guard the document with `when`, or add `| default(VALUE)`",
-                                    )
-                            }
-                            _ => Error::input(format!("`{known}` has no `{step}`"))
-                                .suggest(step, keys),
-                        });
-                    };
-                    (value, known) = (inner, format!("{known}.{step}"));
-                }
-                None
-            })
+        paths.iter().find_map(|path| {
+            let mut steps = path.split('.');
+            let mut known = steps.next()?.to_owned();
+            let mut value = &**self.get(&known)?;
+            for step in steps {
+                let Some(inner) = value.get(step) else {
+                    let keys = value
+                        .as_object()
+                        .into_iter()
+                        .flat_map(|fields| fields.keys().map(String::as_str));
+                    return Some(match value {
+                        _ if known == "env" => {
+                            Error::input(format!("the environment variable {step} is not set"))
+                        }
+                        Value::Null => {
+                            Error::input(format!("`{known}` is null, so it has no `{step}`"))
+                                .hint("guard the document with `when`, or add `| default(VALUE)`")
+                        }
+                        _ => Error::input(format!("`{known}` has no `{step}`")).suggest(step, keys),
+                    });
+                };
+                (value, known) = (inner, format!("{known}.{step}"));
+            }
+            None
+        })
     }
 }
 
