@@ -218,6 +218,28 @@ impl Error {
         Ok(values)
     }
 
+    /// Rewrites every text that a user's value or a cloud's answer may have reached.
+    pub(crate) fn masked(mut self, secrets: &crate::secret::Secrets) -> Self {
+        let details = &mut *self.0;
+        for text in [
+            Some(&mut details.message),
+            details.code.as_mut(),
+            details.hint.as_mut(),
+            details.async_url.as_mut(),
+        ]
+        .into_iter()
+        .flatten()
+        {
+            *text = secrets.mask_text(text);
+        }
+        details.body = None;
+        details.others = std::mem::take(&mut details.others)
+            .into_iter()
+            .map(|other| other.masked(secrets))
+            .collect();
+        self
+    }
+
     pub(crate) fn split(mut self) -> Vec<Self> {
         let others = std::mem::take(&mut self.0.others);
         std::iter::once(self).chain(others).collect()

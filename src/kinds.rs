@@ -1,34 +1,49 @@
 //! Every kind of document and every cloud. A new kind is one line here.
 
 use futures::FutureExt;
+use schemars::JsonSchema;
 
-use crate::engine::{Catalog, cloud, kind};
+use crate::engine::{Catalog, Expander, Kind, cloud, kind};
+use crate::firewall::policy;
 use crate::load::Node;
 use crate::{aws, azure, gcp};
 
 pub(crate) static CATALOG: Catalog = Catalog {
     kinds: &[
-        // Azure
         kind::<azure::Resource>(),
-        // Google Cloud
-        // AWS
+        kind::<azure::Nsg>(),
+        kind::<gcp::Resource>(),
+        kind::<gcp::Firewall>(),
+        kind::<gcp::Network>(),
+        kind::<gcp::Subnetwork>(),
     ],
-    expanders: &[],
-    clouds: &[cloud::<azure::Azure>()],
-    implied_kind: |document| {
-        document
-            .get("group")
-            .or(document.get("path"))
-            .map(|_| "azure.resource")
-            .filter(|_| document.get("name").is_none())
-    },
+    expanders: &[Expander {
+        name: "firewall",
+        schema: policy::Keys::json_schema,
+        warnings: policy::warnings,
+        expand: policy::expand,
+    }],
+    clouds: &[cloud::<azure::Azure>(), cloud::<gcp::Gcp>()],
+    implied_kind,
     is_address_key,
     variables: &[("subscription_id", |clients| {
         async { clients.get::<azure::Azure>().subscription(None).await }.boxed()
     })],
 };
 
+pub(crate) const IMPLIED_KIND: &str = azure::Resource::NAME;
+
+fn implied_kind(document: &Node) -> Option<&'static str> {
+    let has = |key| document.get(key).is_some();
+    let azure_id = document
+        .get("path")
+        .and_then(Node::as_str)
+        .is_some_and(|path| path.starts_with("/subscriptions/"));
+    (azure_id || (has("group") && !has("name"))).then_some(IMPLIED_KIND)
+}
+
 const ADDRESS_KEYS: [&str; 20] = [
+    "kind",
     "name",
     "path",
     "api",
@@ -48,7 +63,6 @@ const ADDRESS_KEYS: [&str; 20] = [
     "identifier",
     "match",
     "targets",
-    "kind",
 ];
 
 fn is_address_key(document: &Node, key: &str) -> bool {

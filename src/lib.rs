@@ -1,3 +1,31 @@
+//! Makes Azure, Google Cloud and AWS resources match YAML definitions, with no state file.
+//!
+//! Load [`Definitions`], make a [`Plan`], look at its [`Report`], and apply it:
+//!
+//! ```
+//! # #[cfg(feature = "sandbox")]
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! use cloudbare::{Action, Definitions, Options};
+//!
+//! let definitions = Definitions::parse("{group: '{{ name }}', path: '', definition: {location: westeurope}}")?;
+//! let options = Options::default().var("name", "shop").sandbox(folder.path());
+//!
+//! let plan = definitions.plan(&options).await?;
+//! assert_eq!(plan.report().resources[0].action, Action::Create);
+//! assert!(!plan.apply().await.failed);
+//!
+//! assert!(!definitions.plan(&options).await?.report().changed);
+//! # Ok(())
+//! # }
+//! # #[cfg(not(feature = "sandbox"))]
+//! # fn main() {}
+//! ```
+
+#![warn(missing_docs)]
+
+mod api;
 mod aws;
 mod azure;
 mod cli;
@@ -14,7 +42,9 @@ mod report;
 #[cfg(feature = "sandbox")]
 mod sandbox;
 mod secret;
+mod session;
 
+pub use api::{Definitions, Options, Plan};
 #[doc(hidden)]
 pub use cli::main;
 pub use error::Error;

@@ -4,7 +4,6 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::error::Error;
-use crate::secret::Secrets;
 
 /// The outcome of a whole run.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -145,19 +144,6 @@ pub struct Failure {
     pub location: Option<String>,
     /// What to do next.
     pub hint: Option<String>,
-}
-
-impl Failure {
-    pub(crate) fn masked(error: &Error, secrets: &Secrets) -> Self {
-        let failure = Self::from(error);
-        let mask = |text: String| secrets.mask_text(&text);
-        Self {
-            code: failure.code.map(mask),
-            message: mask(failure.message),
-            hint: failure.hint.map(mask),
-            ..failure
-        }
-    }
 }
 
 impl From<&Error> for Failure {

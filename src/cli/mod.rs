@@ -1,7 +1,192 @@
-//! The command line.
+//! The command line: one file for each command, and the views that they share.
+
+mod address;
+mod apply;
+mod arguments;
+mod explain;
+mod export;
+mod output;
+mod progress;
+mod render;
+#[cfg(feature = "sandbox")]
+mod sandbox;
+mod schema;
+mod validate;
+mod variables;
+mod view;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
+use clap::{CommandFactory, Parser};
+
+use crate::context::{Context, Details, Settings};
+use crate::engine::{Mode, Options, Run};
+use crate::error::Result;
+use crate::load;
+use crate::session::Session;
+use arguments::{Arguments, Command, Common, FileArguments};
+use output::Output;
+use view::View;
+
+/// As for `diff`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Same = 0,
+    Differs = 1,
+    Trouble = 2,
+}
+
+/// What a command works with.
+struct Invocation {
+    common: Common,
+    session: Session,
+    output: Arc<Output>,
+    view: Arc<View>,
+}
+
+/// The whole of the `cloudbare` program.
 pub fn main() -> ExitCode {
-    ExitCode::from(2)
+    let Arguments { command, common } = Arguments::parse();
+    let output = Arc::new(Output::new(&common));
+    let exit = match tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+    {
+        Ok(runtime) => {
+            let exit = runtime.block_on(Box::pin(run(command, common, output.clone())));
+            // A prompt that was interrupted still waits for its line.
+            runtime.shutdown_background();
+            exit
+        }
+        Err(error) => {
+            output.problem("error", &format!("cannot start: {error}"));
+            Exit::Trouble
+        }
+    };
+    ExitCode::from(if output.has_failed() {
+        Exit::Trouble
+    } else {
+        exit
+    } as u8)
+}
+
+async fn run(command: Command, common: Common, output: Arc<Output>) -> Exit {
+    let reports = matches!(
+        command,
+        Command::Apply(_) | Command::Check(_) | Command::Delete(_) | Command::Validate(_)
+    );
+    let result = match command {
+        Command::Schema => schema::run(&output),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "cloudbare", &mut script);
+            output.write(&String::from_utf8_lossy(&script));
+            Ok(Exit::Same)
+        }
+        #[cfg(feature = "sandbox")]
+        Command::Sandbox(arguments) => sandbox::run(arguments, &output).await,
+        command => in_session(command, common, output.clone()).await,
+    };
+    result.unwrap_or_else(|error| {
+        view::failure(&output, error, reports);
+        Exit::Trouble
+    })
+}
+
+async fn in_session(command: Command, common: Common, output: Arc<Output>) -> Result<Exit> {
+    output.check_query()?;
+    let settings = Settings {
+        offline: match &command {
+            Command::Validate(_) | Command::Render(_) => true,
+            Command::Explain(arguments) => !arguments.live,
+            _ => false,
+        },
+        subscription: common.subscription.clone(),
+        project: common.project.clone(),
+        region: common.region.clone(),
+        profile: common.profile.clone(),
+        show_secrets: common.show_secrets,
+        details: [Details::Nothing, Details::Info]
+            .get(usize::from(common.verbose))
+            .copied()
+            .unwrap_or(Details::Debug),
+        ..Settings::default()
+    };
+    let view = Arc::new(View::new(output.clone(), common.verbose > 0));
+    let observer = view.clone();
+    let session = Session::start(
+        settings,
+        common.sandbox.clone(),
+        Arc::new(move |event| observer.observe(event)),
+    )
+    .await?;
+    if let Some(folder) = &common.sandbox {
+        output.status(&format!(
+            "This is the sandbox in {}, not a real cloud.",
+            folder.display()
+        ));
+    }
+    let invocation = Invocation {
+        common,
+        session,
+        output,
+        view,
+    };
+    let result = match command {
+        Command::Apply(arguments) => apply::apply(arguments, &invocation).await,
+        Command::Check(arguments) => apply::check(arguments, &invocation).await,
+        Command::Delete(arguments) => apply::delete(arguments, &invocation).await,
+        Command::Get(arguments) => address::get(arguments, &invocation).await,
+        Command::Post(arguments) => address::post(arguments, &invocation).await,
+        Command::Export(arguments) => export::run(arguments, &invocation).await,
+        Command::Validate(files) => validate::run(files, &invocation).await,
+        Command::Render(files) => render::run(files, &invocation).await,
+        Command::Explain(arguments) => explain::run(arguments, &invocation).await,
+        _ => Ok(Exit::Same),
+    };
+    let result = result.map_err(|error| error.masked(&invocation.context().secrets));
+    invocation.view.close();
+    invocation.session.stop().await;
+    result
+}
+
+impl Invocation {
+    fn context(&self) -> &Arc<Context> {
+        &self.session.engine.context
+    }
+
+    fn options(&self, files: &FileArguments, mode: Mode, check: bool) -> Options {
+        Options {
+            mode,
+            check,
+            only: files.only.clone(),
+            parallel: self.common.parallel.into(),
+            ..Options::default()
+        }
+    }
+
+    async fn prepare(&self, files: &FileArguments, options: Options) -> Result<Run> {
+        let variables = self.session.variables(variables::read(files)?);
+        self.session
+            .engine
+            .prepare(load::read_documents(&files.files)?, variables, options)
+            .await
+    }
+
+    /// The first Ctrl-C lets requests under way finish and the report be printed; the second ends the process.
+    fn watch_for_interrupts(&self) {
+        let (context, output) = (self.context().clone(), self.output.clone());
+        tokio::spawn(async move {
+            if tokio::signal::ctrl_c().await.is_ok() {
+                output.status(
+                    "Interrupted: starting nothing new. Press Ctrl-C again to stop at once.",
+                );
+                context.interrupt();
+                if tokio::signal::ctrl_c().await.is_ok() {
+                    std::process::exit(Exit::Trouble as i32);
+                }
+            }
+        });
+    }
 }

@@ -39,6 +39,8 @@ pub(crate) struct Catalog {
 pub(crate) struct Expander {
     pub name: &'static str,
     pub schema: fn(&mut SchemaGenerator) -> Schema,
+    /// What the documents that it expands into no longer show.
+    pub warnings: fn(&Node) -> Vec<String>,
     /// Takes the document without the common keys, all documents of its kind, and whether it is `absent`.
     pub expand: fn(&Node, &[&Node], bool) -> Result<Vec<Node>>,
 }

@@ -212,6 +212,8 @@ impl Outcome {
         let response = Value::clone(&self.response);
         json!({
             "response": if preview && open && self.error.is_none() { partly_known(response) } else { response },
+            "kind": self.kind,
+            "address": self.address,
             "changed": self.changed || self.would_change,
             "failed": self.error.is_some(),
             "skipped": self.action == Action::Skipped,
@@ -276,7 +278,7 @@ impl Outcome {
             error: self
                 .error
                 .as_ref()
-                .map(|error| Failure::masked(error, secrets)),
+                .map(|error| Failure::from(&error.clone().masked(secrets))),
             ignored: self.error.is_some() && self.ignore_errors,
         }
     }

@@ -11,6 +11,7 @@ use super::{Engine, Identity, Mode, Source, unknown};
 use crate::context::Polling;
 use crate::error::{Error, Result};
 use crate::load::{Common, Data, Key, MAX_VALUES, Node, State, UNKNOWN, Variables};
+use crate::secret::MASK;
 
 const MAX_LOOP_ITEMS: usize = 20_000;
 /// These are evaluated apart from the rest of a document.
@@ -252,6 +253,9 @@ impl Resolver<'_> {
             item.origin = own.get("name").and_then(Node::as_text);
             items.push(item);
         }
+        if let Some(first) = items.first_mut().filter(|_| !absent) {
+            first.warnings.extend((expander.warnings)(&own));
+        }
         Ok(items)
     }
 
@@ -261,6 +265,14 @@ impl Resolver<'_> {
         };
         if !kind.is_firewall() {
             self.engine.context.secrets.learn_written(&node.to_json());
+        }
+        let mut masked = false;
+        node.each_text(&mut |text| masked |= text.contains(MASK));
+        if masked {
+            let error = Error::input(format!(
+                "this document holds the mask {MASK} in place of a value"
+            ));
+            return Err(error.hint("put the value back, for example as \"{{ env.NAME }}\", or render with --show-secrets"));
         }
         let common = common_of(&node)?;
         let polling = common.polling()?;

@@ -1,0 +1,135 @@
+//! The library's face: load, plan, apply.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::context::Settings;
+use crate::engine::{self, Responses, Run};
+use crate::load::{self, Node};
+use crate::session::Session;
+use crate::{Error, Report};
+
+/// Documents that have been read, with their variables yet to be filled in.
+#[derive(Debug, Clone)]
+pub struct Definitions(Vec<Node>);
+
+/// What the command line's flags set. Credentials and endpoints come from the process's environment.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Options {
+    settings: Settings,
+    variables: Vec<(String, Value)>,
+    sandbox: Option<PathBuf>,
+}
+
+/// What applying would do. Making one changes nothing.
+#[must_use]
+pub struct Plan {
+    session: Session,
+    run: Run,
+}
+
+impl Definitions {
+    /// Reads files and folders, as `-f` does.
+    pub fn load(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self, Error> {
+        let paths: Vec<PathBuf> = paths
+            .into_iter()
+            .map(|path| path.as_ref().to_owned())
+            .collect();
+        load::read_documents(&paths).map(Self)
+    }
+
+    /// Reads YAML or JSON text.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        load::parse_documents(text, "text").map(Self)
+    }
+
+    /// Validates the documents, reads the cloud and plans, as `check` does. Needs a Tokio runtime.
+    ///
+    /// A mistake in the documents is an `Err`. What fails for one resource is in the plan's report.
+    pub async fn plan(&self, options: &Options) -> Result<Plan, Error> {
+        let session = Session::start(
+            options.settings.clone(),
+            options.sandbox.clone(),
+            Arc::new(|_| {}),
+        )
+        .await?;
+        let variables = session.variables(options.variables.clone());
+        match session
+            .engine
+            .prepare(self.0.clone(), variables, engine::Options::default())
+            .await
+        {
+            Ok(mut run) => {
+                run.preview().await;
+                Ok(Plan { session, run })
+            }
+            Err(error) => {
+                let error = error.masked(&session.engine.context.secrets);
+                session.stop().await;
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Options {
+    /// Sets a variable, as `--var` does.
+    pub fn var(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.variables.push((name.into(), value.into()));
+        self
+    }
+
+    /// The Azure subscription of documents that name none.
+    pub fn subscription(mut self, id: impl Into<String>) -> Self {
+        self.settings.subscription = Some(id.into());
+        self
+    }
+
+    /// The Google Cloud project of documents that name none.
+    pub fn project(mut self, id: impl Into<String>) -> Self {
+        self.settings.project = Some(id.into());
+        self
+    }
+
+    /// The AWS region of documents that name none.
+    pub fn region(mut self, name: impl Into<String>) -> Self {
+        self.settings.region = Some(name.into());
+        self
+    }
+
+    /// The AWS profile of documents that name none.
+    pub fn profile(mut self, name: impl Into<String>) -> Self {
+        self.settings.profile = Some(name.into());
+        self
+    }
+
+    /// Leaves secrets unmasked in reports.
+    pub fn show_secrets(mut self) -> Self {
+        self.settings.show_secrets = true;
+        self
+    }
+
+    /// Works against the built-in stand-in for the clouds, with its resources kept in `folder`.
+    pub fn sandbox(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.sandbox = Some(folder.into());
+        self
+    }
+}
+
+impl Plan {
+    /// What would change.
+    pub fn report(&self) -> Report {
+        self.run.report(Responses::Masked)
+    }
+
+    /// Makes the cloud match, and reads it back. If the plan holds a mistake or a refusal, nothing is written.
+    pub async fn apply(mut self) -> Report {
+        self.run.apply().await;
+        let report = self.report();
+        self.session.stop().await;
+        report
+    }
+}

@@ -1,0 +1,116 @@
+//! `apply`, `check` and `delete`: one plan, carried out or not.
+
+use std::io::{self, IsTerminal};
+
+use super::arguments::{ApplyArguments, CheckArguments, DeleteArguments, PlanArguments};
+use super::{Exit, Invocation, view};
+use crate::engine::{Mode, Options, Responses, Run};
+use crate::error::{Error, Result};
+
+pub(super) async fn apply(arguments: ApplyArguments, invocation: &Invocation) -> Result<Exit> {
+    let ApplyArguments {
+        plan,
+        check: only_check,
+        unmanaged,
+    } = arguments;
+    if only_check {
+        return check(CheckArguments { plan, unmanaged }, invocation).await;
+    }
+    let mut run = preview(&plan, Mode::Apply, false, invocation).await?;
+    if !run.is_refused() {
+        run.show();
+    }
+    run.apply().await;
+    conclude(&run, true, invocation)
+}
+
+pub(super) async fn check(arguments: CheckArguments, invocation: &Invocation) -> Result<Exit> {
+    let mut run = preview(&arguments.plan, Mode::Apply, true, invocation).await?;
+    if arguments.unmanaged {
+        run.find_unmanaged().await?;
+    }
+    run.show();
+    conclude(&run, false, invocation)
+}
+
+pub(super) async fn delete(arguments: DeleteArguments, invocation: &Invocation) -> Result<Exit> {
+    let asks = !arguments.yes && !arguments.check;
+    if asks && !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+        return Err(Error::input("there is no terminal to ask on")
+            .hint("pass --yes to delete, or --check to see what would go"));
+    }
+    let mut run = preview(&arguments.plan, Mode::Delete, arguments.check, invocation).await?;
+    if arguments.check || !run.is_refused() {
+        run.show();
+    }
+    if arguments.check {
+        return conclude(&run, false, invocation);
+    }
+    if asks && run.has_work() && !run.is_refused() && !confirmed(&run, invocation).await {
+        return Err(Error::input(
+            "nothing was deleted, as the answer was not `yes`",
+        ));
+    }
+    run.apply().await;
+    conclude(&run, true, invocation)
+}
+
+async fn preview(
+    arguments: &PlanArguments,
+    mode: Mode,
+    check: bool,
+    invocation: &Invocation,
+) -> Result<Run> {
+    let PlanArguments {
+        files,
+        force_update,
+        cascade,
+    } = arguments;
+    let options = Options {
+        force_update: *force_update,
+        cascade: *cascade,
+        ..invocation.options(files, mode, check)
+    };
+    let mut run = invocation.prepare(files, options).await?;
+    invocation.watch_for_interrupts();
+    run.preview().await;
+    Ok(run)
+}
+
+async fn confirmed(run: &Run, invocation: &Invocation) -> bool {
+    let output = &invocation.output;
+    let resources = run.report(Responses::AskedFor).resources;
+    if output.wants_data() || !io::stdout().is_terminal() {
+        resources
+            .iter()
+            .for_each(|resource| output.status_painted(&view::planned(resource, false)));
+    }
+    let count = resources.iter().filter(|resource| resource.changed).count();
+    output.status_painted(&format!(
+        "Delete {count} resource{}? Type yes: ",
+        if count == 1 { "" } else { "s" }
+    ));
+    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next());
+    let answer = invocation.context().unless_interrupted(answer).await;
+    matches!(answer, Ok(Ok(Some(Ok(line)))) if ["yes", "y"].contains(&line.trim().to_lowercase().as_str()))
+}
+
+fn conclude(run: &Run, applied: bool, invocation: &Invocation) -> Result<Exit> {
+    let report = run.report(invocation.responses());
+    invocation.view.conclude(&report, applied)?;
+    Ok(match (report.failed, report.changed && !applied) {
+        (true, _) => Exit::Trouble,
+        (false, true) => Exit::Differs,
+        (false, false) => Exit::Same,
+    })
+}
+
+impl Invocation {
+    pub(super) fn responses(&self) -> Responses {
+        match (self.output.has_query(), self.output.wants_data()) {
+            (true, _) => Responses::Revealed,
+            (false, true) => Responses::Masked,
+            (false, false) => Responses::AskedFor,
+        }
+    }
+}

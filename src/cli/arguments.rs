@@ -1,0 +1,241 @@
+//! The commands and their flags. The doc comments are the help text.
+
+use std::path::PathBuf;
+
+use clap::{ArgAction, ArgGroup, Args, Parser, Subcommand, ValueEnum};
+
+/// Makes Azure, Google Cloud and AWS resources match YAML definitions, with no state file
+#[derive(Parser)]
+#[command(
+    name = "cloudbare",
+    version,
+    max_term_width = 120,
+    after_help = "Exit codes: 0 done or nothing to change, 1 changes found or traffic not allowed, 2 something went wrong.\n\n\
+                  Example:\n  cloudbare check -f firewalls/"
+)]
+pub(super) struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Make the cloud match the files; prints each diff, and never prompts
+    #[command(after_help = "Example:\n  cloudbare apply -f shop/ --vars production.yaml")]
+    Apply(ApplyArguments),
+    /// Show what `apply` would do, as a unified diff; exits 1 if there is any
+    #[command(after_help = "Example:\n  cloudbare check -f firewalls/ --unmanaged")]
+    Check(CheckArguments),
+    /// Delete what the files define, dependants first
+    #[command(after_help = "Example:\n  cloudbare delete -f shop/ --vars staging.yaml --yes")]
+    Delete(DeleteArguments),
+    /// Print one resource, or every page of a list
+    #[command(
+        after_help = "Example:\n  cloudbare get /subscriptions/ID/resourceGroups/shop --query location"
+    )]
+    Get(AddressArguments),
+    /// Run an action, wait for it, and print its answer, secrets included
+    #[command(
+        after_help = "Example:\n  cloudbare post /subscriptions/…/authorizationRules/NAME/listKeys --query primaryKey"
+    )]
+    Post(PostArguments),
+    /// Print live resources as definitions that `check` finds unchanged
+    #[command(after_help = "Example:\n  cloudbare export vpc-0abc --out firewalls/")]
+    Export(ExportArguments),
+    /// Find every mistake that needs no network or credentials
+    #[command(after_help = "Example:\n  cloudbare validate -f firewalls/")]
+    Validate(FileArguments),
+    /// Print the documents with variables filled in and policies turned into each cloud's documents
+    #[command(after_help = "Example:\n  cloudbare render -f policy.yaml --var environment=staging")]
+    Render(FileArguments),
+    /// Say for each firewall whether traffic is allowed, and by which rule; exits 1 unless all of it is
+    #[command(after_help = "Example:\n  cloudbare explain -f firewalls/ tcp:22 --from internet")]
+    Explain(ExplainArguments),
+    /// Serve the sandbox on 127.0.0.1, and print the variables that point a client at it
+    #[cfg(feature = "sandbox")]
+    #[command(after_help = "Example:\n  cloudbare sandbox /tmp/cloud --port 8900")]
+    Sandbox(SandboxArguments),
+    /// Print the JSON Schema of the file format, for editors
+    #[command(after_help = "Example:\n  cloudbare schema > cloudbare.schema.json")]
+    Schema,
+    /// Print a shell completion script
+    #[command(after_help = "Example:\n  source <(cloudbare completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options", next_display_order = 100)]
+pub(super) struct Common {
+    /// The form of the result
+    #[arg(
+        short,
+        long,
+        global = true,
+        value_enum,
+        ignore_case = true,
+        default_value = "text"
+    )]
+    pub output: Format,
+    /// Print this part of the JSON result, with secrets revealed; a string prints bare
+    #[arg(long, global = true, value_name = "JMESPATH")]
+    pub query: Option<String>,
+    /// Do not mask secrets
+    #[arg(long, global = true)]
+    pub show_secrets: bool,
+    /// How many reads and writes may be under way at once
+    #[arg(long, global = true, value_name = "N", default_value_t = 32, value_parser = clap::value_parser!(u16).range(1..=4096))]
+    pub parallel: u16,
+    /// When to use colour; `auto` honours NO_COLOR
+    #[arg(long, global = true, value_name = "WHEN", default_value = "auto", default_missing_value = "always", num_args = 0..=1)]
+    pub color: clap::ColorChoice,
+    /// Print each request; twice, also the bodies
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
+    /// Use the built-in stand-in for the clouds, with its resources kept in DIR
+    #[arg(long, global = true, value_name = "DIR")]
+    pub sandbox: Option<PathBuf>,
+    /// The Azure subscription of documents that name none
+    #[arg(long, global = true, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub subscription: Option<String>,
+    /// The Google Cloud project of documents that name none
+    #[arg(long, global = true, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub project: Option<String>,
+    /// The AWS region of documents that name none
+    #[arg(long, global = true, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub region: Option<String>,
+    /// The AWS profile of documents that name none
+    #[arg(long, global = true, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub profile: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(super) enum Format {
+    Text,
+    Json,
+    Yaml,
+}
+
+#[derive(Args)]
+pub(super) struct FileArguments {
+    /// A file, a folder of .yaml, .yml and .json files, or - for standard input; repeats
+    #[arg(short, long = "file", value_name = "PATH", required = true)]
+    pub files: Vec<PathBuf>,
+    /// Set a variable; repeats, and wins over --vars
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub var: Vec<String>,
+    /// Read variables from a YAML or JSON file; repeats, and later ones win
+    #[arg(long, value_name = "FILE")]
+    pub vars: Vec<PathBuf>,
+    /// Only the resource with this name or registered name, and what it needs; repeats
+    #[arg(long, value_name = "NAME")]
+    pub only: Vec<String>,
+}
+
+#[derive(Args)]
+pub(super) struct PlanArguments {
+    #[command(flatten)]
+    pub files: FileArguments,
+    /// Write even where nothing differs, which pushes secrets that cannot be compared
+    #[arg(long)]
+    pub force_update: bool,
+    /// Delete a resource group even if it holds resources that the files do not delete
+    #[arg(long)]
+    pub cascade: bool,
+}
+
+#[derive(Args)]
+pub(super) struct ApplyArguments {
+    #[command(flatten)]
+    pub plan: PlanArguments,
+    /// Change nothing: the same as `check`
+    #[arg(long)]
+    pub check: bool,
+    /// With --check, also count firewalls that no file declares
+    #[arg(long, requires = "check")]
+    pub unmanaged: bool,
+}
+
+#[derive(Args)]
+pub(super) struct CheckArguments {
+    #[command(flatten)]
+    pub plan: PlanArguments,
+    /// Also count firewalls that no file declares, in the VPCs, networks and groups that the files use
+    #[arg(long)]
+    pub unmanaged: bool,
+}
+
+#[derive(Args)]
+pub(super) struct DeleteArguments {
+    #[command(flatten)]
+    pub plan: PlanArguments,
+    /// Do not ask; needed without a terminal
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Only show what would be deleted
+    #[arg(long)]
+    pub check: bool,
+}
+
+#[derive(Args)]
+pub(super) struct AddressArguments {
+    /// An Azure id (/subscriptions/…), a Google API URL, AWS::Service::Type/IDENTIFIER, or sg-…
+    pub address: String,
+    /// The API version; by default the newest stable one
+    #[arg(long, value_name = "VERSION")]
+    pub api_version: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct PostArguments {
+    #[command(flatten)]
+    pub address: AddressArguments,
+    /// The request's body
+    #[arg(long, value_name = "JSON|@FILE")]
+    pub body: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct ExportArguments {
+    /// As for `get`, or a collection: an Azure resource group, a Google collection URL, or vpc-… for its groups
+    #[arg(required = true, value_name = "ADDRESS")]
+    pub addresses: Vec<String>,
+    /// The API version; by default the newest stable one
+    #[arg(long, value_name = "VERSION")]
+    pub api_version: Option<String>,
+    /// Write a file for each resource into DIR; an edited file is never overwritten
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("peer").required(true))]
+pub(super) struct ExplainArguments {
+    #[command(flatten)]
+    pub files: FileArguments,
+    /// Such as tcp:22, udp:1000-2000 or icmp
+    pub service: String,
+    /// Inbound traffic from an address, a network, `internet`, `any`, a group or a tag
+    #[arg(long, value_name = "PEER", group = "peer")]
+    pub from: Option<String>,
+    /// Outbound traffic to such a peer
+    #[arg(long, value_name = "PEER", group = "peer")]
+    pub to: Option<String>,
+    /// Ask about the cloud's present rules, not the files'
+    #[arg(long)]
+    pub live: bool,
+}
+
+#[cfg(feature = "sandbox")]
+#[derive(Args)]
+pub(super) struct SandboxArguments {
+    /// Where its resources are kept
+    pub dir: PathBuf,
+    /// By default, any free port
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub port: u16,
+    /// Delays, limits and faults, such as {"delay_ms": 50}
+    #[arg(long, value_name = "JSON")]
+    pub conditions: Option<String>,
+}

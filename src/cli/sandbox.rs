@@ -1,0 +1,28 @@
+//! `sandbox`.
+
+use super::Exit;
+use super::arguments::SandboxArguments;
+use super::output::Output;
+use crate::error::{Error, Result};
+use crate::sandbox;
+
+pub(super) async fn run(arguments: SandboxArguments, output: &Output) -> Result<Exit> {
+    let conditions = serde_json::from_str(arguments.conditions.as_deref().unwrap_or("{}"));
+    let conditions = conditions.map_err(|error| Error::input(format!("--conditions: {error}")))?;
+    let sandbox = sandbox::start(&arguments.dir, arguments.port, conditions).await;
+    let sandbox = sandbox
+        .map_err(|error| Error::failed(format!("sandbox {}: {error}", arguments.dir.display())))?;
+    let exports: String = sandbox
+        .environment()
+        .iter()
+        .map(|(name, value)| format!("export {name}={value}\n"))
+        .collect();
+    output.write(&format!(
+        "{exports}# This is the sandbox, not a real cloud. Ctrl-C stops it.\n"
+    ));
+    let stopped = tokio::signal::ctrl_c().await;
+    sandbox.stop().await;
+    stopped
+        .map(|()| Exit::Same)
+        .map_err(|error| Error::failed(format!("cannot wait for Ctrl-C: {error}")))
+}

@@ -1,0 +1,137 @@
+//! `schema`: the file format as a JSON Schema, made from the types that load the files.
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::{RecursiveTransform, Transform};
+use schemars::{JsonSchema, Schema};
+use serde_json::{Map, Value, json};
+
+use super::Exit;
+use super::output::Output;
+use crate::error::Result;
+use crate::kinds::{CATALOG, IMPLIED_KIND};
+use crate::load::Common;
+
+pub(super) fn run(output: &Output) -> Result<Exit> {
+    output.write(&format!("{:#}\n", schema()));
+    Ok(Exit::Same)
+}
+
+fn schema() -> Value {
+    // Draft 7 is the one that yaml-language-server knows best.
+    let mut generator = SchemaSettings::draft07().into_generator();
+    let common = Common::json_schema(&mut generator);
+    let mut kinds: Vec<(&str, Schema)> = CATALOG
+        .kinds
+        .iter()
+        .map(|kind| (kind.name(), kind.schema(&mut generator)))
+        .collect();
+    kinds.extend(
+        CATALOG
+            .expanders
+            .iter()
+            .map(|expander| (expander.name, (expander.schema)(&mut generator))),
+    );
+    let names: Vec<&str> = kinds.iter().map(|(name, _)| *name).collect();
+    let mut definitions: Map<String, Value> = generator.take_definitions(false);
+    for (name, keys) in kinds {
+        let mut properties = Map::from_iter([("kind".to_owned(), json!(true))]);
+        for part in [&keys, &common] {
+            properties.extend(
+                part.get("properties")
+                    .and_then(Value::as_object)
+                    .cloned()
+                    .unwrap_or_default(),
+            );
+        }
+        let mut document = keys;
+        document.insert("properties".into(), properties.into());
+        definitions.insert(name.to_owned(), document.into());
+    }
+    for definition in definitions.values_mut() {
+        if let Ok(schema) = <&mut Schema>::try_from(definition) {
+            RecursiveTransform(accept_as_typed).transform(schema);
+        }
+    }
+    let by_kind = names.iter().map(|name| {
+        let required: &[&str] = if *name == IMPLIED_KIND { &[] } else { &["kind"] };
+        json!({"if": {"properties": {"kind": {"const": name}}, "required": required}, "then": {"$ref": format!("#/definitions/{name}")}})
+    });
+    let kind = json!({"description": "What the document defines. Without it, `group` and `path` make an Azure resource.", "enum": names});
+    definitions.insert("document".into(), json!({"type": "object", "properties": {"kind": kind}, "allOf": by_kind.collect::<Vec<_>>()}));
+    json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "cloudbare definition",
+        "if": {"type": "array"},
+        "then": {"items": {"$ref": "#/definitions/document"}},
+        "else": {"$ref": "#/definitions/document"},
+        "definitions": definitions,
+    })
+}
+
+/// Widens a schema to what the loader takes: a template anywhere, a quoted number, `yes`, a number as text.
+fn accept_as_typed(schema: &mut Schema) {
+    const TEMPLATE: &str = r"\{\{";
+    if schema.get("default") == Some(&Value::Null) {
+        schema.remove("default");
+    }
+    let listed = schema.remove("enum").map(|words| {
+        list(Some(&words))
+            .map(|word| json!({"const": word}))
+            .collect()
+    });
+    if let Some(choices) = schema.remove("oneOf").or(listed) {
+        let words = list(Some(&choices)).flat_map(|choice| {
+            choice
+                .get("const")
+                .into_iter()
+                .chain(list(choice.get("enum")))
+        });
+        let any_case = |word: &str| {
+            String::from_iter(
+                word.chars()
+                    .map(|c| format!("[{}{}]", c.to_ascii_lowercase(), c.to_ascii_uppercase())),
+            )
+        };
+        let words: Vec<String> = words.filter_map(Value::as_str).map(any_case).collect();
+        let as_typed =
+            json!({"type": "string", "pattern": format!("{TEMPLATE}|^({})$", words.join("|"))});
+        schema.insert(
+            "anyOf".into(),
+            list(Some(&choices)).cloned().chain([as_typed]).collect(),
+        );
+        return;
+    }
+    let types = match schema.get("type") {
+        Some(Value::Array(types)) => types
+            .iter()
+            .filter_map(Value::as_str)
+            .find(|name| *name != "null"),
+        other => other.and_then(Value::as_str),
+    };
+    let (types, pattern) = match types {
+        Some("string") if schema.get("pattern").is_none() => {
+            (json!(["string", "number", "boolean"]), None)
+        }
+        Some(name @ ("integer" | "number")) => (
+            json!([name, "string"]),
+            Some(format!(r"{TEMPLATE}|^-?[0-9.]+$")),
+        ),
+        Some("boolean") => (
+            json!(["boolean", "string"]),
+            Some(format!(
+                "{TEMPLATE}|^([Yy]es|[Nn]o|[Tt]rue|[Ff]alse|on|off)$"
+            )),
+        ),
+        Some(name @ ("array" | "object")) => (json!([name, "string"]), Some(TEMPLATE.to_owned())),
+        _ => return,
+    };
+    schema.remove("format");
+    schema.insert("type".into(), types);
+    pattern
+        .into_iter()
+        .for_each(|pattern| drop(schema.insert("pattern".into(), pattern.into())));
+}
+
+fn list(value: Option<&Value>) -> impl Iterator<Item = &Value> {
+    value.and_then(Value::as_array).into_iter().flatten()
+}
