@@ -102,6 +102,7 @@ const SETS: &[&str] = &[
     "records",
     "groupids",
     "restrictions",
+    "iprules",
 ];
 
 /// The priority of the rule with which App Service ends every list of IP restrictions.
@@ -206,7 +207,7 @@ impl Dialect for Arm {
         match path.field() {
             "accessPolicies" => &[&["tenantId", "objectId", "applicationId"]],
             "dataDisks" => &[&["lun"], &["name"]],
-            "ipRules" => &[&["value"], &["ipAddressOrRange"], &["ipMask"]],
+
             "serviceEndpoints" => &[&["service"]],
             "logs" | "metrics" => &[&["category", "categoryGroup"], &["name"]],
             "features" => &[&["flag"], &["name"]],

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::client::{Azure, Found, get};
 use super::id::Id;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::http::Lookups;
 
 /// For what ARM serves itself: groups, their contents, and providers.
@@ -39,6 +39,9 @@ impl Azure {
             .map_err(Error::input)?;
         match self.find(&get(&self.url(&provider, ARM_VERSION)?)).await {
             Ok(Found::Resource(provider, _)) => Ok(Arc::new(provider)),
+            Err(error) if error.code() == "InvalidResourceNamespace" => Err(error
+                .because(Cause::Input)
+                .hint("check the name after /providers/")),
             Ok(Found::Nothing(error)) | Err(error) => {
                 Err(error.during(format!("finding the api-versions of {namespace}")))
             }

@@ -58,6 +58,11 @@ impl<'a> Walk<'a> {
         for (l, value) in live.iter().enumerate() {
             let w = pairing.written_of(l);
             let node = match w.and_then(|w| items.get(w)) {
+                Some(item) if self.probing => {
+                    self.changes
+                        .extend(pairing.is_forced(l).then(|| item.path.clone()));
+                    Node::default()
+                }
                 Some(item) if item.value.is_null() => self.carry(&item.path, value),
                 Some(item) => self.merge(&item.path, Some(value), item.value)?,
                 None if self.left_to_service(path, value) => continue,
@@ -147,9 +152,11 @@ impl<'a> Walk<'a> {
         keys: &[Key],
     ) -> Result<Pairing, MergeError> {
         let identities: Vec<_> = items.iter().map(|item| Identity::of(item, keys)).collect();
+        let mut own = self.own(path, live);
+        let one_each = matches!((items, own.next(), own.next()), ([item], Some(_), None) if item.value.is_object());
         let identifies = |w: usize, other: Option<&Value>| match (identities.get(w), other) {
             (Some(Some(identity)), Some(other)) => identity.names(self, other),
-            _ => false,
+            (_, other) => one_each && other.is_some_and(|other| !self.service_owned(path, other)),
         };
         // A cloud may return one key twice; then the item that already matches is the one meant.
         let mut pairing = Pairing::largest(items.len(), live.len(), |w, l| {
@@ -164,14 +171,10 @@ impl<'a> Walk<'a> {
                 message,
                 hint,
             };
+            let found = pairing.free().find(|&l| identifies(w, live.get(l)));
             let Some(identity) = identity else {
-                let mut own = (0..)
-                    .zip(live)
-                    .filter(|(_, item)| !self.service_owned(path, item));
-                if let ([_], Some((only, _)), None) = (items, own.next(), own.next())
-                    && item.value.is_object()
-                {
-                    pairing.pair(w, only);
+                if let Some(only) = found {
+                    pairing.force(w, only);
                     continue;
                 }
                 let key = keys.first().map(|key| key.join("`, `")).unwrap_or_default();
@@ -185,7 +188,6 @@ impl<'a> Walk<'a> {
                     ),
                 ));
             };
-            let found = pairing.free().find(|&l| identifies(w, live.get(l)));
             let twin = |(other, twin): (usize, &Item)| {
                 let taken = pairing.live_of(other).and_then(|l| live.get(l));
                 other != w && (identifies(w, Some(twin.value)) || identifies(w, taken))
@@ -199,7 +201,7 @@ impl<'a> Walk<'a> {
                 ));
             }
             if let Some(l) = found {
-                pairing.pair(w, l);
+                pairing.force(w, l);
             }
         }
         Ok(pairing)
@@ -213,7 +215,7 @@ impl<'a> Walk<'a> {
             let both_free = pairing.live_of(i).is_none() && pairing.written_of(i).is_none();
             let replaceable = purge && !self.service_owned(path, there) && !item.value.is_null();
             if both_free && replaceable && self.has_all_fields(&item.path, there, item.value) {
-                pairing.pair(i, i);
+                pairing.force(i, i);
             }
         }
         pairing

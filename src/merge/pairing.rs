@@ -1,11 +1,13 @@
 //! Pairs written list items with live ones.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet, VecDeque};
 
 /// Which written item each live item belongs to, and the reverse.
 pub struct Pairing {
     live_of: Vec<Option<usize>>,
     written_of: Vec<Option<usize>>,
+    /// The live items whose partner does not fit them.
+    forced: HashSet<usize>,
 }
 
 impl Pairing {
@@ -15,6 +17,16 @@ impl Pairing {
         let mut pairing = Pairing {
             live_of: vec![None; written],
             written_of: vec![None; live],
+            forced: HashSet::new(),
+        };
+        // Most items stay where they are, so that is asked first, and only once.
+        let in_place: Vec<bool> = (0..written.min(live)).map(|i| fits(i, i)).collect();
+        let fits = |w: usize, l: usize| {
+            if w == l {
+                in_place.get(w) == Some(&true)
+            } else {
+                fits(w, l)
+            }
         };
         for i in (0..written.min(live)).filter(|&i| fits(i, i)) {
             pairing.pair(i, i);
@@ -30,7 +42,7 @@ impl Pairing {
     /// Searches breadth first for a chain of moves that ends on a free live item.
     fn make_room(&mut self, start: usize, fits: &impl Fn(usize, usize) -> bool) {
         let mut wanted_by = HashMap::new();
-        let mut queue = std::collections::VecDeque::from([start]);
+        let mut queue = VecDeque::from([start]);
         while let Some(w) = queue.pop_front() {
             if let Some(free) = self.free().find(|&l| fits(w, l)) {
                 let mut next = Some((w, free));
@@ -58,7 +70,17 @@ impl Pairing {
         }
     }
 
-    pub fn pair(&mut self, written: usize, live: usize) {
+    /// Pairs two free items that do not fit.
+    pub fn force(&mut self, written: usize, live: usize) {
+        self.forced.insert(live);
+        self.pair(written, live);
+    }
+
+    pub fn is_forced(&self, live: usize) -> bool {
+        self.forced.contains(&live)
+    }
+
+    fn pair(&mut self, written: usize, live: usize) {
         if let (Some(w), Some(l)) = (self.live_of.get_mut(written), self.written_of.get_mut(live)) {
             (*w, *l) = (Some(live), Some(written));
         }

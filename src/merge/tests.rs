@@ -182,3 +182,10 @@ fn notes_name_what_was_not_compared_and_options_without_effect() {
     );
     assert!(merged.warnings[0].contains("`lists` names subnet"));
 }
+
+#[test]
+fn deeply_nested_lists_do_not_multiply_the_work() {
+    let nest = |leaf: u8| (0..40).fold(json!({"v": leaf}), |inner, _| json!({"l": [inner]}));
+    let merged = merge(Some(&nest(1)), &nest(2), &Options::default(), &Cloud, false).unwrap();
+    assert_eq!((merged.changes.len(), merged.body), (1, nest(2)));
+}

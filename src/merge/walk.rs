@@ -56,6 +56,8 @@ pub struct Walk<'a> {
     pub dialect: &'a dyn Dialect,
     /// Leave out whatever the definition does not write (`merge: false`).
     pub bare: bool,
+    /// Only finds out whether anything differs. Building documents too would double the work with each nested list.
+    pub probing: bool,
     pub changes: Vec<Path>,
     pub write_only: Vec<Path>,
     /// Masked live values that the body lacks.
@@ -68,6 +70,7 @@ impl<'a> Walk<'a> {
             rules,
             dialect,
             bare: false,
+            probing: false,
             changes: Vec::new(),
             write_only: Vec::new(),
             unreadable: Vec::new(),
@@ -88,7 +91,10 @@ impl<'a> Walk<'a> {
         if !written.is_object() && !written.is_array() {
             return self.same(path, live, written);
         }
-        let mut trial = self.trial();
+        let mut trial = Walk {
+            probing: true,
+            ..self.trial()
+        };
         trial.merge(path, Some(live), written).is_ok() && trial.changes.is_empty()
     }
 
@@ -98,6 +104,9 @@ impl<'a> Walk<'a> {
         live: Option<&Value>,
         written: &Value,
     ) -> Result<Node, MergeError> {
+        if self.probing && !self.changes.is_empty() {
+            return Ok(Node::default());
+        }
         let live = live.filter(|live| !live.is_null());
         let access = self.access(path);
         if access == Access::ReadOnly {
@@ -275,7 +284,9 @@ impl<'a> Walk<'a> {
     }
 
     pub fn unmentioned(&mut self, path: &Path, live: &Value) -> Node {
-        if self.bare {
+        if self.probing {
+            Node::default()
+        } else if self.bare {
             Node {
                 before: self.shown(path, live),
                 ..Node::default()

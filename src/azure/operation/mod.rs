@@ -24,6 +24,8 @@ const IN_USE_PAUSES: [Duration; 3] = [
 ];
 /// For how long a resource may answer 404 after a create that gave nothing else to poll.
 const TIME_TO_APPEAR: Duration = Duration::from_secs(60);
+/// How many polls in a row may fail, each after its own retries. That says nothing about the operation.
+const OUTAGES_BORNE: u32 = 3;
 
 /// One write, as data.
 #[derive(Clone)]
@@ -239,6 +241,7 @@ impl Azure {
             state: state.to_owned(),
             retry_after: response.retry_after(),
         };
+        let mut outages = 0;
         let answer = loop {
             match progress {
                 Progress::Done(answer) => break answer,
@@ -246,8 +249,18 @@ impl Azure {
                     waiting.pause(&state, retry_after).await?
                 }
             }
-            progress = match self.send(&write.poll(watch.url())).await {
+            let polled = self.send(&write.poll(watch.url())).await;
+            outages = if polled.is_ok() { 0 } else { outages + 1 };
+            progress = match polled {
                 Ok(response) => watch.progress(write, &response)?,
+                Err(error)
+                    if matches!(error.status(), Some(429 | 500..)) && outages <= OUTAGES_BORNE =>
+                {
+                    Progress::Pending {
+                        state: "unreadable".into(),
+                        retry_after: None,
+                    }
+                }
                 Err(error) => match self
                     .after_refused_poll(write, &watch, &error, waiting.elapsed())
                     .await

@@ -65,6 +65,20 @@ fn completed_ends_an_operation() {
 }
 
 #[test]
+fn a_status_that_cannot_be_read_for_a_while_is_no_failure() {
+    let outage = std::iter::repeat_n(refusal(503, "ServiceUnavailable"), 7);
+    let end = [ok(json!({"status": "Succeeded"})), in_state("Succeeded")];
+    let (mock, rig) = scripted(
+        [not_found(), started()]
+            .into_iter()
+            .chain(outage)
+            .chain(end),
+    );
+    rig.apply(&store("")).exits(0);
+    assert_eq!(sent(&mock, "PUT").len(), 1);
+}
+
+#[test]
 fn a_timeout_is_a_failure_that_names_the_last_state() {
     let (_mock, rig) = scripted([not_found(), started(), ok(json!({"status": "Dequeued"}))]);
     let report = rig
