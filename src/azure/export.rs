@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::dialect::{self, Arm};
+use super::firewall;
 use super::id::Id;
 use crate::context::Task;
 use crate::engine::Exported;
@@ -11,6 +12,21 @@ use crate::merge::{self, Dialect, Path};
 use crate::secret::remove_secrets;
 
 pub fn document(id: &Id, api_version: &str, live: &Value, task: &Task) -> Result<Exported> {
+    let document = match id.resource_type().as_str() {
+        "microsoft.network/networksecuritygroups" => firewall::export(live)?,
+        _ => raw(id, api_version, live, task),
+    };
+    let kind = id
+        .provider()
+        .and_then(|(_, types)| types.last().copied())
+        .unwrap_or("group");
+    Ok(Exported {
+        name: format!("{kind}-{}", id.name()),
+        document,
+    })
+}
+
+fn raw(id: &Id, api_version: &str, live: &Value, task: &Task) -> Value {
     let arm = Arm::of(id);
     let mut definition = merge::writable(live, &arm);
     let mut tidy = Tidy {
@@ -55,14 +71,7 @@ pub fn document(id: &Id, api_version: &str, live: &Value, task: &Task) -> Result
         set("ignore", ignore.into());
     }
     set("definition", definition);
-    let kind = id
-        .provider()
-        .and_then(|(_, types)| types.last().copied())
-        .unwrap_or("group");
-    Ok(Exported {
-        name: format!("{kind}-{}", id.name()),
-        document: document.into(),
-    })
+    document.into()
 }
 
 /// The node counts that a cluster's autoscaler owns.
