@@ -52,12 +52,15 @@ impl Provider for Azure {
         Ok(reply.header("x-ms-correlation-request-id", stamps::guid()))
     }
 
-    fn refuse(&self, _: &Request, refusal: &Refusal) -> Reply {
+    fn refuse(&self, request: &Request, refusal: &Refusal) -> Reply {
         let mut error = json!({"code": refusal.code, "message": refusal.message});
         if let Some(code) = refusal.detail {
             error.push("details", json!({"code": code, "message": refusal.message}));
         }
-        let reply = Reply::json(refusal.status, &json!({"error": error}))
+        // AKS sends its own errors without the envelope.
+        let bare = refusal.code == "NotFound" && request.path.contains("/agentPools/");
+        let body = if bare { error } else { json!({"error": error}) };
+        let reply = Reply::json(refusal.status, &body)
             .header("x-ms-correlation-request-id", stamps::guid());
         match refusal.code.as_str() {
             "SubscriptionRequestsThrottled" => reply.header("retry-after", 1),

@@ -22,7 +22,10 @@ pub fn shape(id: &Id, record: &mut Value, live: Option<&Value>) -> Outcome<()> {
     }
     match kind.trim_start_matches("microsoft.network/") {
         "virtualnetworks" => virtual_network(record, live)?,
-        "applicationsecuritygroups" => require_name(id.name())?,
+        "applicationsecuritygroups" => {
+            require_name(id.name())?;
+            record.remove("properties.resourceGuid");
+        }
         "routetables" => record.fill(&json!({"properties": {"routes": [], "disableBgpRoutePropagation": false}})),
         "publicipaddresses" => record.fill(&json!({"properties": {"publicIPAddressVersion": "IPv4", "idleTimeoutInMinutes": 4, "ipTags": []}})),
         _ => {}
@@ -90,6 +93,9 @@ fn virtual_network(record: &mut Value, live: Option<&Value>) -> Outcome<()> {
     record.fill(&json!({"properties": {
         "subnets": [], "virtualNetworkPeerings": peerings.unwrap_or(&json!([])), "enableDdosProtection": false,
     }}));
+    if record.has("properties.dhcpOptions") {
+        record.fill(&json!({"properties": {"dhcpOptions": {"dnsServers": []}}}));
+    }
     let space = prefixes(record.texts("properties.addressSpace.addressPrefixes"))?;
     let mut taken: Vec<IpNet> = Vec::new();
     for subnet in record.list_mut("properties.subnets") {

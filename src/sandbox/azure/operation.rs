@@ -8,7 +8,7 @@ use crate::sandbox::conditions::Cloud;
 use crate::sandbox::json::Json;
 use crate::sandbox::operations::Operation;
 use crate::sandbox::store::Store;
-use crate::sandbox::wire::{Outcome, Refusal, Reply, Request};
+use crate::sandbox::wire::{Outcome, Refusal, Reply, Request, require};
 use crate::sandbox::world::World;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -151,6 +151,11 @@ pub fn polled(request: &Request) -> Option<&str> {
 pub fn poll(world: &World, request: &Request, id: &str) -> Outcome {
     let unknown = || Refusal::new(404, "NotFound", format!("Operation {id} not found."));
     let operation = world.operations.get(id).ok_or_else(unknown)?;
+    require!(
+        request.param("s") == Some(signature(id)),
+        "InvalidAsyncOperationSignature",
+        "The operation's URL was changed."
+    );
     if request.segments.iter().any(|part| part == "operations") {
         let mut status = json!({"name": id, "status": "Succeeded"});
         if !operation.done {

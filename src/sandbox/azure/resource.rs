@@ -11,7 +11,11 @@ use crate::sandbox::wire::{Outcome, Refusal, Reply, Request, require};
 use crate::sandbox::world::World;
 
 pub fn get(world: &World, id: &Id) -> Outcome {
-    let resource = find(&world.store, id)?;
+    let mut resource = find(&world.store, id)?;
+    if id.kind() == "microsoft.web/sites/config" && id.name().eq_ignore_ascii_case("appsettings") {
+        // Only the `list` action reveals them.
+        resource.set("properties", json!({}));
+    }
     let reply = Reply::json(200, &references::with_users(&world.store, &resource));
     Ok(match resource.text("etag") {
         "" => reply,
@@ -100,9 +104,21 @@ pub fn write(world: &mut World, request: &Request, id: &Id) -> Outcome {
     let mut record = shape::record(&world.store, &holder, body, before.as_ref())?;
     references::check(world, &holder, &record, before.as_ref())?;
 
-    let style = Style::of_write(id, live.is_none());
-    if style.is_asynchronous() && (before.as_ref() != Some(&record) || !id.is_network()) {
-        shape::stamp(&mut record, style.running_state(id, live.is_none()));
+    let style = match request.method.as_str() {
+        "PATCH" if id.is_network() => Style::Done,
+        _ => Style::of_write(id, live.is_none()),
+    };
+    match before {
+        // Microsoft.Network has nothing to provision when at most the tags change.
+        Some(before) if id.is_network() && before["properties"] == record["properties"] => {
+            if before != record {
+                shape::renew_etag(&mut record);
+            }
+        }
+        _ if style.is_asynchronous() => {
+            shape::stamp(&mut record, style.running_state(id, live.is_none()))
+        }
+        _ => {}
     }
     let answer = embedded::extract(&record, id).unwrap_or_default();
     let status = match live {

@@ -205,10 +205,20 @@ fn identity(id: &Id, record: &mut Value) -> Outcome<()> {
 /// What is particular to the services outside Microsoft.Network.
 fn service(store: &Store, id: &Id, record: &mut Value, live: Option<&Value>) -> Outcome<()> {
     let (name, key) = (id.name(), id.key());
+    let endpoint = |service| {
+        (
+            service,
+            format!("https://{name}.{service}.core.windows.net/"),
+        )
+    };
     let created = live.map_or_else(
         || stamps::now().into(),
         |live| live.at("properties.createdAt").clone(),
     );
+    if id.kind().starts_with("microsoft.servicebus/namespaces/") {
+        let parent = id.parent().and_then(|parent| store.get(&parent.key()));
+        record.set("location", parent.map(|parent| parent.text("location")));
+    }
     let defaults = match id.kind().trim_start_matches("microsoft.") {
         "servicebus/namespaces" | "eventhub/namespaces" => {
             record.fill(&json!({"sku": {"name": "Standard"}}));
@@ -230,7 +240,8 @@ fn service(store: &Store, id: &Id, record: &mut Value, live: Option<&Value>) -> 
                 "networkAcls": {"bypass": "AzureServices", "virtualNetworkRules": [], "ipRules": [], "defaultAction": "Allow"},
                 "supportsHttpsTrafficOnly": true, "accessTier": "Hot", "privateEndpointConnections": [],
                 "encryption": {"keySource": "Microsoft.Storage"},
-                "primaryEndpoints": {"blob": format!("https://{name}.blob.core.windows.net/")},
+                "primaryLocation": record["location"], "statusOfPrimary": "available",
+                "primaryEndpoints": Value::from_iter(["blob", "dfs", "file", "queue", "table"].map(endpoint)),
             }})
         }
         "managedidentity/userassignedidentities" => json!({"tags": {}, "properties": {

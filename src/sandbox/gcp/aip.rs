@@ -285,7 +285,8 @@ fn add_defaults(target: &Target, record: &mut Value) {
             "reservedIpRange": "10.216.45.160/29", "host": "10.216.45.163", "port": 6379, "state": "READY",
             "authorizedNetwork": format!("projects/{project}/global/networks/default"), "connectMode": "DIRECT_PEERING",
             "transitEncryptionMode": "DISABLED", "readReplicasMode": "READ_REPLICAS_DISABLED",
-            "persistenceConfig": {"persistenceMode": "DISABLED"},
+            "persistenceConfig": {"persistenceMode": "DISABLED"}, "maintenanceVersion": "20230821_00_00",
+            "nodes": [{"id": "node-0", "zone": format!("{region}-a")}],
         })),
         (Some("Secret"), _) => record.set("etag", etag()),
         _ => {}

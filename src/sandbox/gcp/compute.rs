@@ -112,6 +112,14 @@ impl<'a> Place<'a> {
             "creationTimestamp": stamps::now().replace('Z', "-00:00"),
             "name": self.name, "selfLink": format!("{LINKS}{}", self.path()),
         });
+        if self.collection == "networks" {
+            let by_id = format!(
+                "{LINKS}projects/{}/global/networks/{}",
+                self.project,
+                record.text("id")
+            );
+            record.set("selfLinkWithId", by_id);
+        }
         if let Some((kind, _)) = self.scope.split_once("s/") {
             record.set(
                 kind,
@@ -190,6 +198,9 @@ pub fn handle(world: &mut World, request: &Request) -> Outcome {
             return operation::poll(world, &place, name);
         }
         ("GET", None, _) => return list(world, request, &place),
+        ("GET", Some(_), Some("getEffectiveFirewalls")) => {
+            return network::effective_firewalls(&world.store, &place);
+        }
         ("GET", Some(name), None) => {
             require_name("name", name)?;
             return Ok(Reply::json(200, find(&world.store, &place.path())?));
@@ -340,7 +351,18 @@ fn shape(world: &World, place: &Place, mut record: Value, live: Option<&Value>) 
             record.set(field, link);
         }
     }
+    if let Some(link) = record["networkProfile"].as_str() {
+        record.set(
+            "networkProfile",
+            full_link(place.project, "networkProfile", link)?,
+        );
+    }
     match place.collection {
+        "forwardingRules" => {
+            if let Some(port) = record.integer("portRange") {
+                record.set("portRange", format!("{port}-{port}"));
+            }
+        }
         "firewalls" => firewall::shape(&mut record, live)?,
         "networks" => network::shape(&mut record, live.is_some() || world.direct)?,
         "subnetworks" => network::shape_subnetwork(&world.store, &mut record)?,

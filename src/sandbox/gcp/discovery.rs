@@ -155,10 +155,16 @@ impl Builder<'_> {
         for (verb, fields) in verbs {
             let request = format!("{schema}_{verb}Request");
             self.schema(&request, fields);
+            // The global `setLabels` is the one call that cannot be marked as a repeat.
+            let query = if self.service.path.ends_with("global/addresses") {
+                ""
+            } else {
+                "requestId"
+            };
             let request = (!fields.is_empty()).then_some(request.as_str());
             self.method(
                 verb,
-                ("POST", &format!("{member}/{verb}"), "requestId"),
+                ("POST", &format!("{member}/{verb}"), query),
                 request,
                 operation,
             );

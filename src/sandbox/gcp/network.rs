@@ -3,11 +3,11 @@
 use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
-use super::compute::{LINKS, Place, invalid, key};
+use super::compute::{LINKS, Place, find, invalid, key};
 use crate::sandbox::json::{Json, entries, is_empty_list, repeated};
 use crate::sandbox::stamps;
 use crate::sandbox::store::Store;
-use crate::sandbox::wire::{Outcome, require};
+use crate::sandbox::wire::{Outcome, Reply, require};
 
 /// An automatic network has a subnetwork in each.
 const REGIONS: [(&str, &str); 3] = [
@@ -178,6 +178,9 @@ pub fn shape_subnetwork(store: &Store, subnetwork: &mut Value) -> Outcome<()> {
         }
         taken.push(range);
     }
+    if let Some(enabled) = subnetwork.at("logConfig.enable").as_bool() {
+        subnetwork.set("enableFlowLogs", enabled);
+    }
     subnetwork.fill(&subnetwork_defaults(range(
         "ipCidrRange",
         subnetwork.text("ipCidrRange"),
@@ -191,6 +194,7 @@ pub fn check_patch(place: &Place, live: &Value, patched: &Value) -> Outcome<()> 
             "description",
             "autoCreateSubnetworks",
             "IPv4Range",
+            "networkProfile",
             "subnetworks",
         ],
         "subnetworks" => &[
@@ -236,6 +240,19 @@ pub fn check_patch(place: &Place, live: &Value, patched: &Value) -> Outcome<()> 
         "Invalid value for field 'resource.secondaryIpRanges': ''. Cannot add and remove secondary IP ranges in the same request, or modify an existing one."
     );
     Ok(())
+}
+
+pub fn effective_firewalls(store: &Store, place: &Place) -> Outcome {
+    let network = find(store, &place.path())?;
+    let rules = store.under(&key(&format!(
+        "projects/{}/global/firewalls",
+        place.project
+    )));
+    let rules: Vec<&Value> = rules
+        .map(|(_, rule)| rule)
+        .filter(|rule| rule["network"] == network["selfLink"])
+        .collect();
+    Ok(Reply::json(200, &json!({"firewalls": rules})))
 }
 
 pub fn switch_to_custom(network: &mut Value) -> Outcome<()> {

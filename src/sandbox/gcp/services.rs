@@ -119,7 +119,8 @@ pub const SERVICES: &[Service] = &[
         fields: "name displayName labels:map tier memorySizeGb:int32 redisVersion redisConfigs:map locationId \
             alternativeLocationId authEnabled:boolean authorizedNetwork connectMode transitEncryptionMode reservedIpRange \
             readReplicasMode replicaCount:int32 persistenceConfig.persistenceMode persistenceConfig.rdbSnapshotPeriod \
-            maintenancePolicy:any maintenanceVersion createTime:google-datetime! currentLocationId! host! port:int32! state!",
+            maintenancePolicy:any maintenanceVersion createTime:google-datetime! currentLocationId! host! port:int32! state! \
+            nodes[].id! nodes[].zone!",
     },
     Service {
         api: "storage",

@@ -93,6 +93,12 @@ impl Rule {
                 peer.to_owned()
             }
         };
+        let is_block = matches!(kind, PeerKind::Ipv4 | PeerKind::Ipv6);
+        require!(
+            is_block || !holder.text("Description").contains('&'),
+            "InvalidParameterValue",
+            "Invalid rule description. It cannot hold '&' for this kind of peer."
+        );
         Ok(Self {
             protocol,
             from,
