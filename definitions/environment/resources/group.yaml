@@ -1,0 +1,5 @@
+group: "shop-{{ stage }}"
+path: ""
+definition:
+  location: "{{ location }}"
+  tags: {stage: "{{ stage }}"}
