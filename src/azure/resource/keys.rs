@@ -21,6 +21,7 @@ use crate::merge::{ListOptions, Options};
 pub struct Keys {
     /// The resource group; "" for the subscription level. Not needed with a full id.
     #[serde(alias = "resource_group")]
+    #[schemars(extend("x-aliases" = ["resource_group"]))]
     group: Option<String>,
     /// Below the group, such as /providers/Microsoft.Network/virtualNetworks/NAME; "" for the group itself.
     /// May be a full id or URL, and may carry a query.
