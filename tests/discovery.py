@@ -31,6 +31,7 @@ SERVER_PICKS = re.compile(
 )
 NOT_THE_ID = {"requestId", "clientOperationId", "projectId", "parentId", "locationId", "externalId", "replaceJobId"}
 NAME_IN_BODY = {"bigquery", "compute", "dns", "sqladmin", "storage"}
+SHALLOW_MASKS = {"logging", "pubsub", "redis"}
 # What the tool itself insists on.
 NEEDED = {"Firewall": {"sourceRanges": ["10.0.0.0/8"]}, "Network": {"autoCreateSubnetworks": False}}
 
@@ -68,25 +69,44 @@ def who_names(api, get, create):
     if create.get("request") != get.get("response"):
         places += [name for name in fields_of(api, create.get("request")) if name not in fields]
     about = fields.get("name", {}).get("description", "")
-    takes_id = any(name == "name" or name.endswith("Id") and name not in NOT_THE_ID for name in places)
+    takes_id = any(name in ("name", "domainName") or name.endswith("Id") and name not in NOT_THE_ID for name in places)
     if takes_id or create["httpMethod"] == "PUT":
         return "user"
-    if "name" in fields and is_output(fields["name"]) or SERVER_PICKS.search(about) and not USER_PICKS.search(about):
+    has_own_id = any(name in fields and not is_output(fields[name]) for name in ("id", "projectId"))
+    is_given = is_output(fields.get("name", {})) and not has_own_id
+    if is_given or SERVER_PICKS.search(about) and not USER_PICKS.search(about):
         return "server"
     return "user" if USER_PICKS.search(about) or api["name"] in NAME_IN_BODY else "unstated"
 
 
-def text_field(fields):
-    """A field of plain text that an update may change."""
-    plain = [
-        name
-        for name, field in fields.items()
-        if field.get("type") == "string"
-        and not {"enum", "format", "readOnly", "default"} & field.keys()
-        and not UNCHANGEABLE.search(field.get("description", ""))
-        and not re.search(r"(?i)(?<!display)name$|id$|etag|kind|link|type|email|entity|project", name)
-    ]
-    return min(plain, key=lambda name: name not in ("displayName", "description"), default=None)
+def changeable(api, fields, depth=3):
+    """Each field that an update may change: its path, and an old and a new value."""
+    for name, field in sorted(fields.items(), key=lambda item: item[0] not in ("labels", "displayName", "description")):
+        if is_output(field) or "default" in field or UNCHANGEABLE.search(field.get("description", "")):
+            continue
+        if re.search(r"(?i)(?<!display)name$|id$|etag|kind|link|type|email|entity|project|fingerprint|reference", name):
+            continue
+        if "$ref" in field and depth:
+            for path, *values in changeable(api, fields_of(api, field), depth - 1):
+                yield [name, *path], *values
+        elif len(field.get("enum", [])) > 2:
+            yield [name], *field["enum"][1:3]
+        elif field.get("type") == "string" and "enum" not in field and "format" not in field:
+            yield [name], OLD, NEW
+        elif field.get("additionalProperties", {}).get("type") == "string":
+            yield [name], {"k": OLD}, {"k": NEW}
+        elif field.get("items") == {"type": "string"}:
+            yield [name], [OLD], [NEW]
+        elif field.get("type") in ("integer", "boolean"):
+            yield [name], *((1111, 2222) if field["type"] == "integer" else (False, True))
+
+
+def nested(path, value):
+    return functools.reduce(lambda inner, key: {key: inner}, reversed(path), value)
+
+
+def holds(body, key, value):
+    return isinstance(body, dict) and (body.get(key) == value or any(holds(v, key, value) for v in body.values()))
 
 
 def case_of(document, api, methods):
@@ -96,19 +116,17 @@ def case_of(document, api, methods):
     needed = [name for name, about in query_of(create).items() if about.get("required") and "project" not in name]
     fields = fields_of(api, get.get("response"))
     base = NEEDED.get(get.get("response", {}).get("$ref"), {}) if api["name"] == "compute" else {}
-    field = text_field(fields)
-    if "additionalProperties" in fields.get("labels", {}) and not is_output(fields["labels"]):
-        labels = fields["labels"]
-        if labels["additionalProperties"].get("type") == "string" and not UNCHANGEABLE.search(labels.get("description", "")):
-            field = "labels"
-    before, after = ({field: {"k": text} if field == "labels" else text} if field else {} for text in (OLD, NEW))
+    path, old, new = next(changeable(api, fields), ([], {}, {}))
+    before, after = nested(path, old), nested(path, new)
     guards = {name: "guard" for name in ("etag", "fingerprint", "labelFingerprint") if name in fields}
     return {
         "document": document,
         "get": get["id"],
         "named_by": who_names(api, get, create),
         "url": url + "".join(f"?{name}=1" for name in needed[:1]),
-        "field": field,
+        "path": path,
+        "old": old,
+        "new": new,
         "before": base | before,
         "after": base | after,
         "live": base | before | guards,
@@ -126,7 +144,8 @@ def cases():
 def body_faults(api, schema, value, path):
     if value is None:
         return
-    if is_output(schema) and not path.endswith(("ame", ".id")):
+    # An etag is output only too, but is there to be sent back.
+    if is_output(schema) and not path.endswith((".name", ".etag")):
         yield f"{path} is output only"
     schema = api["schemas"].get(schema.get("$ref"), schema)
     if not isinstance(value, TYPES.get(schema.get("type"), object)):
@@ -171,7 +190,7 @@ def create_faults(api, methods, case, request):
         yield "the server picks the name"
     # A request of another type may have no room for the field.
     same = (methods.get("create") or methods["insert"]).get("request") == methods["get"].get("response")
-    if case["field"] and same and OLD not in json.dumps(request["body"]):
+    if case["path"] and same and not holds(request["body"], case["path"][-1], case["old"]):
         yield "the definition is not sent"
 
 
@@ -181,12 +200,12 @@ def update_faults(api, methods, case, request):
     method = next((method for method in updates if matches(api, method, request)), {})
     if NAME not in request["url"]:
         yield "another resource is addressed"
-    if case["field"] and NEW not in json.dumps(request["body"]):
+    if not holds(request["body"], case["path"][-1], case["new"]):
         yield "the change is not sent"
     sent = dict(parse_qsl(urlsplit(request["url"]).query)) | request["body"]
     for mask in {"updateMask", "fieldMask"} & (query_of(method).keys() | fields_of(api, method.get("request")).keys()):
-        if sent.get(mask) != case["field"]:
-            yield f"the mask is {sent.get(mask)}, not {case['field']}"
+        if sent.get(mask) != ".".join(case["path"][: 1 if api["name"] in SHALLOW_MASKS else None]):
+            yield f"the mask is {sent.get(mask)}, not {case['path']}"
     guard = "labelFingerprint" if request["url"].split("?")[0].endswith("setLabels") else "fingerprint"
     if api["name"] == "compute" and guard in case["live"] and guard in fields_of(api, method.get("request")):
         yield from [] if sent.get(guard) == "guard" else [f"the {guard} is not sent"]
@@ -212,13 +231,16 @@ def judge():
             if outcome and "refusal" in outcome:
                 if not outcome["hint"]:
                     faults.append(f"{where}: no hint with {outcome['refusal']}")
-                if offered[step] and "cannot change in place" not in outcome["refusal"]:
+                if offered[step]:
                     works = False
                     refused += [f"{where}: {outcome['refusal'][:70]}"] * (case["named_by"] == "user")
             elif outcome:
                 found = [f"{where}: {fault}" for fault in check(api, methods, case, outcome)]
                 faults += found
                 works = works and not found
+            elif offered[step] and case["path"]:
+                works = False
+                refused += [f"{where}: nothing is sent for {case['path']}"] * (case["named_by"] == "user")
         tally[case["named_by"]].update(all=1, work=int(works), updated=int("url" in (case["update"] or {})))
     print(json.dumps({"tally": tally, "faults": faults, "refused": refused}))
 

@@ -69,7 +69,6 @@ pub(super) const NAMED: Table<Named> = &[
     ),
     ("apigee", "developers", Named::Short("email")),
     ("appengine", "apps versions", Named::Short("id")),
-    ("appengine", "ingressRules", Named::Short("priority")),
     ("bigquery", "datasets", Named::Reference("datasetReference")),
     ("bigquery", "routines", Named::Reference("routineReference")),
     ("bigquery", "tables", Named::Reference("tableReference")),
@@ -182,7 +181,7 @@ pub(super) const READ_ONLY: Table<&str> = &[
     (
         "sqladmin",
         "instances",
-        "state backendType connectionName ipAddresses serverCaCert serviceAccountEmailAddress gceZone",
+        "state backendType connectionName ipAddresses serverCaCert serviceAccountEmailAddress",
     ),
     (
         "storage",

@@ -71,7 +71,9 @@ fn no_such_resource(api: &Api, link: &Link) -> Error {
     } else if api.words().any(|known| known == word) {
         error.hint("write the resource's whole path, as a GET takes it; an action needs `state: special-post`")
     } else {
-        error.suggest(word, api.words())
+        error
+            .hint("check the path, and the version of the API")
+            .suggest(word, api.words())
     }
 }
 
@@ -292,7 +294,7 @@ impl<'a> Deriver<'a> {
             .ok_or_else(|| self.foreign("delete"))?;
         if route.link.bare() == self.link.parent() && operation.takes("name") {
             route.link = route.link.with("name", self.link.name());
-        } else if route.link.bare() != self.link.bare() {
+        } else if route.link.bare() != self.link.bare() && route.link.parent() != self.link.bare() {
             return Err(self.foreign("delete"));
         }
         route.link = self.with_required(operation, route.link)?;
