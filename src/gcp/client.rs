@@ -10,7 +10,7 @@ use url::Url;
 use super::auth::Auth;
 use super::discovery::Api;
 use super::error::{self, is_not_found};
-use super::{Link, operation};
+use super::{Link, operation, quirks};
 use crate::context::{Settings, Task};
 use crate::engine::{Cloud, Done};
 use crate::error::{Cause, Error, Result};
@@ -166,9 +166,15 @@ impl Gcp {
     /// A GET. Every Google API answers one with a JSON object, so anything else was damaged on its way.
     pub(super) async fn poll(&self, link: &Link, confidential: bool) -> Result<Value> {
         let mut request = self.request(Method::GET, link, None)?;
-        request.confidential = confidential;
+        let secret = quirks::secret_paths(link);
+        request.confidential = confidential || !secret.is_empty();
         match self.send(&request).await? {
-            answer @ Value::Object(_) => Ok(answer),
+            answer @ Value::Object(_) => {
+                if !secret.is_empty() {
+                    self.http.context.secrets.learn(&answer, &secret);
+                }
+                Ok(answer)
+            }
             _ => Err(Error::new(
                 Cause::Unsure,
                 format!("{request} was not answered with a JSON object"),

@@ -40,6 +40,15 @@ pub(super) fn is_compute(link: &Link, collection: &str) -> bool {
     link.api() == "compute" && link.collection() == collection
 }
 
+/// Where a method's request or answer holds a secret that no field's name gives away.
+pub(super) fn secret_paths(link: &Link) -> Vec<String> {
+    match (link.api(), link.verb()) {
+        ("secretmanager", Some(_)) => vec!["payload.data".into()],
+        ("cloudkms", Some(_)) => vec!["plaintext".into()],
+        _ => Vec::new(),
+    }
+}
+
 /// Where a create request carries the name, when no parameter does.
 #[derive(Clone, Copy)]
 pub(super) enum Named {

@@ -13,7 +13,7 @@ use crate::gcp::conform::conform;
 use crate::gcp::dialect::Google;
 use crate::gcp::link::{DOMAIN, is_version};
 use crate::gcp::recipe::{Recipe, put};
-use crate::gcp::{Gcp, Link};
+use crate::gcp::{Gcp, Link, quirks};
 use crate::load::{Many, Node, State, UNKNOWN};
 use crate::merge::{ListOptions, Options};
 
@@ -89,7 +89,7 @@ impl Keys {
             lists: self.lists,
             ignore: self.ignore.0,
             write_only: self.write_only.0,
-            secret: self.secret.0,
+            secret: [self.secret.0, quirks::secret_paths(&link)].concat(),
             omit: self.omit.0,
             merge: self.merge.unwrap_or(true),
         };

@@ -50,9 +50,7 @@ pub(super) fn plan(
         Found::Answer(answer) => {
             change.action = Action::Read;
             change.response = answer.clone().unwrap_or_default();
-            if spec.link.api() == "secretmanager" {
-                change.secret.push("payload.data".into());
-            }
+
             return Ok((change, Vec::new()));
         }
         Found::Resource(recipe, live) => (recipe, live.as_ref()),
