@@ -217,7 +217,7 @@ impl Outcome {
             "changed": self.changed || self.would_change,
             "failed": self.error.is_some(),
             "skipped": self.action == Action::Skipped,
-            "async_url": self.async_url,
+            "async_url": if preview && self.has_work() { Some(crate::load::UNKNOWN) } else { self.async_url.as_deref() },
             "error": self.error.as_ref().map(Failure::from),
         })
     }

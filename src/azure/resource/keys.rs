@@ -89,8 +89,8 @@ impl Keys {
             omit: self.omit.0,
             merge: self.merge.unwrap_or(true),
         };
+        let secret = [options.secret.clone(), dialect::secret_paths(&target.id)].concat();
         if let Some(definition) = &definition {
-            let secret = [options.secret.clone(), dialect::secret_paths(&target.id)].concat();
             azure.http.context.secrets.learn(definition, &secret);
         }
         Ok(Spec {
@@ -98,6 +98,7 @@ impl Keys {
             state,
             definition,
             options,
+            secret,
             cascade: self.cascade,
         })
     }

@@ -27,6 +27,8 @@ pub struct Spec {
     state: State,
     definition: Option<Value>,
     options: Options,
+    /// Paths to mask: the user's, and those known for the type.
+    secret: Vec<String>,
     cascade: bool,
 }
 
@@ -91,7 +93,7 @@ impl Kind for Resource {
             target,
             state,
             definition,
-            options,
+            secret,
             ..
         } = &*document.spec;
         let id = &target.id;
@@ -102,7 +104,7 @@ impl Kind for Resource {
         let request = match app_service::is_read_by_action(id) {
             true => app_service::list_request(azure, id, &api_version)?,
             false => Request {
-                confidential: !options.secret.is_empty(),
+                confidential: !secret.is_empty(),
                 ..get(&url)
             },
         };
@@ -120,6 +122,7 @@ impl Kind for Resource {
             if let Some(definition) = definition {
                 app_service::complete(azure, id, &api_version, definition, live).await?;
             }
+            task.context.secrets.learn(live, secret);
             if id.is_group() && (*state == State::Absent || document.source.common.replace) {
                 contents = azure.contents(id).await?;
             }

@@ -1,16 +1,18 @@
 //! Decides what one `azure.resource` document needs. No I/O.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value, json};
 
 use super::{Live, Spec, Step};
 use crate::azure::client::Found;
-use crate::azure::dialect::{self, Arm};
+use crate::azure::dialect::Arm;
 use crate::azure::id::Id;
 use crate::azure::operation::Write;
 use crate::azure::{document, error, state};
 use crate::engine::{Change, Document, Files, Sides};
 use crate::error::{Error, Result};
-use crate::load::State;
+use crate::load::{State, UNKNOWN};
 use crate::merge::{self, Merged};
 use crate::report::Action;
 
@@ -37,7 +39,7 @@ pub fn plan(
     let spec = &*document.spec;
     let id = &spec.target.id;
     let change = Change {
-        secret: [spec.options.secret.clone(), dialect::secret_paths(id)].concat(),
+        secret: spec.secret.clone(),
         ..Change::default()
     };
     let mut planner = Planner {
@@ -142,7 +144,9 @@ impl Planner<'_> {
         if !merged.write {
             return Ok(());
         }
-        let moves = merged.changes.iter().any(|path| path.matches("location"));
+        let is_known = |location: &str| !location.contains(UNKNOWN);
+        let moves = merged.changes.iter().any(|path| path.matches("location"))
+            && merged.after["location"].as_str().is_none_or(is_known);
         let refused = self
             .document
             .setbacks
@@ -152,6 +156,7 @@ impl Planner<'_> {
             return self.replace(resource);
         }
 
+        self.guard_children(&merged)?;
         overlay(&mut self.change.response, &merged.after);
         if let Some(state) = failed {
             overlay(
@@ -212,8 +217,10 @@ impl Planner<'_> {
     }
 
     fn merge(&mut self, resource: Option<&Value>, force: bool) -> Result<Merged> {
-        let resource =
-            resource.map(|resource| document::live(&self.id.resource_type(), resource.clone()));
+        let resource = resource.map(|resource| match self.spec.state {
+            State::Present => document::live(&self.id.resource_type(), resource.clone()),
+            _ => resource.clone(),
+        });
         let empty = Value::Object(Map::new());
         let definition = self.spec.definition.as_ref().unwrap_or(&empty);
         let mut merged = merge::merge(
@@ -285,6 +292,37 @@ impl Planner<'_> {
         Err(Error::input(message)
             .at(&self.document.source.node.place)
             .hint("to delete them with it, set `cascade: true` or pass --cascade"))
+    }
+
+    /// A purge must not take a child that another document defines: each run would delete it and make it again.
+    fn guard_children(&self, merged: &Merged) -> Result<()> {
+        let children = |document: &Value| -> HashSet<String> {
+            let lists = document["properties"]
+                .as_object()
+                .into_iter()
+                .flat_map(Map::values);
+            let items = lists.filter_map(Value::as_array).flatten();
+            items
+                .filter_map(|item| item["id"].as_str())
+                .map(str::to_lowercase)
+                .collect()
+        };
+        let (own, kept) = (format!("{}/", self.id.key()), children(&merged.after));
+        let is_lost = |child: &String| {
+            child.starts_with(&own) && self.files.defined.contains(child) && !kept.contains(child)
+        };
+        match children(&merged.before).into_iter().filter(is_lost).min() {
+            Some(child) if self.spec.options.merge => Err(self
+                .document
+                .source
+                .node
+                .error(
+                    "lists",
+                    format!("this would remove {child}, which another document defines"),
+                )
+                .hint("name it in this list too, or stop purging the list")),
+            _ => Ok(()),
+        }
     }
 
     fn warn_of_missing_parent(&mut self) {

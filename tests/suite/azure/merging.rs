@@ -168,7 +168,7 @@ fn fields_that_the_server_adds_are_no_drift_but_declared_ones_are() {
     );
     let yaml = |method: &str| {
         document(
-            NET,
+            "/providers/Microsoft.Network/virtualNetworkGateways/vpn",
             &format!(
                 "definition: {{properties: {{ipConfigurations: [{{name: default, properties: {{method: {method}}}}}]}}}}"
             ),

@@ -99,3 +99,31 @@ fn two_spellings_of_one_id_are_one_resource() {
         .exits(2)
         .says("main.yaml:");
 }
+
+#[test]
+fn a_purge_does_not_take_a_child_that_another_document_defines() {
+    let rig = shop(&[(NET, network(json!([subnet("app", 1), subnet("db", 2)])))]);
+    let purging = document(
+        NET,
+        "lists: {properties.subnets: {purge: true}}\ndefinition: {properties: {subnets: [{name: app}]}}",
+    );
+    let child = document(&format!("{NET}/subnets/db"), "definition: {}");
+    rig.apply(&format!("{purging}---\n{child}"))
+        .exits(2)
+        .says("another document defines");
+    assert!(rig.sandbox().take_writes().is_empty());
+    rig.apply(&purging).exits(0).says("10.0.2.0/24");
+}
+
+#[test]
+fn a_location_that_is_not_known_yet_is_no_move() {
+    let rig = shop(&[(NSG, json!({}))]);
+    let first = document(STORE, "register: store\ndefinition: {location: westeurope}");
+    let second = document(
+        NSG,
+        "definition: {location: '{{ store.response.properties.primaryLocation }}'}",
+    );
+    rig.check(&format!("{first}---\n{second}"))
+        .exits(1)
+        .says("(known after apply)");
+}

@@ -66,10 +66,16 @@ fn exchanges(recording: &Value) -> Vec<Exchange> {
                 answer = answer.header(name, local(value.as_str().unwrap()));
             }
         }
+        let mut sent = request["body"].clone();
+        // The one body that differs from its read. Its client spelled "unset" as null, which for us removes
+        // the identity that AKS then makes.
+        if let Some(Value::Object(properties)) = sent.get_mut("properties") {
+            properties.remove("identityProfile");
+        }
         Exchange {
             method: request["method"].as_str().unwrap().to_owned(),
             url: local(request["url"].as_str().unwrap()).replace("{origin}", ""),
-            sent: request["body"].clone(),
+            sent,
             received: response["body"].clone(),
             answer,
         }
@@ -269,7 +275,15 @@ fn every_recorded_resource_checks_as_unchanged_when_exported_or_pasted() {
     }
     assert!(last.len() > 15, "{}", last.len());
     for read in last.values() {
-        let (_mock, rig) = scripted([read.answer.clone()]);
+        let answer = read.answer.clone();
+        let mock = Mock::start(move |request| {
+            if request.path.ends_with("/resources") {
+                ok(json!({"value": []}))
+            } else {
+                answer.clone()
+            }
+        });
+        let rig = Rig::with_endpoint(mock.url());
         let exported = rig.run(&["export", &read.url]).exits(0).stdout;
         rig.check(&exported).exits(0);
         rig.check(&read.document(json!({"definition": read.received})))
