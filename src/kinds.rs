@@ -16,6 +16,7 @@ pub(crate) static CATALOG: Catalog = Catalog {
         kind::<gcp::Firewall>(),
         kind::<gcp::Network>(),
         kind::<gcp::Subnetwork>(),
+        kind::<aws::SecurityGroup>(),
     ],
     expanders: &[Expander {
         name: "firewall",

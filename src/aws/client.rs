@@ -10,6 +10,7 @@ use url::Url;
 
 use super::api::{Api, Query, domain, only_reads};
 use super::auth::Auth;
+use super::firewall::Vpcs;
 use super::location::{Location, parse_account, parse_region};
 use super::xml::Element;
 use super::{error, signing};
@@ -27,6 +28,7 @@ const READ_ATTEMPTS: u32 = 3;
 
 pub(crate) struct Aws {
     pub http: Arc<Http>,
+    pub(super) vpcs: Vpcs,
     auth: Auth,
     /// By profile.
     accounts: Lookups<Option<String>, String>,
@@ -43,6 +45,7 @@ impl Cloud for Aws {
         Self {
             auth: Auth::new(http.clone()),
             http,
+            vpcs: Vpcs::default(),
             accounts: Lookups::default(),
         }
     }

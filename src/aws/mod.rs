@@ -4,8 +4,10 @@ mod api;
 mod auth;
 mod client;
 mod error;
+mod firewall;
 mod location;
 mod signing;
 mod xml;
 
 pub(crate) use client::Aws;
+pub(crate) use firewall::SecurityGroup;

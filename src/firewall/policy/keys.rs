@@ -94,6 +94,7 @@ pub(super) struct AzureTarget {
     pub subscription_id: Option<Located<String>>,
     /// The resource group.
     #[serde(alias = "resource_group")]
+    #[schemars(extend("x-aliases" = ["resource_group"]))]
     pub group: Located<String>,
     /// The region of both resources.
     pub location: Option<Located<String>>,

@@ -1,0 +1,231 @@
+//! The writes, as data, and how EC2 spells them.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use ipnet::IpNet;
+use serde_json::{Value, json};
+
+use super::permission::{Detail, Peer, Permission, Rules, Service};
+use super::text::Tags;
+use crate::aws::api::{Api, Query};
+use crate::aws::location::Location;
+use crate::firewall::{Direction, Protocol};
+
+pub(crate) struct Write {
+    pub(super) location: Location,
+    /// The id of the group; empty for a create.
+    pub(super) group: String,
+    pub(super) call: Call,
+}
+
+/// The rules of one call are all of one direction.
+pub(super) enum Call {
+    Create {
+        vpc: String,
+        name: String,
+        description: String,
+        tags: Tags,
+    },
+    Authorize(Rules, IfFull),
+    Revoke(Rules),
+    Describe(Rules),
+    Swap {
+        old: Permission,
+        new: (Permission, Detail),
+        if_full: IfFull,
+    },
+    Tag(Tags),
+    Untag(Vec<String>),
+    /// Revokes the rules by which groups that are to be deleted hold on to each other, once none of them is in use.
+    Unlink {
+        rules: Rules,
+        cycle: Vec<String>,
+        patient: bool,
+    },
+    Delete {
+        vpc: String,
+        /// The run also deletes something that may be using it.
+        patient: bool,
+    },
+    /// Repeats the intent of a write that the read does not show yet, so that the engine reads again.
+    Await(String),
+}
+
+/// What it means when a write runs into the rule quota.
+#[derive(Debug, Clone)]
+pub(super) enum IfFull {
+    /// Plan again, without counting on room.
+    Interleave,
+    /// The new rules are too many.
+    TooMany,
+    /// There is no hitless order. It holds the gap, if that is known.
+    Stop(Option<String>),
+    /// The same, but `allow_gap` is set: plan again with a gap.
+    AcceptGap,
+}
+
+impl Call {
+    /// The same for the same write, and different for any other.
+    pub fn intent(&self) -> String {
+        match self {
+            Self::Create { name, .. } => format!("create {name}"),
+            Self::Authorize(rules, _) => format!("authorize {}", in_brief(rules)),
+            Self::Revoke(rules) | Self::Unlink { rules, .. } => {
+                format!("revoke {}", in_brief(rules))
+            }
+            Self::Describe(rules) => format!("describe {}", in_brief(rules)),
+            Self::Swap { old, new, .. } => format!("change {old} to {}", new.0),
+            Self::Tag(tags) => format!("tag {}", Vec::from_iter(tags.keys().cloned()).join(", ")),
+            Self::Untag(keys) => format!("untag {}", keys.join(", ")),
+            Self::Delete { .. } => "delete".to_owned(),
+            Self::Await(intent) => intent.clone(),
+        }
+    }
+
+    /// The rules that a read must show, and no longer show, once it has caught up with this write.
+    pub fn effect(&self) -> Value {
+        let names = |rules: &Rules| Vec::from_iter(rules.keys().map(ToString::to_string));
+        match self {
+            Self::Authorize(rules, _) => json!({"added": names(rules)}),
+            Self::Revoke(rules) | Self::Unlink { rules, .. } => json!({"removed": names(rules)}),
+            Self::Swap { old, new, .. } => {
+                json!({"added": [new.0.to_string()], "removed": [old.to_string()]})
+            }
+            _ => Value::Null,
+        }
+    }
+}
+
+fn in_brief(rules: &Rules) -> String {
+    let first = rules
+        .keys()
+        .next()
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    if rules.len() <= 1 {
+        return first;
+    }
+    let mut hasher = DefaultHasher::new();
+    rules.keys().for_each(|rule| rule.hash(&mut hasher));
+    format!(
+        "{first} and {} more [{:06x}]",
+        rules.len() - 1,
+        hasher.finish() >> 40
+    )
+}
+
+pub(super) fn create(vpc: &str, name: &str, description: &str, tags: &Tags) -> Query {
+    let query = (Api::EC2.query("CreateSecurityGroup"))
+        .with("GroupName", name)
+        .with("GroupDescription", description)
+        .with("VpcId", vpc);
+    if tags.is_empty() {
+        return query;
+    }
+    let query = query.with("TagSpecification.1.ResourceType", "security-group");
+    with_tags(query, "TagSpecification.1.Tag", tags)
+}
+
+pub(super) fn tag(group: &str, tags: &Tags) -> Query {
+    let query = Api::EC2.query("CreateTags").with("ResourceId.1", group);
+    with_tags(query, "Tag", tags).repeatable()
+}
+
+/// `keys` must not be empty: without any, EC2 removes every tag.
+pub(super) fn untag(group: &str, keys: &[String]) -> Query {
+    let mut query = Api::EC2.query("DeleteTags").with("ResourceId.1", group);
+    for (number, key) in (1..).zip(keys) {
+        query.push(format!("Tag.{number}.Key"), key);
+    }
+    query.repeatable()
+}
+
+fn with_tags(mut query: Query, list: &str, tags: &Tags) -> Query {
+    for (number, (key, value)) in (1..).zip(tags) {
+        query.push(format!("{list}.{number}.Key"), key);
+        query.push(format!("{list}.{number}.Value"), value);
+    }
+    query
+}
+
+pub(super) fn authorize(group: &str, rules: &Rules) -> Query {
+    permissions("AuthorizeSecurityGroup", group, rules, true)
+}
+
+pub(super) fn revoke(group: &str, rules: &Rules) -> Query {
+    permissions("RevokeSecurityGroup", group, rules, false)
+}
+
+pub(super) fn describe(group: &str, rules: &Rules) -> Query {
+    permissions("UpdateSecurityGroupRuleDescriptions", group, rules, true).repeatable()
+}
+
+fn permissions(action: &str, group: &str, rules: &Rules, described: bool) -> Query {
+    let direction = match rules.keys().next().map(|rule| rule.direction) {
+        Some(Direction::Outbound) => "Egress",
+        _ => "Ingress",
+    };
+    let mut query = Api::EC2
+        .query(&format!("{action}{direction}"))
+        .with("GroupId", group);
+    let rules = Vec::from_iter(rules);
+    for (number, shared) in (1..).zip(rules.chunk_by(|one, next| one.0.service == next.0.service)) {
+        let entry = format!("IpPermissions.{number}");
+        let mut counts = std::collections::HashMap::new();
+        for (position, (rule, detail)) in shared.iter().enumerate() {
+            if position == 0 {
+                push_service(&mut query, &entry, rule.service);
+            }
+            let (list, field) = match rule.peer {
+                Peer::Network(IpNet::V4(_)) => ("IpRanges", "CidrIp"),
+                Peer::Network(IpNet::V6(_)) => ("Ipv6Ranges", "CidrIpv6"),
+                Peer::PrefixList(_) => ("PrefixListIds", "PrefixListId"),
+                Peer::Group(_) | Peer::Named(_) => ("Groups", "GroupId"),
+            };
+            let canonical = detail.spellings.is_empty().then(|| rule.peer.to_string());
+            for text in detail.spellings.iter().chain(&canonical) {
+                let count = counts
+                    .entry(list)
+                    .and_modify(|count| *count += 1)
+                    .or_insert(1);
+                let peer = format!("{entry}.{list}.{count}");
+                query.push(format!("{peer}.{field}"), text);
+                if let Some(owner) = &detail.owner {
+                    query.push(format!("{peer}.UserId"), owner);
+                }
+                if described && !detail.description.is_empty() {
+                    query.push(format!("{peer}.Description"), &detail.description);
+                }
+            }
+        }
+    }
+    query
+}
+
+/// EC2 wants the whole rule, whatever part of it changes.
+pub(super) fn modify(group: &str, rule_id: &str, rule: &Permission, detail: &Detail) -> Query {
+    let entry = "SecurityGroupRule.1.SecurityGroupRule";
+    let mut query = (Api::EC2.query("ModifySecurityGroupRules"))
+        .with("GroupId", group)
+        .with("SecurityGroupRule.1.SecurityGroupRuleId", rule_id);
+    push_service(&mut query, entry, rule.service);
+    let field = match rule.peer {
+        Peer::Network(IpNet::V4(_)) => "CidrIpv4",
+        Peer::Network(IpNet::V6(_)) => "CidrIpv6",
+        Peer::PrefixList(_) => "PrefixListId",
+        Peer::Group(_) | Peer::Named(_) => "ReferencedGroupId",
+    };
+    query.push(format!("{entry}.{field}"), &rule.peer);
+    if !detail.description.is_empty() {
+        query.push(format!("{entry}.Description"), &detail.description);
+    }
+    query.repeatable()
+}
+
+fn push_service(query: &mut Query, entry: &str, service: Service) {
+    query.push(format!("{entry}.IpProtocol"), service.wire_protocol());
+    if service.protocol != Protocol::All {
+        query.push(format!("{entry}.FromPort"), service.from);
+        query.push(format!("{entry}.ToPort"), service.to);
+    }
+}

@@ -1,0 +1,140 @@
+//! Groups that no document leads to: `get`, `export` and `check --unmanaged`.
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde_json::Value;
+
+use super::describe::Ec2;
+use super::group::Group;
+use super::live::Live;
+use super::spec::Spec;
+use super::text::parse_id;
+use super::view::Naming;
+use super::vpc::VpcName;
+use super::written::Reference;
+use crate::aws::Aws;
+use crate::aws::location::Location;
+use crate::engine::{Change, Document, Exported, Files, Sides};
+use crate::error::{Error, Result};
+use crate::firewall::{Direction, Protocol};
+
+/// A group, or a VPC for all its groups.
+pub(crate) fn recognises(address: &str) -> bool {
+    parse_id("sg-", address)
+        .or(parse_id("vpc-", address))
+        .is_some()
+}
+
+pub(crate) async fn get(aws: &Aws, location: &Location, address: &str) -> Result<Value> {
+    let groups = read(Ec2 { aws, location }, address).await?;
+    Ok(match (groups.as_slice(), parse_id("sg-", address)) {
+        ([group], Some(_)) => group.response(),
+        _ => groups.iter().map(Group::response).collect(),
+    })
+}
+
+pub(crate) async fn export(aws: &Aws, location: &Location, address: &str) -> Result<Vec<Exported>> {
+    let ec2 = Ec2 { aws, location };
+    let groups = read(ec2, address).await?;
+    let mut live = Live::default();
+    live.add(groups.clone());
+    // A peer's name reads better than its id, and still holds when the groups are made anew.
+    let peers = groups.iter().flat_map(Group::peer_ids);
+    let unread = peers.filter(|id| !live.groups.contains_key(*id)).collect();
+    live.add(ec2.groups_with_ids(unread).await?);
+    let exported = groups.iter().map(|group| Exported {
+        name: group.name.clone(),
+        document: Naming::new(&live, group, &[]).definition(&location.region),
+    });
+    Ok(exported.collect())
+}
+
+/// Every VPC has a default group, so finding none means that the address leads nowhere.
+async fn read(ec2: Ec2<'_>, address: &str) -> Result<Vec<Group>> {
+    let id = address.trim().to_ascii_lowercase();
+    let mut groups = match parse_id("sg-", address) {
+        Some(_) => ec2.groups_with_ids(BTreeSet::from([id.as_str()])).await?,
+        None => ec2.groups_of(&id).await?,
+    };
+    groups.retain(|group| group.id == id || group.vpc == id);
+    if groups.is_empty() {
+        return Err(
+            Error::failed(format!("{id} does not exist in {}", ec2.location))
+                .hint("check --region and --profile"),
+        );
+    }
+    Error::gather(groups.iter().map(Group::readable))?;
+    groups.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(groups)
+}
+
+pub(super) async fn unmanaged(
+    aws: &Aws,
+    documents: &[Document<Spec>],
+    files: &Files,
+) -> Result<Vec<Change>> {
+    let Some(location) = documents.first().map(|document| &document.spec.location) else {
+        return Ok(Vec::new());
+    };
+    let ec2 = Ec2 { aws, location };
+    let mut live = Live::read(aws, documents).await?;
+    let vpcs: BTreeSet<String> = (documents.iter())
+        .filter_map(|document| Some(live.find(&document.spec).ok()?.vpc.to_owned()))
+        .collect();
+    for vpc in &vpcs {
+        live.add(ec2.groups_of(vpc).await?);
+    }
+    // Another document may name one of these VPCs by its Name tag.
+    let names: Vec<VpcName> = vpcs.iter().cloned().map(VpcName::Id).collect();
+    live.read_vpcs(ec2, names.iter().collect()).await?;
+
+    let declared: HashSet<&str> = (documents.iter())
+        .flat_map(|document| declared_by(&document.spec, &live))
+        .map(|group| group.id.as_str())
+        .collect();
+    let is_unmanaged = |group: &&Group| {
+        vpcs.contains(&group.vpc)
+            && !declared.contains(group.id.as_str())
+            && !live.is_among(&files.defined, location, group)
+            && !live.is_among(&files.deleted, location, group)
+            && !is_untouched_default(group)
+    };
+    let change = |group: &Group| Change {
+        address: Some(group.id.clone()),
+        diffs: vec![Sides {
+            rules: true,
+            ..Sides::new(Naming::new(&live, group, &[]).side(group), Value::Null)
+        }],
+        response: group.response(),
+        ..Change::default()
+    };
+    Ok(live
+        .groups
+        .values()
+        .filter(is_unmanaged)
+        .map(change)
+        .collect())
+}
+
+/// Its own group, and those that its `group_desc` would create.
+fn declared_by<'a>(spec: &'a Spec, live: &'a Live) -> Vec<&'a Group> {
+    let Ok(found) = live.find(spec) else {
+        return Vec::new();
+    };
+    let peers = spec.rules.iter().filter_map(|rule| match &rule.peer {
+        Reference::Name(name, Some(_)) => live.named(found.vpc, name).ok()?,
+        _ => None,
+    });
+    peers.chain(found.group).collect()
+}
+
+/// Nobody made it and nobody can delete it, so it counts only once somebody has added a rule.
+fn is_untouched_default(group: &Group) -> bool {
+    group.name == "default"
+        && group.rules.keys().all(|rule| match rule.direction {
+            Direction::Inbound => {
+                rule.service.protocol == Protocol::All && rule.peer.group_id() == Some(&group.id)
+            }
+            Direction::Outbound => rule.is_all_outbound(),
+        })
+}

@@ -1,0 +1,116 @@
+//! `kind: aws.security_group`.
+//!
+//! Both sides are flattened to one rule for each direction, service and peer, and compared as sets. A group only
+//! allows, so adding before removing is hitless; `quota` finds another order when there is no room for that.
+
+mod call;
+mod describe;
+mod execute;
+mod export;
+mod group;
+mod keys;
+mod live;
+mod permission;
+mod plan;
+mod quota;
+mod removal;
+mod spec;
+mod steps;
+mod text;
+mod traffic;
+mod view;
+mod vpc;
+mod wanted;
+mod written;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+pub(crate) use export::{export, get, recognises};
+pub(crate) use vpc::Vpcs;
+
+use super::Aws;
+use crate::context::Task;
+use crate::engine::{
+    Change, Document, Done, Explanation, Files, Identity, Kind, Plan, Question, Source,
+};
+use crate::error::Result;
+use crate::load::State;
+use live::Live;
+use spec::Spec;
+
+const LAG: Duration = Duration::from_secs(60);
+
+pub(crate) struct SecurityGroup;
+
+#[async_trait]
+impl Kind for SecurityGroup {
+    const NAME: &'static str = "aws.security_group";
+    const FIREWALL: bool = true;
+    const READ_LAG: Duration = LAG;
+
+    type Cloud = Aws;
+    type Keys = keys::Keys;
+    type Spec = Spec;
+    type Live = Live;
+    type Write = call::Write;
+
+    async fn parse(keys: Self::Keys, source: &Source, aws: &Aws) -> Result<Spec> {
+        Spec::parse(keys, source, aws).await
+    }
+
+    fn identity(spec: &Spec) -> Identity {
+        spec.identity()
+    }
+
+    async fn read(aws: &Aws, documents: &[Document<Spec>], _: &Files, _: &Task) -> Result<Live> {
+        Live::read(aws, documents).await
+    }
+
+    fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> Plan<Self::Write> {
+        plan::plan(documents, live, files)
+    }
+
+    async fn execute(aws: &Aws, write: &Self::Write, task: &Task) -> Result<Done> {
+        execute::execute(aws, write, task).await
+    }
+
+    fn review(documents: &[Document<Spec>]) -> Vec<Result<Vec<String>>> {
+        documents
+            .iter()
+            .map(|document| traffic::review(&document.spec))
+            .collect()
+    }
+
+    fn explain(
+        documents: &[Document<Spec>],
+        live: Option<&Live>,
+        question: &Question,
+    ) -> Result<Vec<Explanation>> {
+        (documents.iter())
+            .filter(|document| document.state() != State::Absent)
+            .map(|document| traffic::explain(&document.spec, live, question))
+            .collect()
+    }
+
+    async fn unmanaged(
+        aws: &Aws,
+        documents: &[Document<Spec>],
+        files: &Files,
+        _: &Task,
+    ) -> Result<Vec<Change>> {
+        export::unmanaged(aws, documents, files).await
+    }
+}
+
+/// A list for a message. A group may be in use by thousands of interfaces.
+fn in_words(items: &[String]) -> String {
+    const MOST: usize = 5;
+    match items.split_at_checked(MOST) {
+        Some((first, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", first.join(", "), rest.len())
+        }
+        _ => items.join(", "),
+    }
+}

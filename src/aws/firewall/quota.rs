@@ -1,0 +1,279 @@
+//! The order of writes for a group that has no room to take all its new rules before it loses its old ones.
+//!
+//! The quota is adjustable and EC2 does not tell it. All that is certain is that the present rules fit, so that each
+//! one removed leaves room for another. No order can allow too much, since every rule is an old or a new one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::discriminant;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+
+use super::permission::{Peer, Permission, Rules};
+use super::view::Naming;
+use crate::firewall::{Direction, Gap, Rule, Ruleset};
+
+type Batch<'a> = Vec<&'a Permission>;
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Move<'a> {
+    /// As many rules as the group gains on balance. If they do not fit, nothing will, and nothing is lost yet.
+    Grow(Batch<'a>),
+    /// With the gap that is the only other way on, where it is not known that there is room.
+    Add(Batch<'a>, Option<String>),
+    Remove(Batch<'a>),
+    /// Turns one rule into another in place.
+    Swap(&'a Permission, &'a Permission),
+}
+
+/// Free places for IPv4 and for IPv6 rules.
+#[derive(Default, Clone, Copy)]
+struct Room([usize; 2]);
+
+impl Room {
+    /// A group counts in both families. So, to be safe, does a prefix list, whose family is not known.
+    fn of<'a>(rules: impl IntoIterator<Item = &'a Permission>) -> Self {
+        rules.into_iter().fold(Self::default(), |room, rule| {
+            room.plus(Self(match rule.peer {
+                Peer::Network(IpNet::V4(_)) => [1, 0],
+                Peer::Network(IpNet::V6(_)) => [0, 1],
+                _ => [1, 1],
+            }))
+        })
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self([0, 1].map(|family| self.0[family] + other.0[family]))
+    }
+
+    fn minus(self, other: Self) -> Self {
+        Self([0, 1].map(|family| self.0[family].saturating_sub(other.0[family])))
+    }
+
+    fn take(&mut self, rule: &Permission) -> bool {
+        let size = Self::of([rule]);
+        let fits = size.minus(*self).0 == [0, 0];
+        if fits {
+            *self = self.minus(size);
+        }
+        fits
+    }
+}
+
+/// Takes one direction from `before` to `after`. With `gaps`, a rule goes early where nothing else helps.
+pub(super) fn interleave<'a>(
+    naming: &Naming,
+    [before, after]: [&'a Rules; 2],
+    direction: Direction,
+    gaps: bool,
+) -> Vec<Move<'a>> {
+    let own = |rules: &'a Rules| rules.keys().filter(move |rule| rule.direction == direction);
+    let mut order = Order {
+        after,
+        model: (own(before).chain(own(after)))
+            .map(|rule| (rule, Arc::new(naming.rule(rule, None))))
+            .collect(),
+        to_add: own(after)
+            .filter(|rule| !before.contains_key(rule))
+            .collect(),
+        to_remove: own(before)
+            .filter(|rule| !after.contains_key(rule))
+            .collect(),
+        room: Room::default(),
+        gaps,
+        moves: Vec::new(),
+    };
+    order.grow();
+    while !order.to_add.is_empty() && !order.to_remove.is_empty() {
+        if !(order.remove_needless() || order.fill_room() || order.swap()) {
+            order.force();
+        }
+    }
+    let Order {
+        mut moves,
+        to_add,
+        to_remove,
+        ..
+    } = order;
+    moves.extend((!to_add.is_empty()).then(|| Move::Add(Vec::from_iter(to_add), None)));
+    moves.extend((!to_remove.is_empty()).then(|| Move::Remove(Vec::from_iter(to_remove))));
+    moves
+}
+
+struct Order<'a> {
+    after: &'a Rules,
+    /// Every old and new rule that has not been removed.
+    model: BTreeMap<&'a Permission, Arc<Rule>>,
+    to_add: BTreeSet<&'a Permission>,
+    to_remove: BTreeSet<&'a Permission>,
+    room: Room,
+    gaps: bool,
+    moves: Vec<Move<'a>>,
+}
+
+impl<'a> Order<'a> {
+    fn grow(&mut self) {
+        // A prefix list counts as many rules, so with one of those going, the balance is not known.
+        if self
+            .to_remove
+            .iter()
+            .any(|rule| matches!(rule.peer, Peer::PrefixList(_)))
+        {
+            return;
+        }
+        self.room =
+            Room::of(self.to_add.iter().copied()).minus(Room::of(self.to_remove.iter().copied()));
+        let batch = self.take_what_fits();
+        self.room = Room::default();
+        self.moves
+            .extend((!batch.is_empty()).then_some(Move::Grow(batch)));
+    }
+
+    fn remove_needless(&mut self) -> bool {
+        let mut batch = Vec::new();
+        for old in self.to_remove.clone() {
+            if self.gap(old, &[]).is_none() {
+                self.remove(old);
+                batch.push(old);
+            }
+        }
+        self.room = self.room.plus(Room::of(batch.iter().copied()));
+        self.record(batch, Move::Remove)
+    }
+
+    fn fill_room(&mut self) -> bool {
+        let batch = self.take_what_fits();
+        self.record(batch, |batch| Move::Add(batch, None))
+    }
+
+    /// EC2 changes a rule in place only to a peer of the same kind and account.
+    fn swap(&mut self) -> bool {
+        let count = self.moves.len();
+        for old in self.to_remove.clone() {
+            let is_alike = |new: &Permission| match (&old.peer, &new.peer) {
+                (Peer::Network(old), Peer::Network(new)) => discriminant(old) == discriminant(new),
+                (Peer::Group(_), Peer::Group(_)) => {
+                    self.after.get(new).is_some_and(|new| new.owner.is_none())
+                }
+                (Peer::PrefixList(_), Peer::PrefixList(_)) => !self.gaps,
+                _ => false,
+            };
+            let mut candidates = self.near(old).map(|(rule, _)| rule);
+            let new = candidates.find(|new| {
+                self.to_add.contains(new) && is_alike(new) && self.gap(old, &[new]).is_none()
+            });
+            drop(candidates);
+            if let Some(new) = new {
+                self.remove(old);
+                self.to_add.remove(new);
+                self.moves.push(Move::Swap(old, new));
+            }
+        }
+        self.moves.len() > count
+    }
+
+    /// Tries for room that may be there, or accepts a gap, for the old rule that is easiest to replace.
+    fn force(&mut self) {
+        let Some((old, needed)) = self.replacements().into_iter().next() else {
+            return;
+        };
+        match needed.first().filter(|_| !self.gaps) {
+            Some(new) => {
+                let gap = self.gap(old, &[]).map(|gap| gap.to_string());
+                self.to_add.remove(new);
+                self.moves.push(Move::Add(vec![new], gap));
+            }
+            None => {
+                self.remove(old);
+                self.room = self.room.plus(Room::of([old]));
+                self.moves.push(Move::Remove(vec![old]));
+            }
+        }
+    }
+
+    fn record(&mut self, batch: Batch<'a>, into: impl FnOnce(Batch<'a>) -> Move<'a>) -> bool {
+        let any = !batch.is_empty();
+        self.moves.extend(any.then(|| into(batch)));
+        any
+    }
+
+    fn remove(&mut self, old: &'a Permission) {
+        self.to_remove.remove(old);
+        self.model.remove(old);
+    }
+
+    /// New rules that free an old one go first. The others wait, or they would use up the room.
+    fn take_what_fits(&mut self) -> Batch<'a> {
+        if self.room.0 == [0, 0] {
+            return Vec::new();
+        }
+        let useful = self
+            .replacements()
+            .into_iter()
+            .flat_map(|(_, needed)| needed);
+        let mut batch: Batch = useful.chain(self.to_add.clone()).collect();
+        batch.retain(|new| {
+            self.to_add.contains(new) && self.room.take(new) && self.to_add.remove(new)
+        });
+        batch
+    }
+
+    /// For each old rule, the new ones that must be there before it can go; the fewest first.
+    fn replacements(&self) -> Vec<(&'a Permission, Batch<'a>)> {
+        let needed_by = |old: &'a Permission| {
+            let near = self.near(old).map(|(rule, _)| rule);
+            let mut needed: Batch = near.filter(|rule| self.to_add.contains(rule)).collect();
+            for candidate in needed.clone() {
+                let others: Batch = needed
+                    .iter()
+                    .copied()
+                    .filter(|rule| *rule != candidate)
+                    .collect();
+                if self.gap(old, &others).is_none() {
+                    needed = others;
+                }
+            }
+            (old, needed)
+        };
+        let mut all: Vec<_> = self.to_remove.iter().copied().map(needed_by).collect();
+        all.sort_by_key(|(_, needed)| needed.len());
+        all
+    }
+
+    /// The other rules that may match a packet which `old` matches.
+    fn near(&self, old: &'a Permission) -> impl Iterator<Item = (&'a Permission, &Arc<Rule>)> {
+        let services = old.service.traffic();
+        let meets = move |rule: &Permission| match (&old.peer, &rule.peer) {
+            (Peer::Network(one), Peer::Network(other)) => {
+                one.contains(other) || other.contains(one)
+            }
+            _ => true,
+        };
+        (self.model.iter())
+            .filter(move |(rule, model)| {
+                **rule != old && meets(rule) && model.services.overlaps(&services)
+            })
+            .map(|(rule, model)| (*rule, model))
+    }
+
+    /// What the new rules allow and would be dropped, if `old` went now and only `added` came.
+    fn gap(&self, old: &'a Permission, added: &[&Permission]) -> Option<Gap> {
+        let rule = self.model.get(old)?;
+        let near: Vec<_> = self.near(old).collect();
+        let those = |keep: &dyn Fn(&Permission) -> bool| {
+            Ruleset::new(
+                near.iter()
+                    .filter(|(rule, _)| keep(rule))
+                    .map(|(_, model)| Arc::clone(model)),
+            )
+        };
+        let during = those(&|rule| !self.to_add.contains(rule) || added.contains(&rule));
+        let after = those(&|rule| !self.to_remove.contains(rule));
+        Gap::find_within(
+            &Ruleset::new([Arc::clone(rule)]),
+            &during,
+            &after,
+            [&**rule],
+        )
+    }
+}

@@ -1,0 +1,234 @@
+//! The group as a document wants it, given what is there.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use ipnet::IpNet;
+
+use super::group::Group;
+use super::live::{Found, Live};
+use super::permission::{Detail, Peer, Permission, Rules};
+use super::spec::{Managed, Spec, id_by_name};
+use super::text::{MOST_TAGS, is_reserved};
+use super::written::{Reference, Written};
+use crate::engine::Files;
+use crate::error::{Error, Result};
+use crate::load::UNKNOWN;
+
+pub(super) struct Wanted {
+    pub group: Group,
+    /// Missing peers that `group_desc` asks to have created.
+    pub new_peers: Vec<Group>,
+}
+
+/// What a rule's peers are looked up in.
+pub(super) struct Neighbours<'a> {
+    pub live: &'a Live,
+    pub files: &'a Files,
+    /// The names of the groups that this batch creates, by VPC and name in lower case.
+    pub coming: HashMap<(&'a str, String), &'a str>,
+}
+
+impl Neighbours<'_> {
+    pub fn wanted(&self, spec: &Spec, found: Found) -> Result<Wanted> {
+        let mut group = match found.group {
+            Some(group) => group.readable()?.clone(),
+            None => {
+                spec.vpc.find(&self.live.vpcs)?;
+                let description = spec.description.as_ref().unwrap_or(&spec.name);
+                self.newborn(found.vpc, &spec.name, description)
+            }
+        };
+        let mut resolver = Resolver {
+            neighbours: self,
+            spec,
+            own: &group,
+            admitted: group.peer_ids().collect(),
+            new_peers: BTreeMap::new(),
+        };
+        let written = resolver.rules()?;
+        let new_peers = resolver.new_peers.into_values().collect();
+
+        group.rules.retain(|rule, _| {
+            spec.managed(rule.direction) != Managed::Everything || written.contains_key(rule)
+        });
+        for (rule, (first, owner)) in written {
+            let detail = group.rules.entry(rule).or_insert_with(|| Detail {
+                owner,
+                ..Detail::default()
+            });
+            detail.line = Some(first.place.line);
+            if let Some(description) = &first.description {
+                detail.description.clone_from(description);
+            }
+        }
+        if let Some(tags) = &spec.tags {
+            group
+                .tags
+                .retain(|key, _| !spec.purge_tags || is_reserved(key));
+            group.tags.extend(tags.clone());
+            let count = group.tags.keys().filter(|key| !is_reserved(key)).count();
+            if count > MOST_TAGS {
+                return Err(Error::input(format!(
+                    "the group would have {count} tags, and EC2 accepts {MOST_TAGS}"
+                ))
+                .hint("remove the others with `purge_tags: true`"));
+            }
+        }
+        Ok(Wanted { group, new_peers })
+    }
+
+    /// A group as EC2 creates it.
+    fn newborn(&self, vpc: &str, name: &str, description: &str) -> Group {
+        let has_ipv6 = self
+            .live
+            .vpcs
+            .iter()
+            .any(|known| known.id == vpc && known.has_ipv6);
+        let everywhere = [
+            Some(IpNet::V4(Default::default())),
+            has_ipv6.then(|| IpNet::V6(Default::default())),
+        ];
+        let rules: Rules = (everywhere.into_iter().flatten())
+            .map(|network| (Permission::all_outbound(network), Detail::default()))
+            .collect();
+        Group {
+            id: UNKNOWN.to_owned(),
+            name: name.to_owned(),
+            description: description.to_owned(),
+            vpc: vpc.to_owned(),
+            owner: UNKNOWN.to_owned(),
+            arn: Some(UNKNOWN.to_owned()),
+            rules,
+            ..Group::default()
+        }
+    }
+}
+
+struct Resolver<'a> {
+    neighbours: &'a Neighbours<'a>,
+    spec: &'a Spec,
+    own: &'a Group,
+    /// Ids in the group's present rules. They stay valid when that group is out of sight, or deleted.
+    admitted: HashSet<&'a str>,
+    /// By name in lower case.
+    new_peers: BTreeMap<String, Group>,
+}
+
+impl Resolver<'_> {
+    /// Each rule with the entry that describes it, and the owner of its peer. Of repeats, the first with a
+    /// description counts.
+    fn rules(&mut self) -> Result<BTreeMap<Permission, (Written, Option<String>)>> {
+        let mut rules: BTreeMap<Permission, (Written, Option<String>)> = BTreeMap::new();
+        let (mut errors, mut failed) = (Vec::new(), HashSet::new());
+        for written in &self.spec.rules {
+            let peers = match self.peers(&written.peer) {
+                Ok(peers) => peers,
+                Err(error) => {
+                    let is_new = failed.insert(error.message().to_owned());
+                    errors.extend(is_new.then(|| error.at(&written.place)));
+                    continue;
+                }
+            };
+            let owner = match &written.peer {
+                Reference::Known { owner, .. } => owner.clone(),
+                _ => None,
+            };
+            for peer in peers {
+                let Written {
+                    direction, service, ..
+                } = *written;
+                let entry = rules.entry(Permission {
+                    direction,
+                    service,
+                    peer,
+                });
+                let (first, _) = entry.or_insert_with(|| (written.clone(), owner.clone()));
+                first.description = first
+                    .description
+                    .take()
+                    .or_else(|| written.description.clone());
+            }
+        }
+        Error::all(errors).map(|()| rules)
+    }
+
+    fn peers(&mut self, reference: &Reference) -> Result<Vec<Peer>> {
+        let live = self.neighbours.live;
+        Ok(vec![match reference {
+            Reference::Known {
+                peer: Peer::Group(id),
+                owner: None,
+            } if !live.groups.contains_key(id) && !self.admitted.contains(id.as_str()) => {
+                return Err(Error::missing(format!(
+                    "this account has no group {id} in this region"
+                ))
+                .hint(format!("for another account's, write ACCOUNT/{id}")));
+            }
+            Reference::Known { peer, .. } => peer.clone(),
+            Reference::Own => self.own(),
+            Reference::Name(name, _) if name.eq_ignore_ascii_case(&self.own.name) => self.own(),
+            Reference::Name(name, _) => self.named(name)?,
+            Reference::Balancer(name) => {
+                let unread = || {
+                    Err(Error::missing(format!(
+                        "the load balancer `{name}` was not read"
+                    )))
+                };
+                let ids = live.balancers.get(name).cloned().unwrap_or_else(unread)?;
+                return Ok(ids.into_iter().map(Peer::Group).collect());
+            }
+        }])
+    }
+
+    fn own(&self) -> Peer {
+        match self.own.id.as_str() {
+            UNKNOWN => Peer::Named(self.own.name.clone()),
+            id => Peer::Group(id.to_owned()),
+        }
+    }
+
+    fn named(&mut self, name: &str) -> Result<Peer> {
+        let Neighbours {
+            live,
+            files,
+            coming,
+        } = self.neighbours;
+        let (vpc, folded) = (self.own.vpc.as_str(), name.to_lowercase());
+        if let Some(group) = live.named(vpc, name)? {
+            return Ok(Peer::Group(group.id.clone()));
+        }
+        if let Some(name) = coming.get(&(vpc, folded.clone())) {
+            return Ok(Peer::Named((*name).to_owned()));
+        }
+        let description = self.spec.rules.iter().find_map(|rule| match &rule.peer {
+            Reference::Name(other, description) if other.eq_ignore_ascii_case(name) => {
+                description.as_ref()
+            }
+            _ => None,
+        });
+        if let Some(description) = description {
+            let newborn = || self.neighbours.newborn(vpc, name, description);
+            return Ok(Peer::Named(
+                self.new_peers
+                    .entry(folded)
+                    .or_insert_with(newborn)
+                    .name
+                    .clone(),
+            ));
+        }
+        let error = Error::missing(format!("{vpc} has no group named `{name}`"));
+        if files
+            .defined
+            .contains(&id_by_name(&self.spec.location, &self.spec.vpc, name))
+        {
+            return Err(error.hint("the document that defines it has not been applied"));
+        }
+        let near = live.groups.values().filter(|group| group.vpc == vpc);
+        let names = near
+            .map(|group| group.name.as_str())
+            .chain(coming.values().copied());
+        Err(error
+            .hint("define it in the files, or add `group_desc` to have it created; a group of another VPC goes by `group_id`")
+            .suggest(name, names))
+    }
+}
