@@ -38,12 +38,21 @@ impl Definitions {
             .into_iter()
             .map(|path| path.as_ref().to_owned())
             .collect();
-        load::read_documents(&paths).map(Self)
+        Self::native(load::read_documents(&paths)?)
     }
 
     /// Reads YAML or JSON text.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        load::parse_documents(text, "text").map(Self)
+        Self::native(load::parse_documents(text, "text")?)
+    }
+
+    /// Tasks have no plan as a whole: each is planned only once the one before it has run.
+    fn native(documents: Vec<Node>) -> Result<Self, Error> {
+        if crate::ansible::holds_tasks(&documents) {
+            let error = Error::input("the library does not run Ansible task files");
+            return Err(error.hint("convert the tasks with `cloudbare render`"));
+        }
+        Ok(Self(documents))
     }
 
     /// Validates the documents, reads the cloud and plans, as `check` does. Needs a Tokio runtime.

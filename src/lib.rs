@@ -25,6 +25,7 @@
 
 #![warn(missing_docs)]
 
+mod ansible;
 mod api;
 mod aws;
 mod azure;

@@ -3,9 +3,11 @@
 use std::io::{self, IsTerminal};
 
 use super::arguments::{ApplyArguments, CheckArguments, DeleteArguments, PlanArguments};
-use super::{Exit, Invocation, view};
+use super::{Exit, Input, Invocation, view};
+use crate::ansible::Playbook;
 use crate::engine::{Mode, Options, Responses, Run};
 use crate::error::{Error, Result};
+use crate::report::Report;
 
 pub(super) async fn apply(arguments: ApplyArguments, invocation: &Invocation) -> Result<Exit> {
     let ApplyArguments {
@@ -16,7 +18,11 @@ pub(super) async fn apply(arguments: ApplyArguments, invocation: &Invocation) ->
     if only_check {
         return check(CheckArguments { plan, unmanaged }, invocation).await;
     }
-    let mut run = preview(&plan, Mode::Apply, false, invocation).await?;
+    let options = options(&plan, Mode::Apply, false, invocation);
+    let mut run = match invocation.read(&plan.files)? {
+        Input::Tasks(playbook) => return play(&playbook, options, invocation).await,
+        input => preview(input, options, invocation).await?,
+    };
     if !run.is_refused() {
         run.show();
     }
@@ -25,7 +31,14 @@ pub(super) async fn apply(arguments: ApplyArguments, invocation: &Invocation) ->
 }
 
 pub(super) async fn check(arguments: CheckArguments, invocation: &Invocation) -> Result<Exit> {
-    let mut run = preview(&arguments.plan, Mode::Apply, true, invocation).await?;
+    let options = options(&arguments.plan, Mode::Apply, true, invocation);
+    let mut run = match invocation.read(&arguments.plan.files)? {
+        // To tell what no file declares, all that they declare must be seen at once.
+        Input::Tasks(playbook) if !arguments.unmanaged => {
+            return play(&playbook, options, invocation).await;
+        }
+        input => preview(input, options, invocation).await?,
+    };
     if arguments.unmanaged {
         run.find_unmanaged().await?;
     }
@@ -39,7 +52,8 @@ pub(super) async fn delete(arguments: DeleteArguments, invocation: &Invocation) 
         return Err(Error::input("there is no terminal to ask on")
             .hint("pass --yes to delete, or --check to see what would go"));
     }
-    let mut run = preview(&arguments.plan, Mode::Delete, arguments.check, invocation).await?;
+    let options = options(&arguments.plan, Mode::Delete, arguments.check, invocation);
+    let mut run = preview(invocation.read(&arguments.plan.files)?, options, invocation).await?;
     if arguments.check || !run.is_refused() {
         run.show();
     }
@@ -55,23 +69,23 @@ pub(super) async fn delete(arguments: DeleteArguments, invocation: &Invocation) 
     conclude(&run, true, invocation)
 }
 
-async fn preview(
-    arguments: &PlanArguments,
-    mode: Mode,
-    check: bool,
-    invocation: &Invocation,
-) -> Result<Run> {
-    let PlanArguments {
-        files,
-        force_update,
-        cascade,
-    } = arguments;
-    let options = Options {
-        force_update: *force_update,
-        cascade: *cascade,
-        ..invocation.options(files, mode, check)
-    };
-    let mut run = invocation.prepare(files, options).await?;
+fn options(arguments: &PlanArguments, mode: Mode, check: bool, invocation: &Invocation) -> Options {
+    Options {
+        force_update: arguments.force_update,
+        cascade: arguments.cascade,
+        ..invocation.options(&arguments.files, mode, check)
+    }
+}
+
+async fn play(playbook: &Playbook, options: Options, invocation: &Invocation) -> Result<Exit> {
+    invocation.watch_for_interrupts();
+    let applied = !options.check;
+    let report = playbook.run(options, invocation.responses()).await?;
+    present(&report, applied, invocation)
+}
+
+async fn preview(input: Input, options: Options, invocation: &Invocation) -> Result<Run> {
+    let mut run = invocation.prepare(input, options).await?;
     invocation.watch_for_interrupts();
     run.preview().await;
     Ok(run)
@@ -96,8 +110,11 @@ async fn confirmed(run: &Run, invocation: &Invocation) -> bool {
 }
 
 fn conclude(run: &Run, applied: bool, invocation: &Invocation) -> Result<Exit> {
-    let report = run.report(invocation.responses());
-    invocation.view.conclude(&report, applied)?;
+    present(&run.report(invocation.responses()), applied, invocation)
+}
+
+fn present(report: &Report, applied: bool, invocation: &Invocation) -> Result<Exit> {
+    invocation.view.conclude(report, applied)?;
     Ok(match (report.failed, report.changed && !applied) {
         (true, _) => Exit::Trouble,
         (false, true) => Exit::Differs,

@@ -22,7 +22,10 @@ pub(super) async fn run(arguments: ExplainArguments, invocation: &Invocation) ->
         peer: from.or(to).unwrap_or_default(),
     };
     let run = invocation
-        .prepare(&files, invocation.options(&files, Mode::Apply, true))
+        .prepare(
+            invocation.read(&files)?,
+            invocation.options(&files, Mode::Apply, true),
+        )
         .await?;
     let answers = run.explain(&question, live).await?;
     if invocation.output.wants_data() {

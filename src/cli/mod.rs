@@ -20,10 +20,11 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
 
+use crate::ansible::{self, Playbook};
 use crate::context::{Context, Details, Settings};
 use crate::engine::{Mode, Options, Run};
 use crate::error::Result;
-use crate::load;
+use crate::load::{self, Node, Variables};
 use crate::session::Session;
 use arguments::{Arguments, Command, Common, FileArguments};
 use output::Output;
@@ -35,6 +36,12 @@ enum Exit {
     Same = 0,
     Differs = 1,
     Trouble = 2,
+}
+
+/// What `-f` leads to.
+enum Input {
+    Documents(Vec<Node>, Variables),
+    Tasks(Playbook),
 }
 
 /// What a command works with.
@@ -166,12 +173,27 @@ impl Invocation {
         }
     }
 
-    async fn prepare(&self, files: &FileArguments, options: Options) -> Result<Run> {
-        let variables = self.session.variables(variables::read(files)?);
-        self.session
-            .engine
-            .prepare(load::read_documents(&files.files)?, variables, options)
-            .await
+    fn read(&self, files: &FileArguments) -> Result<Input> {
+        let given = variables::read(files)?;
+        let documents = load::read_documents(&files.files)?;
+        if ansible::holds_tasks(&documents) {
+            let (engine, variables) = (&self.session.engine, self.session.variables([]));
+            return Playbook::read(engine, &documents, variables, given).map(Input::Tasks);
+        }
+        let given = given
+            .into_iter()
+            .map(|(name, value)| (name, value.to_json()));
+        Ok(Input::Documents(documents, self.session.variables(given)))
+    }
+
+    /// Tasks become the native documents that mean the same.
+    async fn prepare(&self, input: Input, options: Options) -> Result<Run> {
+        let (documents, variables) = match input {
+            Input::Documents(documents, variables) => (documents, variables),
+            Input::Tasks(playbook) => (playbook.native(options.mode)?, self.session.variables([])),
+        };
+        let engine = &self.session.engine;
+        engine.prepare(documents, variables, options).await
     }
 
     /// The first Ctrl-C lets requests under way finish and the report be printed; the second ends the process.

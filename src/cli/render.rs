@@ -8,7 +8,10 @@ use crate::load::to_yaml;
 
 pub(super) async fn run(files: FileArguments, invocation: &Invocation) -> Result<Exit> {
     let documents = invocation
-        .prepare(&files, invocation.options(&files, Mode::Apply, true))
+        .prepare(
+            invocation.read(&files)?,
+            invocation.options(&files, Mode::Apply, true),
+        )
         .await?
         .rendered();
     if invocation.output.wants_json() {

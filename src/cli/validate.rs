@@ -1,16 +1,20 @@
 //! `validate`.
 
 use super::arguments::FileArguments;
-use super::{Exit, Invocation};
+use super::{Exit, Input, Invocation};
 use crate::engine::{Mode, Responses};
 use crate::error::Result;
 
 pub(super) async fn run(files: FileArguments, invocation: &Invocation) -> Result<Exit> {
-    let mut run = invocation
-        .prepare(&files, invocation.options(&files, Mode::Apply, true))
-        .await?;
-    run.review()?;
-    let report = run.report(Responses::AskedFor);
+    let report = match invocation.read(&files)? {
+        Input::Tasks(playbook) => playbook.validate().await?,
+        input => {
+            let options = invocation.options(&files, Mode::Apply, true);
+            let mut run = invocation.prepare(input, options).await?;
+            run.review()?;
+            run.report(Responses::AskedFor)
+        }
+    };
     invocation.view.problems(&report);
     if invocation.output.wants_data() {
         invocation.output.data(&report)?;

@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use super::arguments::FileArguments;
-use crate::error::{Error, Result};
-use crate::load::{self, Data};
+use crate::error::{Error, Place, Result};
+use crate::load::{self, Data, Node};
 
 /// In the order in which later ones win.
-pub(super) fn read(arguments: &FileArguments) -> Result<Vec<(String, Value)>> {
+pub(super) fn read(arguments: &FileArguments) -> Result<Vec<(String, Node)>> {
     let mut variables = Vec::new();
     for path in &arguments.vars {
         let node = load::read_value(path)?;
@@ -17,7 +17,7 @@ pub(super) fn read(arguments: &FileArguments) -> Result<Vec<(String, Value)>> {
         variables.extend(
             node.entries()
                 .iter()
-                .map(|(key, value)| (key.name.clone(), value.to_json())),
+                .map(|(key, value)| (key.name.clone(), value.clone())),
         );
     }
     for assignment in &arguments.var {
@@ -25,7 +25,10 @@ pub(super) fn read(arguments: &FileArguments) -> Result<Vec<(String, Value)>> {
         let (name, text) = assignment
             .split_once('=')
             .ok_or_else(|| Error::input("--var takes NAME=VALUE"))?;
-        variables.push((name.trim().to_owned(), typed(text)));
+        variables.push((
+            name.trim().to_owned(),
+            Node::from_json(typed(text), &Place::whole("--var")),
+        ));
     }
     Ok(variables)
 }

@@ -6,7 +6,7 @@ mod task;
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::watch;
@@ -24,6 +24,15 @@ pub(crate) struct Context {
     observer: Observer,
     interrupted: watch::Sender<bool>,
     writes: AtomicU64,
+    hushed: AtomicBool,
+}
+
+pub(crate) struct Hush<'a>(&'a Context);
+
+impl Drop for Hush<'_> {
+    fn drop(&mut self) {
+        self.0.hushed.store(false, Relaxed);
+    }
 }
 
 pub(crate) struct Running<'a> {
@@ -46,11 +55,20 @@ impl Context {
             observer,
             interrupted: watch::Sender::new(false),
             writes: AtomicU64::new(0),
+            hushed: AtomicBool::new(false),
         })
     }
 
     pub fn tell(&self, event: Event<'_>) {
-        (self.observer)(event);
+        if !self.hushed.load(Relaxed) || matches!(event, Event::Using(_)) {
+            (self.observer)(event);
+        }
+    }
+
+    /// Holds back all that could show a document's values, until the result is dropped.
+    pub fn hush(&self) -> Hush<'_> {
+        self.hushed.store(true, Relaxed);
+        Hush(self)
     }
 
     /// A line for whoever asked for this much detail, with `-v` or a document's `details`.

@@ -63,6 +63,10 @@ pub(crate) struct Options {
     pub parallel: usize,
     /// The documents' templates are filled in already, so all their text is literal.
     pub rendered: bool,
+    /// Something outside the documents uses their results, so the preview sends the actions that only fetch.
+    pub results_used: bool,
+    /// An earlier run was only planned, and the documents may need what it would make.
+    pub after_unborn: bool,
 }
 
 impl Default for Options {
@@ -75,6 +79,8 @@ impl Default for Options {
             cascade: false,
             parallel: 32,
             rendered: false,
+            results_used: false,
+            after_unborn: false,
         }
     }
 }

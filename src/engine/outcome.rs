@@ -128,6 +128,11 @@ impl Outcome {
         Some(outcome)
     }
 
+    /// After a preview: what depends on it may not exist until it is applied.
+    pub fn is_unborn(&self) -> bool {
+        self.effect == Effect::Unborn
+    }
+
     pub fn fails_run(&self) -> bool {
         self.error.is_some() && !self.ignore_errors
     }
@@ -204,7 +209,7 @@ impl Outcome {
     }
 
     /// The value of its registered name. In a preview, what it does not have yet is unknown.
-    pub(super) fn result(&self, preview: bool, secrets: &Secrets) -> Value {
+    pub fn result(&self, preview: bool, secrets: &Secrets) -> Value {
         secrets.learn(&self.response, self.secret_paths());
         let open = self.effect == Effect::Unborn
             || self.unchecked

@@ -197,6 +197,7 @@ impl Engine {
         let results_used = entries
             .iter()
             .flat_map(|entry| entry.reads.iter().copied())
+            .chain((0..entries.len()).filter(|_| options.results_used))
             .collect();
         let mut written = Written {
             entries,

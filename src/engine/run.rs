@@ -214,8 +214,11 @@ impl<'a> Pass<'a> {
             ..
         } = self.run;
         let (piece, awaited) = (&pieces[index], &order.waits[index]);
-        let upstream =
-            Upstream::default().after(awaited.iter().flat_map(|other| &outcomes[*other]));
+        let mut before = Upstream::default();
+        if self.run.options.after_unborn {
+            before.effect = Effect::Unborn;
+        }
+        let upstream = before.after(awaited.iter().flat_map(|other| &outcomes[*other]));
         let entry = &written.entries[piece.entry];
         let results = (!entry.reads.is_empty() && upstream.failure.is_none()).then(|| {
             let (mut variables, mut unchecked) = (written.variables(entry), false);

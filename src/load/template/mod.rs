@@ -10,12 +10,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub(crate) use scan::{Part, parts};
 pub(crate) use watched::partly_known;
 
 use super::{Data, Key, Node, Style, UNKNOWN};
 use crate::error::{Error, Result};
 use crate::secret::Secrets;
-use scan::Part;
 
 /// The value of `omit`, which removes its key or item: `"{{ size | default(omit) }}"`.
 const OMIT: &str = "\0omit";

@@ -3,12 +3,12 @@
 use crate::error::{Error, Result};
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Part<'a> {
+pub(crate) enum Part<'a> {
     Text(&'a str),
     Expression(&'a str),
 }
 
-pub(super) fn parts(mut text: &str) -> Result<Vec<Part<'_>>> {
+pub(crate) fn parts(mut text: &str) -> Result<Vec<Part<'_>>> {
     let mut parts = Vec::new();
     while let Some((before, rest)) = text.split_once("{{") {
         let (expression, after) = split_at_end(rest).ok_or_else(|| {

@@ -1,1 +1,60 @@
+//! Ansible task files.
 
+mod conversion;
+mod differential;
+mod keywords;
+mod modules;
+mod refusals;
+
+use serde_json::Value;
+
+use crate::support::{Outcome, Rig};
+
+/// Makes the resource group `shop`.
+const GROUP: &str = "
+- geekq.azbare.resource: {group: shop, path: '', definition: {location: westeurope}}
+";
+
+fn resources(outcome: &Outcome) -> Vec<Value> {
+    outcome.json()["resources"].as_array().unwrap().clone()
+}
+
+/// The action of each entry of the report, with spaces between.
+fn actions(outcome: &Outcome) -> String {
+    let resources = resources(outcome);
+    let actions = resources
+        .iter()
+        .map(|entry| entry["action"].as_str().unwrap());
+    actions.collect::<Vec<_>>().join(" ")
+}
+
+/// What each `debug` said.
+fn messages(outcome: &Outcome) -> Value {
+    let debugs = resources(outcome)
+        .into_iter()
+        .filter(|entry| entry["kind"] == "debug");
+    debugs
+        .map(|entry| entry["response"]["msg"].clone())
+        .collect()
+}
+
+/// The sandbox's firewall of that name; null if there is none.
+fn firewall(rig: &Rig, cloud: &str, name: &str) -> Value {
+    let all = rig.sandbox().firewalls();
+    let found = all[cloud]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|firewall| firewall["name"] == name);
+    found.cloned().unwrap_or_default()
+}
+
+/// Applies the tasks, then again to see that nothing more is written.
+#[track_caller]
+fn settle(rig: &Rig, tasks: &str) -> Outcome {
+    let outcome = rig.apply_json(tasks).exits(0);
+    rig.sandbox().take_requests();
+    assert_eq!(rig.apply_json(tasks).exits(0).json()["changed"], false);
+    assert!(rig.sandbox().take_writes().is_empty());
+    outcome
+}

@@ -21,29 +21,31 @@ struct Aws {
 }
 
 fn issuer() -> Mock {
-    Mock::start(|request| match (request.param("Action"), request.path.as_str()) {
-        (Some(action), _) => Answer::text(
-            200,
-            format!(
-                "<{action}Response><{action}Result><Credentials><AccessKeyId>ISSUEDKEY</AccessKeyId>\
+    Mock::start(
+        |request| match (request.param("Action"), request.path.as_str()) {
+            (Some(action), _) => Answer::text(
+                200,
+                format!(
+                    "<{action}Response><{action}Result><Credentials><AccessKeyId>ISSUEDKEY</AccessKeyId>\
                  <SecretAccessKey>PLANTED-issued</SecretAccessKey><SessionToken>PLANTED-session</SessionToken>\
                  <Expiration>2099-01-01T00:00:00Z</Expiration></Credentials></{action}Result></{action}Response>"
+                ),
             ),
-        ),
-        (_, "/federation/credentials") => Answer::json(
-            200,
-            json!({"roleCredentials": {"accessKeyId": "ISSUEDKEY", "secretAccessKey": "PLANTED-issued",
+            (_, "/federation/credentials") => Answer::json(
+                200,
+                json!({"roleCredentials": {"accessKeyId": "ISSUEDKEY", "secretAccessKey": "PLANTED-issued",
                 "sessionToken": "PLANTED-session", "expiration": 4_000_000_000_000_u64}}),
-        ),
-        (_, "/latest/api/token") => Answer::text(200, "PLANTED-imds")
-            .header("x-aws-ec2-metadata-token-ttl-seconds", "21600"),
-        (_, "/latest/meta-data/iam/security-credentials/") => Answer::text(200, "deploy"),
-        _ => Answer::json(
-            200,
-            json!({"Code": "Success", "AccessKeyId": "ISSUEDKEY", "SecretAccessKey": "PLANTED-issued",
+            ),
+            (_, "/latest/api/token") => Answer::text(200, "PLANTED-imds")
+                .header("x-aws-ec2-metadata-token-ttl-seconds", "21600"),
+            (_, "/latest/meta-data/iam/security-credentials/") => Answer::text(200, "deploy"),
+            _ => Answer::json(
+                200,
+                json!({"Code": "Success", "AccessKeyId": "ISSUEDKEY", "SecretAccessKey": "PLANTED-issued",
                 "Token": "PLANTED-session", "Expiration": "2099-01-01T00:00:00Z"}),
-        ),
-    })
+            ),
+        },
+    )
 }
 
 impl Aws {
@@ -60,14 +62,18 @@ impl Aws {
     fn with_config(config: &str) -> Self {
         let aws = Self::new();
         aws.rig.write(aws.rig.home().join(".aws/config"), config);
-        aws.rig.write(aws.rig.home().join(".aws/credentials"), SOURCE);
+        aws.rig
+            .write(aws.rig.home().join(".aws/credentials"), SOURCE);
         aws
     }
 
     #[track_caller]
     fn signed_with(&self, key: &str, session: Option<&str>) {
         let signature = authorization(&self.ec2);
-        assert!(signature.contains(&format!("Credential={key}/")), "{signature}");
+        assert!(
+            signature.contains(&format!("Credential={key}/")),
+            "{signature}"
+        );
         assert_eq!(last(&self.ec2).header("x-amz-security-token"), session);
     }
 
@@ -82,7 +88,9 @@ impl Aws {
 fn keys_in_variables_come_first_unless_a_profile_is_named() {
     let mut aws = Aws::with_config("");
     let rig = aws.rig.env("AWS_PROFILE", "base");
-    run(rig.env("AWS_ACCESS_KEY_ID", "OWNKEY"), GET).exits(2).says("only one of");
+    run(rig.env("AWS_ACCESS_KEY_ID", "OWNKEY"), GET)
+        .exits(2)
+        .says("only one of");
     rig.env("AWS_SECRET_ACCESS_KEY", "PLANTED-own");
     run(rig.env("AWS_SESSION_TOKEN", "PLANTED-session"), GET).exits(0);
     aws.signed_with("OWNKEY", Some("PLANTED-session"));
@@ -104,7 +112,9 @@ fn a_profile_gives_the_region_and_the_endpoint() {
     aws.rig.write("keys", SOURCE);
     let rig = aws.rig.env("AWS_CONFIG_FILE", "config");
     rig.env("AWS_SHARED_CREDENTIALS_FILE", "keys");
-    rig.unset("AWS_REGION").unset("AWS_ENDPOINT_URL").unset("AWS_ENDPOINT_URL_EC2");
+    rig.unset("AWS_REGION")
+        .unset("AWS_ENDPOINT_URL")
+        .unset("AWS_ENDPOINT_URL_EC2");
     run(rig.env("AWS_PROFILE", "base"), GET).exits(0);
     assert!(authorization(&aws.ec2).contains("/ap-south-1/ec2/"));
 }
@@ -114,9 +124,18 @@ fn a_role_is_assumed_once_for_many_documents_and_regions() {
     let mut aws = Aws::with_config(&format!(
         "[profile deploy]\nrole_arn = {ROLE}\nsource_profile = base\nexternal_id = shop\n"
     ));
-    let read = |region| format!("- {{kind: aws.security_group, group_id: sg-1, region: {region}, state: check}}\n");
-    aws.rig.write("main.yaml", ["eu-west-1", "us-east-2", "ap-south-1"].map(read).concat());
-    run(aws.rig.env("AWS_PROFILE", "deploy"), &["apply", "-f", "main.yaml"]).exits(0);
+    let read = |region| {
+        format!("- {{kind: aws.security_group, group_id: sg-1, region: {region}, state: check}}\n")
+    };
+    aws.rig.write(
+        "main.yaml",
+        ["eu-west-1", "us-east-2", "ap-south-1"].map(read).concat(),
+    );
+    run(
+        aws.rig.env("AWS_PROFILE", "deploy"),
+        &["apply", "-f", "main.yaml"],
+    )
+    .exits(0);
     aws.signed_with("ISSUEDKEY", Some("PLANTED-session"));
     assert_eq!(aws.issuer.requests().len(), 1);
     assert_eq!(last(&aws.issuer).param("RoleArn").unwrap(), ROLE);
@@ -128,9 +147,14 @@ fn a_role_is_assumed_once_for_many_documents_and_regions() {
 fn a_web_identity_is_exchanged() {
     let mut aws = Aws::new();
     aws.rig.write("jwt", "PLANTED-jwt");
-    aws.rig.env("AWS_WEB_IDENTITY_TOKEN_FILE", "jwt").env("AWS_ROLE_ARN", ROLE);
+    aws.rig
+        .env("AWS_WEB_IDENTITY_TOKEN_FILE", "jwt")
+        .env("AWS_ROLE_ARN", ROLE);
     aws.gets_issued_keys();
-    assert_eq!(last(&aws.issuer).param("WebIdentityToken").unwrap(), "PLANTED-jwt");
+    assert_eq!(
+        last(&aws.issuer).param("WebIdentityToken").unwrap(),
+        "PLANTED-jwt"
+    );
 }
 
 #[test]
@@ -141,9 +165,13 @@ fn single_sign_on_uses_the_cached_login() {
     );
     run(&aws.rig, GET).exits(2).says("aws sso login");
     let login = json!({"accessToken": "PLANTED-sso", "expiresAt": "2099-01-01T00:00:00Z"});
-    aws.rig.write(aws.rig.home().join(SSO_CACHE), login.to_string());
+    aws.rig
+        .write(aws.rig.home().join(SSO_CACHE), login.to_string());
     aws.gets_issued_keys();
-    assert_eq!(last(&aws.issuer).header("x-amz-sso_bearer_token"), Some("PLANTED-sso"));
+    assert_eq!(
+        last(&aws.issuer).header("x-amz-sso_bearer_token"),
+        Some("PLANTED-sso")
+    );
 }
 
 #[test]
@@ -155,7 +183,11 @@ fn a_credential_process_is_run() {
     aws.gets_issued_keys();
     install(&aws.rig, "vault", "echo 'the vault is sealed' >&2; exit 1");
     run(&aws.rig, GET).exits(2).says("the vault is sealed");
-    install(&aws.rig, "vault", r#"echo '{"Version": 1, "SecretAccessKey": "PLANTED-half"'"#);
+    install(
+        &aws.rig,
+        "vault",
+        r#"echo '{"Version": 1, "SecretAccessKey": "PLANTED-half"'"#,
+    );
     run(&aws.rig, GET).exits(2);
 }
 
@@ -170,7 +202,11 @@ fn a_containers_role_and_an_instances_role_work() {
     let mut aws = Aws::new();
     aws.rig.unset("AWS_EC2_METADATA_DISABLED");
     aws.gets_issued_keys();
-    assert!(last(&aws.issuer).path.ends_with("/security-credentials/deploy"));
+    assert!(
+        last(&aws.issuer)
+            .path
+            .ends_with("/security-credentials/deploy")
+    );
 }
 
 #[test]
@@ -188,7 +224,9 @@ fn a_profile_that_fails_is_not_passed_over() {
         ("depoly", "did you mean `deploy`"),
         ("admin", "export-credentials"),
     ] {
-        run(rig.env("AWS_PROFILE", profile), GET).exits(2).says(message);
+        run(rig.env("AWS_PROFILE", profile), GET)
+            .exits(2)
+            .says(message);
     }
     assert!(aws.issuer.requests().is_empty() && aws.ec2.requests().is_empty());
 }

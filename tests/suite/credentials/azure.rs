@@ -77,7 +77,9 @@ fn a_client_secret_works_under_the_names_of_the_sdks_ansible_and_terraform() {
         let mut azure = Azure::new();
         let rig = azure.rig.env("AZURE_CLIENT_ID", "another-tools");
         rig.env(tenant, "tenant1").env(client, "client1");
-        run(rig.env(secret, "PLANTED-a&b"), GET).exits(0).says(secret);
+        run(rig.env(secret, "PLANTED-a&b"), GET)
+            .exits(0)
+            .says(secret);
         let login = last(&azure.entra);
         assert_eq!(login.path, "/tenant1/oauth2/v2.0/token");
         assert_eq!(login.param("client_id").unwrap(), "client1");
@@ -107,11 +109,17 @@ fn ansibles_credentials_file_gives_the_principal_and_the_subscription() {
     let profiles = "[default]\nsecret=PLANTED-wrong\n[prod]\nsubscription_id = sub2\nclient_id=c\nsecret=PLANTED=x\ntenant=t\n";
     let path = azure.rig.home().join(".azure/credentials");
     azure.rig.write(path, profiles);
-    azure.rig.env("AZURE_PROFILE", "prod").apply(&reads(1)).exits(0);
+    azure
+        .rig
+        .env("AZURE_PROFILE", "prod")
+        .apply(&reads(1))
+        .exits(0);
     let secret = last(&azure.entra).param("client_secret");
     assert_eq!(secret.unwrap(), "PLANTED=x");
     assert!(last(&azure.arm).path.starts_with("/subscriptions/sub2/"));
-    run(azure.rig.env("AZURE_PROFILE", "test"), GET).exits(2).says("`test`");
+    run(azure.rig.env("AZURE_PROFILE", "test"), GET)
+        .exits(2)
+        .says("`test`");
 }
 
 #[test]
@@ -123,7 +131,9 @@ fn the_az_cli_runs_once_and_its_subscription_is_the_default() {
     run(&azure.rig, &["apply", "-f", "main.yaml"]).exits(0);
     assert_eq!(
         calls(&azure.rig, "az"),
-        ["account get-access-token -o json --scope https://management.core.windows.net//.default --subscription chosen"]
+        [
+            "account get-access-token -o json --scope https://management.core.windows.net//.default --subscription chosen"
+        ]
     );
     assert!(last(&azure.arm).path.starts_with("/subscriptions/chosen/"));
     assert_eq!(authorization(&azure.arm), "Bearer PLANTED-cli");
@@ -137,7 +147,9 @@ fn identity_service() -> Mock {
 #[test]
 fn a_machines_identity_is_asked_last_and_never_through_the_proxy() {
     let (mut azure, metadata) = (Azure::new(), identity_service());
-    let rig = azure.rig.env("AZURE_POD_IDENTITY_AUTHORITY_HOST", metadata.url());
+    let rig = azure
+        .rig
+        .env("AZURE_POD_IDENTITY_AUTHORITY_HOST", metadata.url());
     run(rig, GET).exits(2).says("switched off");
     assert!(metadata.requests().is_empty());
 
@@ -168,7 +180,11 @@ fn app_services_identity_is_asked_with_its_header() {
 #[test]
 fn a_sovereign_cloud_has_its_own_audience_and_endpoint() {
     for (variable, name, domain) in [
-        ("AZURE_CLOUD_ENVIRONMENT", "AzureUSGovernment", "usgovcloudapi.net"),
+        (
+            "AZURE_CLOUD_ENVIRONMENT",
+            "AzureUSGovernment",
+            "usgovcloudapi.net",
+        ),
         ("ARM_ENVIRONMENT", "china", "chinacloudapi.cn"),
     ] {
         let mut azure = Azure::new().with_secret();
@@ -179,7 +195,9 @@ fn a_sovereign_cloud_has_its_own_audience_and_endpoint() {
         // A URL in another cloud is refused before any request, with the name of the right one.
         let public = format!("https://management.azure.com{GROUP}?api-version=2021-04-01");
         let rig = azure.rig.unset("CLOUDBARE_AZURE_ENDPOINT");
-        run(rig, &["get", &public]).exits(2).says(&format!("management.{domain}"));
+        run(rig, &["get", &public])
+            .exits(2)
+            .says(&format!("management.{domain}"));
         assert!(rig.strays().is_empty());
     }
     let mut azure = Azure::new().with_secret();
@@ -194,17 +212,27 @@ fn a_login_that_fails_is_not_passed_over() {
     let azure = Azure::with(arm(), Mock::scripted([Answer::json(401, refusal)]));
     let mut azure = azure.with_secret();
     install(&azure.rig, "az", CLI_TOKEN);
-    run(&azure.rig, GET).exits(2).says("AADSTS7000215: Invalid client secret");
+    run(&azure.rig, GET)
+        .exits(2)
+        .says("AADSTS7000215: Invalid client secret");
     assert_eq!(azure.entra.requests().len(), 1);
-    run(azure.rig.unset("AZURE_TENANT_ID"), GET).exits(2).says("set AZURE_TENANT_ID");
+    run(azure.rig.unset("AZURE_TENANT_ID"), GET)
+        .exits(2)
+        .says("set AZURE_TENANT_ID");
     let rig = azure.rig.unset("AZURE_CLIENT_SECRET");
-    run(rig.env("AZURE_CLIENT_CERTIFICATE_PATH", "a.pem"), GET).exits(2).says("not supported");
+    run(rig.env("AZURE_CLIENT_CERTIFICATE_PATH", "a.pem"), GET)
+        .exits(2)
+        .says("not supported");
     assert!(calls(rig, "az").is_empty());
 
     let (mut azure, metadata) = (Azure::new(), identity_service());
     azure.log_in_to_cli();
-    let rig = azure.rig.env("AZURE_POD_IDENTITY_AUTHORITY_HOST", metadata.url());
-    run(rig.unset("CLOUDBARE_AZURE_METADATA_DISABLED"), GET).exits(2).says("`az login` again");
+    let rig = azure
+        .rig
+        .env("AZURE_POD_IDENTITY_AUTHORITY_HOST", metadata.url());
+    run(rig.unset("CLOUDBARE_AZURE_METADATA_DISABLED"), GET)
+        .exits(2)
+        .says("`az login` again");
     assert!(metadata.requests().is_empty());
 }
 
@@ -230,13 +258,13 @@ fn one_token_serves_many_documents() {
 
 /// An action whose operation ends once it is polled with a second token. The first gets `stale`.
 fn operation_that_outlives_a_token(stale: Answer) -> Mock {
-    Mock::start(move |request| {
-        match (request.method.as_str(), request.header("authorization")) {
+    Mock::start(
+        move |request| match (request.method.as_str(), request.header("authorization")) {
             ("POST", _) => Answer::empty(202).header("location", "{origin}/operation"),
             (_, Some("Bearer PLANTED-token-1")) => stale.clone(),
             _ => Answer::json(200, json!({"status": "Succeeded"})),
-        }
-    })
+        },
+    )
 }
 
 #[test]
@@ -249,7 +277,10 @@ fn a_token_that_expires_during_a_poll_is_replaced() {
         azure.rig.write("main.yaml", action);
         run(&azure.rig, &["apply", "-f", "main.yaml"]).exits(0);
         let requests = azure.arm.requests();
-        assert_eq!(requests.iter().filter(|seen| seen.method == "POST").count(), 1);
+        assert_eq!(
+            requests.iter().filter(|seen| seen.method == "POST").count(),
+            1
+        );
         assert_ne!(authorization(&azure.arm), "Bearer PLANTED-token-1");
     }
 }
@@ -258,7 +289,10 @@ fn a_token_that_expires_during_a_poll_is_replaced() {
 fn a_ready_token_and_the_sandbox_start_nothing_else() {
     let mut azure = Azure::new().with_secret();
     let group = "{group: shop, path: '', definition: {location: westeurope}}";
-    azure.rig.run_on(group, &["apply", "--sandbox", "box"]).exits(0);
+    azure
+        .rig
+        .run_on(group, &["apply", "--sandbox", "box"])
+        .exits(0);
     azure.rig.validate(group).exits(0);
     assert!(azure.arm.requests().is_empty());
     run(azure.rig.env("CLOUDBARE_AZURE_TOKEN", "PLANTED-ready"), GET).exits(0);

@@ -45,7 +45,10 @@ impl Google {
         rig.env("CLOUDBARE_GCP_ENDPOINT", api.url())
             .env("GCE_METADATA_HOST", issuer.host())
             .env("GOOGLE_CLOUD_PROJECT", "shop");
-        rig.write("main.yaml", "{kind: gcp.firewall, name: web, state: absent}");
+        rig.write(
+            "main.yaml",
+            "{kind: gcp.firewall, name: web, state: absent}",
+        );
         install(&rig, "gcloud", "exit 1");
         Self { rig, api, issuer }
     }
@@ -57,14 +60,19 @@ impl Google {
 
     fn use_file(&mut self, file: &Value) {
         self.rig.write("credentials.json", file.to_string());
-        self.rig.env("GOOGLE_APPLICATION_CREDENTIALS", "credentials.json");
+        self.rig
+            .env("GOOGLE_APPLICATION_CREDENTIALS", "credentials.json");
     }
 
     #[track_caller]
     fn sends(&self, token: &str, project: &str) {
         run(&self.rig, READ).exits(0);
         assert_eq!(authorization(&self.api), format!("Bearer {token}"));
-        assert!(last(&self.api).path.contains(&format!("/projects/{project}/")));
+        assert!(
+            last(&self.api)
+                .path
+                .contains(&format!("/projects/{project}/"))
+        );
     }
 }
 
@@ -88,7 +96,10 @@ fn a_key_signs_its_own_token_and_gives_the_project() {
         let claims = BASE64_URL_SAFE_NO_PAD.decode(claims).unwrap();
         let claims: Value = serde_json::from_slice(&claims).unwrap();
         assert_eq!(claims["iss"], ROBOT);
-        assert_eq!(claims["scope"], "https://www.googleapis.com/auth/cloud-platform");
+        assert_eq!(
+            claims["scope"],
+            "https://www.googleapis.com/auth/cloud-platform"
+        );
         assert!(last(&google.api).path.contains("/projects/keyed/"));
     }
 }
@@ -99,17 +110,31 @@ fn a_users_login_is_found_and_brings_its_quota_project() {
     let mut user = google.user("/token");
     user["quota_project_id"] = "billed".into();
     let path = ".config/gcloud/application_default_credentials.json";
-    google.rig.write(google.rig.home().join(path), user.to_string());
-    let rule = |n| format!("- {{kind: gcp.firewall, name: web{n}, project: shop, network: net{n}, state: absent}}\n");
-    google.rig.write("main.yaml", (0..10).map(rule).collect::<String>());
+    google
+        .rig
+        .write(google.rig.home().join(path), user.to_string());
+    let rule = |n| {
+        format!(
+            "- {{kind: gcp.firewall, name: web{n}, project: shop, network: net{n}, state: absent}}\n"
+        )
+    };
+    google
+        .rig
+        .write("main.yaml", (0..10).map(rule).collect::<String>());
     google.sends("PLANTED-issued", "shop");
     assert_eq!(google.issuer.requests().len(), 1);
     assert!(last(&google.issuer).body.contains("PLANTED-refresh"));
-    assert_eq!(last(&google.api).header("x-goog-user-project"), Some("billed"));
+    assert_eq!(
+        last(&google.api).header("x-goog-user-project"),
+        Some("billed")
+    );
 
     google.rig.env("GOOGLE_CLOUD_QUOTA_PROJECT", "other");
     google.sends("PLANTED-issued", "shop");
-    assert_eq!(last(&google.api).header("x-goog-user-project"), Some("other"));
+    assert_eq!(
+        last(&google.api).header("x-goog-user-project"),
+        Some("other")
+    );
 }
 
 #[test]
@@ -120,14 +145,20 @@ fn a_federation_file_exchanges_its_token() {
         "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
         "token_url": format!("{}/v1/token", google.issuer.url()), "credential_source": {"file": "jwt"}}));
     google.sends("PLANTED-issued", "shop");
-    assert_eq!(last(&google.issuer).param("subject_token").unwrap(), "PLANTED-jwt");
+    assert_eq!(
+        last(&google.issuer).param("subject_token").unwrap(),
+        "PLANTED-jwt"
+    );
     assert_eq!(last(&google.api).header("x-goog-user-project"), None);
 }
 
 #[test]
 fn a_service_account_is_impersonated_by_file_or_variable() {
     let mut google = Google::new();
-    let url = format!("{}/v1/projects/-/serviceAccounts/{ROBOT}:generateAccessToken", google.issuer.url());
+    let url = format!(
+        "{}/v1/projects/-/serviceAccounts/{ROBOT}:generateAccessToken",
+        google.issuer.url()
+    );
     google.use_file(&json!({"type": "impersonated_service_account",
         "service_account_impersonation_url": url, "source_credentials": google.user("/token")}));
     google.sends("PLANTED-robot", "shop");
@@ -139,7 +170,10 @@ fn a_service_account_is_impersonated_by_file_or_variable() {
     google.sends("PLANTED-robot", "shop");
     let exchange = &google.api.requests()[0];
     assert!(exchange.path.contains("/serviceAccounts/robot%40shop."));
-    assert_eq!(exchange.header("authorization"), Some("Bearer PLANTED-ready"));
+    assert_eq!(
+        exchange.header("authorization"),
+        Some("Bearer PLANTED-ready")
+    );
 }
 
 #[test]
@@ -161,9 +195,15 @@ fn gcloud_gives_the_token_and_the_project() {
 #[test]
 fn the_metadata_server_gives_the_token_and_the_project() {
     let mut google = Google::new();
-    google.rig.unset("NO_GCE_CHECK").unset("GOOGLE_CLOUD_PROJECT");
+    google
+        .rig
+        .unset("NO_GCE_CHECK")
+        .unset("GOOGLE_CLOUD_PROJECT");
     google.sends("PLANTED-issued", "machines");
-    assert_eq!(last(&google.issuer).header("metadata-flavor"), Some("Google"));
+    assert_eq!(
+        last(&google.issuer).header("metadata-flavor"),
+        Some("Google")
+    );
 }
 
 #[test]
@@ -173,13 +213,20 @@ fn a_file_that_fails_is_not_passed_over() {
     for (file, message) in [
         (google.user("/refuse"), "invalid_grant"),
         (json!({"type": "api_key"}), "`api_key`"),
-        (json!({"type": "authorized_user", "client_secret": "PLANTED-secret"}), "missing field"),
+        (
+            json!({"type": "authorized_user", "client_secret": "PLANTED-secret"}),
+            "missing field",
+        ),
     ] {
         google.use_file(&file);
         run(&google.rig, READ).exits(2).says(message);
     }
-    let rig = google.rig.env("GOOGLE_APPLICATION_CREDENTIALS", "PLANTED-key-in-base64");
-    run(rig, READ).exits(2).says("cannot read the credentials in GOOGLE_APPLICATION_CREDENTIALS");
+    let rig = google
+        .rig
+        .env("GOOGLE_APPLICATION_CREDENTIALS", "PLANTED-key-in-base64");
+    run(rig, READ)
+        .exits(2)
+        .says("cannot read the credentials in GOOGLE_APPLICATION_CREDENTIALS");
     assert!(google.api.requests().is_empty() && calls(rig, "gcloud").is_empty());
 }
 

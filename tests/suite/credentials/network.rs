@@ -14,7 +14,12 @@ use super::{authorization, aws, azure, install, last, run};
 use crate::support::{Answer, Mock, Rig};
 
 /// Names that resolve nowhere, so that only the proxy can reach them.
-const HOSTS: [&str; 4] = ["login.invalid", "arm.invalid", "sts.invalid", "oauth.invalid"];
+const HOSTS: [&str; 4] = [
+    "login.invalid",
+    "arm.invalid",
+    "sts.invalid",
+    "oauth.invalid",
+];
 
 /// A proxy that ends every tunnel itself, under a certificate of its own, and hands the requests to one mock.
 struct Proxy {
@@ -38,22 +43,35 @@ impl Proxy {
         let (record, behind) = (tunnels.clone(), mock.host().to_owned());
         runtime.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(tunnel(client, acceptor.clone(), behind.clone(), record.clone()));
+                tokio::spawn(tunnel(
+                    client,
+                    acceptor.clone(),
+                    behind.clone(),
+                    record.clone(),
+                ));
             }
         });
-        Self { url, certificate: made.cert.pem(), tunnels, _runtime: runtime }
+        Self {
+            url,
+            certificate: made.cert.pem(),
+            tunnels,
+            _runtime: runtime,
+        }
     }
 
     fn rig(&self) -> Rig {
         let mut rig = Rig::new();
         let certificate = rig.write("ca.pem", &self.certificate);
-        rig.env("HTTPS_PROXY", &self.url).env("SSL_CERT_FILE", certificate.display());
+        rig.env("HTTPS_PROXY", &self.url)
+            .env("SSL_CERT_FILE", certificate.display());
         rig
     }
 
     fn reached(&self, host: &str) -> bool {
         let tunnels = self.tunnels.lock().unwrap();
-        tunnels.iter().any(|line| line.starts_with(&format!("CONNECT {host}:443 ")))
+        tunnels
+            .iter()
+            .any(|line| line.starts_with(&format!("CONNECT {host}:443 ")))
     }
 }
 
@@ -105,10 +123,13 @@ fn azure_goes_through_a_proxy_whose_certificate_is_trusted_and_no_other() {
 #[test]
 fn aws_assumes_a_role_through_a_proxy() {
     let mock = Mock::scripted([
-        Answer::text(200, "<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>\
+        Answer::text(
+            200,
+            "<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>\
             <AccessKeyId>ISSUEDKEY</AccessKeyId><SecretAccessKey>PLANTED-issued</SecretAccessKey>\
             <SessionToken>PLANTED-session</SessionToken><Expiration>2099-01-01T00:00:00Z</Expiration>\
-            </Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>"),
+            </Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>",
+        ),
         Answer::text(200, aws::GROUPS),
     ]);
     let proxy = Proxy::to(&mock);
@@ -131,11 +152,15 @@ fn google_refreshes_a_login_through_a_proxy() {
     let user = json!({"type": "authorized_user", "client_id": "client1", "client_secret": "PLANTED-secret",
         "refresh_token": "PLANTED-refresh", "token_uri": "https://oauth.invalid/token"});
     let mut rig = proxy.rig();
-    rig.env("CLOUDBARE_GCP_ENDPOINT", mock.url()).env("GOOGLE_CREDENTIALS", user);
+    rig.env("CLOUDBARE_GCP_ENDPOINT", mock.url())
+        .env("GOOGLE_CREDENTIALS", user);
     let network = "https://compute.googleapis.com/compute/v1/projects/shop/global/networks/default";
     run(&rig, &["get", network]).exits(0);
     assert!(proxy.reached("oauth.invalid"));
-    assert_eq!(last(&mock).header("authorization"), Some("Bearer PLANTED-issued"));
+    assert_eq!(
+        last(&mock).header("authorization"),
+        Some("Bearer PLANTED-issued")
+    );
 }
 
 #[test]
@@ -145,15 +170,21 @@ fn a_metadata_server_that_never_answers_is_given_up_on() {
     let mut rig = Rig::new();
     install(&rig, "az", "exit 1");
     install(&rig, "gcloud", "exit 1");
-    rig.env("AZURE_POD_IDENTITY_AUTHORITY_HOST", format!("http://{host}"))
-        .env("AWS_EC2_METADATA_SERVICE_ENDPOINT", format!("http://{host}"))
-        .env("GCE_METADATA_HOST", host)
-        .env("AZURE_SUBSCRIPTION_ID", "sub1")
-        .env("AWS_REGION", "eu-west-1")
-        .env("GOOGLE_CLOUD_PROJECT", "shop")
-        .unset("CLOUDBARE_AZURE_METADATA_DISABLED")
-        .unset("AWS_EC2_METADATA_DISABLED")
-        .unset("NO_GCE_CHECK");
+    rig.env(
+        "AZURE_POD_IDENTITY_AUTHORITY_HOST",
+        format!("http://{host}"),
+    )
+    .env(
+        "AWS_EC2_METADATA_SERVICE_ENDPOINT",
+        format!("http://{host}"),
+    )
+    .env("GCE_METADATA_HOST", host)
+    .env("AZURE_SUBSCRIPTION_ID", "sub1")
+    .env("AWS_REGION", "eu-west-1")
+    .env("GOOGLE_CLOUD_PROJECT", "shop")
+    .unset("CLOUDBARE_AZURE_METADATA_DISABLED")
+    .unset("AWS_EC2_METADATA_DISABLED")
+    .unset("NO_GCE_CHECK");
     let reads = "
 - {group: shop, path: '', api_version: 2021-04-01, state: check}
 - {kind: aws.security_group, group_id: sg-1, state: check}

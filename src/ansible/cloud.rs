@@ -1,0 +1,190 @@
+//! One pass through a cloud module: read what it needs, translate, run the documents, and shape the result.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::modules::{Live, Module};
+use super::options::Options;
+use super::scope::Scope;
+use super::walk::{Attempt, Stage, Walk};
+use crate::context::Event;
+use crate::engine::{self, Outcome, Responses, Run};
+use crate::error::{Error, Result};
+use crate::load::{Node, UNKNOWN, Variables, partly_known};
+
+impl Walk {
+    pub(super) async fn call(
+        &self,
+        module: &dyn Module,
+        scope: Scope<'_>,
+        stage: Stage,
+    ) -> Result<Attempt> {
+        let task = scope.task;
+        let written = scope.render(&task.options)?;
+        let written = written.unwrap_or_else(|| Node::from_json(Value::Null, &task.place));
+        if written.as_str() == Some(UNKNOWN) {
+            return Ok(Attempt::unknown());
+        }
+        let mut options = Options::read(&written, &module.options(), &task.module)?;
+        options.0.place = task.place.clone();
+        if module.needs_subscription(&options) && !options.has("subscription_id") {
+            options.put("subscription_id", super::subscription(&self.engine).await?);
+        }
+        let live = self.read(module.reads(&options), stage).await?;
+        let translation = match module.translate(&options, &live) {
+            Err(_)
+                if ["state", "mode"]
+                    .iter()
+                    .any(|name| options.text(name).contains(UNKNOWN)) =>
+            {
+                return Ok(Attempt::unknown());
+            }
+            translation => translation?,
+        };
+        let mut documents = translation.documents;
+        let ignored = scope.flag("ignore_errors")? == Some(true);
+        if let Some(last) = documents.last_mut().filter(|_| ignored) {
+            last.put("ignore_errors", true);
+        }
+
+        let mut run = self
+            .prepare(documents, stage, task.register().is_some())
+            .await?;
+        let outcomes = |run: &Run| {
+            let mut outcomes: Vec<Outcome> = run.outcomes().cloned().collect();
+            if let Some(last) = outcomes.last_mut() {
+                last.warnings.extend_from_slice(&translation.warnings);
+                last.register = task.register().map(str::to_owned);
+            }
+            outcomes
+        };
+        if stage == Stage::Validate {
+            run.review()?;
+            Error::all(run.outcomes().filter_map(|outcome| outcome.error.clone()))?;
+            return Ok(Attempt {
+                outcomes: outcomes(&run),
+                ..Attempt::unknown()
+            });
+        }
+        run.preview().await;
+        outcomes(&run).iter().for_each(|outcome| self.show(outcome));
+        if stage == Stage::Apply {
+            run.apply().await;
+        }
+        Ok(self.conclude(module, &options, outcomes(&run), stage))
+    }
+
+    pub(super) fn show(&self, outcome: &Outcome) {
+        let context = &self.engine.context;
+        let resource = outcome.resource(&context.secrets, Responses::AskedFor);
+        context.tell(Event::Planned(&resource));
+    }
+
+    async fn prepare(
+        &self,
+        documents: Vec<Options>,
+        stage: Stage,
+        results_used: bool,
+    ) -> Result<Run> {
+        let options = engine::Options {
+            check: stage != Stage::Apply,
+            rendered: true,
+            results_used,
+            after_unborn: self.unborn && stage != Stage::Apply,
+            ..self.options.clone()
+        };
+        let documents = documents.into_iter().map(|document| document.0).collect();
+        let variables = Variables::new(Arc::clone(&self.engine.context.secrets));
+        self.engine.prepare(documents, variables, options).await
+    }
+
+    async fn read(&self, mut documents: Vec<Options>, stage: Stage) -> Result<Live> {
+        let kinds = documents
+            .iter()
+            .map(|document| (document.text("kind"), UNKNOWN.into()));
+        let mut live = Live(kinds.collect());
+        documents.retain(|document| !document.0.holds_unknown());
+        if stage == Stage::Validate || documents.is_empty() {
+            return Ok(live);
+        }
+        for document in &mut documents {
+            document.put("state", "check");
+        }
+        let mut run = self.prepare(documents, stage, false).await?;
+        run.preview().await;
+        for outcome in run.outcomes() {
+            Error::all(outcome.error.clone())?;
+            // An earlier task of this check may be about to make it.
+            if !(outcome.response.is_null() && self.unborn && stage == Stage::Check) {
+                live.0
+                    .insert(outcome.kind.to_owned(), Value::clone(&outcome.response));
+            }
+        }
+        Ok(live)
+    }
+
+    fn conclude(
+        &self,
+        module: &dyn Module,
+        options: &Options,
+        outcomes: Vec<Outcome>,
+        stage: Stage,
+    ) -> Attempt {
+        let secrets = &self.engine.context.secrets;
+        let results: Vec<Value> = (outcomes.iter())
+            .map(|outcome| outcome.result(stage == Stage::Check, secrets))
+            .collect();
+        let field = |name| {
+            results
+                .last()
+                .and_then(|result| result.get(name))
+                .unwrap_or(&Value::Null)
+        };
+        let response = field("response");
+        let mut fields = if response == UNKNOWN {
+            Map::new()
+        } else {
+            module.result(options, response)
+        };
+        if response == UNKNOWN || response.get(UNKNOWN).is_some() {
+            fields = partly_known(fields.into())
+                .as_object()
+                .cloned()
+                .unwrap_or_default();
+        }
+        if !field("async_url").is_null() {
+            fields.insert("async_url".into(), field("async_url").clone());
+        }
+        Attempt {
+            fields,
+            changed: results
+                .iter()
+                .any(|result| result.get("changed") == Some(&json!(true))),
+            error: outcomes.iter().find_map(|outcome| outcome.error.clone()),
+            outcomes,
+        }
+    }
+}
+
+/// What a failed task's result says about why. azbare has the cloud's answer under either of two names.
+pub(super) fn failure_fields(error: &Error) -> Map<String, Value> {
+    let mut fields = Map::from_iter([("msg".to_owned(), error.message().into())]);
+    fields.extend(
+        error
+            .status()
+            .map(|status| ("status_code".to_owned(), status.into())),
+    );
+    if error.status().is_some() || !error.code().is_empty() {
+        let plain = json!({"error": {"code": error.code(), "message": error.message()}});
+        let body = error
+            .0
+            .body
+            .clone()
+            .filter(|body| body.get("error").is_some());
+        let body = body.unwrap_or(plain);
+        fields.insert("response".into(), body.clone());
+        fields.insert("error_response".into(), body);
+    }
+    fields
+}

@@ -1,0 +1,163 @@
+//! `gcp_compute_firewall`, which unlike `gcp.firewall` leaves alone the fields that a task does not give.
+
+use serde_json::{Map, Value, json};
+
+use super::{Live, Module, STATE, Translation};
+use crate::ansible::options::{Options, Spec, Takes};
+use crate::error::Result;
+use crate::load::{Data, UNKNOWN};
+
+pub(super) struct Firewall;
+
+pub(super) const KIND: &str = "gcp.firewall";
+pub(super) const KEY_FILE: Takes = Takes::Credential("GOOGLE_APPLICATION_CREDENTIALS");
+const OPTIONS: &[Spec] = &[
+    (&["name"], Takes::Required),
+    (&["project"], Takes::Any),
+    (&["network"], Takes::Any),
+    (&["description"], Takes::Any),
+    (&["direction"], Takes::Any),
+    (&["priority"], Takes::Any),
+    (&["allowed"], Takes::Each(SERVICE)),
+    (&["denied"], Takes::Each(SERVICE)),
+    (&["source_ranges"], Takes::List),
+    (&["destination_ranges"], Takes::List),
+    (&["source_tags"], Takes::List),
+    (&["target_tags"], Takes::List),
+    (&["source_service_accounts"], Takes::List),
+    (&["target_service_accounts"], Takes::List),
+    (&["disabled"], Takes::Flag),
+    (&["log_config"], Takes::Any),
+    STATE,
+    (
+        &["auth_kind"],
+        Takes::Only(
+            "application",
+            "remove it; the credentials that are set up are used",
+        ),
+    ),
+    (
+        &[
+            "service_account_file",
+            "service_account_contents",
+            "service_account_email",
+        ],
+        KEY_FILE,
+    ),
+    (
+        &["access_token"],
+        Takes::Credential("CLOUDSDK_AUTH_ACCESS_TOKEN"),
+    ),
+    (
+        &["scopes"],
+        Takes::Refused("remove it; the scope is always cloud-platform"),
+    ),
+    (&["env_type"], Takes::Refused("remove it")),
+];
+const SERVICE: &[Spec] = &[
+    (&["ip_protocol"], Takes::Required),
+    (&["ports"], Takes::List),
+];
+/// Each key, and the field of a live rule that it sets.
+const FIELDS: [(&str, &str); 13] = [
+    ("description", "description"),
+    ("direction", "direction"),
+    ("priority", "priority"),
+    ("allowed", "allowed"),
+    ("denied", "denied"),
+    ("source_ranges", "sourceRanges"),
+    ("destination_ranges", "destinationRanges"),
+    ("source_tags", "sourceTags"),
+    ("target_tags", "targetTags"),
+    ("source_service_accounts", "sourceServiceAccounts"),
+    ("target_service_accounts", "targetServiceAccounts"),
+    ("disabled", "disabled"),
+    ("log_config", "logConfig"),
+];
+
+impl Module for Firewall {
+    fn names(&self) -> &'static [&'static str] {
+        &["gcp_compute_firewall", "google.cloud.gcp_compute_firewall"]
+    }
+
+    fn options(&self) -> Vec<Spec> {
+        OPTIONS.to_vec()
+    }
+
+    fn reads(&self, options: &Options) -> Vec<Options> {
+        let present = options.text("state") != "absent";
+        Vec::from_iter(present.then(|| options.document(KIND, &["name", "project"])))
+    }
+
+    fn translate(&self, options: &Options, live: &Live) -> Result<Translation> {
+        let mut document = options.document(KIND, &["name", "project", "state"]);
+        if options.text("state") == "absent" {
+            return Ok(Translation::of(document, Vec::new()));
+        }
+        match options.get("network") {
+            Some(network) if matches!(network.data, Data::Map(_)) => {
+                let network = Options(network.clone());
+                network.require("selfLink", "`network`")?;
+                document.copy("network", &network, "selfLink");
+            }
+            _ => document.copy("network", options, "network"),
+        }
+        for (key, _) in FIELDS.iter().filter(|(key, _)| options.is_filled(key)) {
+            document.copy(key, options, key);
+        }
+        document.change_each("allowed", drop_empty_ports)?;
+        document.change_each("denied", drop_empty_ports)?;
+        // The one field whose default the module always sends.
+        document.put_default("priority", 1000);
+        keep_live_fields(&mut document, live, &[]);
+        let warnings = Vec::from_iter(default_source(&mut document, "source_ranges"));
+        Ok(Translation::of(document, warnings))
+    }
+
+    fn result(&self, options: &Options, response: &Value) -> Map<String, Value> {
+        let rule = response
+            .as_object()
+            .filter(|_| options.text("state") != "absent");
+        rule.cloned().unwrap_or_default()
+    }
+
+    fn native_field(&self, field: &str) -> Option<String> {
+        (!field.contains('.')).then(|| format!("response.{field}"))
+    }
+}
+
+fn drop_empty_ports(service: &mut Options) -> Result<()> {
+    if !service.is_filled("ports") {
+        service.0.remove("ports");
+    }
+    Ok(())
+}
+
+/// Gives the document the live rule's value for each key that it lacks, but for those that the task `clears`.
+pub(super) fn keep_live_fields(document: &mut Options, live: &Live, clears: &[&str]) {
+    let has_services = document.has("allowed") || document.has("denied");
+    if !has_services && live.0.get(KIND).is_some_and(|rule| rule == UNKNOWN) {
+        document.put("allowed", UNKNOWN);
+    }
+    for (key, field) in FIELDS {
+        let replaced = clears.contains(&key) || has_services && matches!(key, "allowed" | "denied");
+        let value = live.0.get(KIND).and_then(|rule| rule.get(field));
+        if let Some(value) = value.filter(|value| !replaced && **value != json!([])) {
+            document.put_default(key, value.clone());
+        }
+    }
+}
+
+/// Google takes an ingress rule without a source for one from everywhere. `option` is where the task would name one.
+pub(super) fn default_source(document: &mut Options, option: &str) -> Option<String> {
+    let sources = ["source_ranges", "source_tags", "source_service_accounts"];
+    if sources.iter().any(|key| document.has(key))
+        || document.text("direction").eq_ignore_ascii_case("egress")
+    {
+        return None;
+    }
+    document.put("source_ranges", json!(["0.0.0.0/0"]));
+    document.has("allowed").then(|| {
+        format!("the rule names no source, so it allows everyone; write `{option}: [0.0.0.0/0]` if that is meant")
+    })
+}

@@ -1,0 +1,351 @@
+//! A whole task file as native documents, for `render`, `explain` and `delete`.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Value, json};
+
+use super::builtin;
+use super::expression::SUBSCRIPTION;
+use super::modules::{Live, Module};
+use super::options::{Options, Takes, is_pending};
+use super::scope::{Facts, Passes, Scope};
+use super::symbols::{Symbol, Symbols};
+use super::task::{Does, Task};
+use crate::context::Context;
+use crate::engine::Mode;
+use crate::error::{Error, Place, Result};
+use crate::load::{Data, Node, Style, UNKNOWN};
+
+/// The keys that tell one resource from another.
+const ADDRESS: [&str; 10] = [
+    "kind",
+    "name",
+    "group_id",
+    "path",
+    "group",
+    "vpc_id",
+    "region",
+    "profile",
+    "project",
+    "subscription_id",
+];
+
+struct Conversion<'a> {
+    context: &'a Context,
+    mode: Mode,
+    facts: Facts,
+    symbols: Symbols,
+    documents: Vec<Options>,
+    /// The first document that defines each address, and where.
+    defined: HashMap<String, (Value, Place)>,
+    registered: HashSet<String>,
+    /// The latest action or wait. What follows it in the file must follow it in the run.
+    barrier: Option<String>,
+}
+
+pub(super) fn convert(
+    tasks: &[Task],
+    mut facts: Facts,
+    mode: Mode,
+    context: &Context,
+) -> Result<Vec<Node>> {
+    facts.provide(SUBSCRIPTION, UNKNOWN.into());
+    facts.provide("subscription_id", UNKNOWN.into());
+    let mut conversion = Conversion {
+        context,
+        mode,
+        facts,
+        symbols: Symbols::default(),
+        documents: Vec::new(),
+        defined: HashMap::new(),
+        registered: ["env", "item", "omit", "subscription_id"]
+            .map(String::from)
+            .into(),
+        barrier: None,
+    };
+    for task in tasks {
+        conversion
+            .task(task)
+            .map_err(|error| error.at(&task.place))?;
+    }
+    Ok(conversion
+        .documents
+        .into_iter()
+        .map(|document| document.0)
+        .collect())
+}
+
+impl Conversion<'_> {
+    fn task(&mut self, task: &Task) -> Result<()> {
+        let scope = self.facts.scope(task, &[]);
+        let (passes, open) = match scope.passes()? {
+            Passes::Once => return self.pass(task, &[], false),
+            Passes::Each(passes) => (passes, false),
+            Passes::Unknown => (vec![scope.locals_of(UNKNOWN.into(), UNKNOWN.into())], true),
+        };
+        for locals in passes {
+            self.pass(task, &locals, open)?;
+        }
+        self.bind(task.register(), UNKNOWN.into(), Some(Symbol::Inexpressible));
+        Ok(())
+    }
+
+    fn bind(&mut self, name: Option<&str>, value: Value, symbol: Option<Symbol>) {
+        let Some(name) = name.filter(|name| !self.facts.given.contains_key(*name)) else {
+            return;
+        };
+        self.facts.set(name, value);
+        match symbol {
+            Some(symbol) => self.symbols.0.insert(name.to_owned(), symbol),
+            None => self.symbols.0.remove(name),
+        };
+    }
+
+    /// `open` for the one pass that stands for a loop whose list is not yet known.
+    fn pass(&mut self, task: &Task, locals: &[(String, Value)], open: bool) -> Result<()> {
+        let scope = self.facts.scope(task, locals);
+        let holds = scope.condition("when")?;
+        if holds == Some(false) {
+            self.bind(
+                task.register(),
+                json!({"changed": false, "failed": false, "skipped": true}),
+                None,
+            );
+            return Ok(());
+        }
+        let certain = holds.is_some() && !open;
+        match task.does {
+            Does::Cloud(module) => return self.cloud(module, task, locals, open),
+            Does::SetFact => {
+                let facts = builtin::facts(scope)?.into_iter().map(|(name, value)| {
+                    if certain && !value.to_string().contains(UNKNOWN) {
+                        return (name, value, None);
+                    }
+                    let written = task.options.get(&name).filter(|_| certain);
+                    let expression =
+                        written.and_then(|written| self.symbols.expression(written, scope).ok());
+                    (
+                        name,
+                        UNKNOWN.into(),
+                        Some(expression.map_or(Symbol::Inexpressible, Symbol::Fact)),
+                    )
+                });
+                for (name, value, symbol) in facts.collect::<Vec<_>>() {
+                    self.bind(Some(&name), value, symbol);
+                }
+            }
+            Does::Assert => {
+                if certain && scope.flag("ignore_errors")? != Some(true) {
+                    builtin::assert(scope)?;
+                }
+                self.warn(task, "`assert` has no native form, and is left out");
+            }
+            Does::Debug => {}
+        }
+        self.bind(task.register(), UNKNOWN.into(), Some(Symbol::Inexpressible));
+        Ok(())
+    }
+
+    fn warn(&self, task: &Task, line: &str) {
+        if self.mode == Mode::Apply {
+            self.context.warn(&format!("{}: {line}", task.place));
+        }
+    }
+
+    fn cloud(
+        &mut self,
+        module: &'static dyn Module,
+        task: &Task,
+        locals: &[(String, Value)],
+        open: bool,
+    ) -> Result<()> {
+        let name = self.free_name(task.register().unwrap_or("step"));
+        let scope = self.facts.scope(task, locals);
+        let options = self.options(module, scope)?;
+        let translation = module.translate(&options, &Live::default())?;
+        translation
+            .warnings
+            .iter()
+            .for_each(|warning| self.warn(task, warning));
+        let mut documents = translation.documents;
+        if documents.iter().any(|document| {
+            document.text("kind") == "gcp.firewall" && document.text("state") != "absent"
+        }) {
+            self.warn(task, "a `gcp.firewall` is the whole rule, so it resets fields that this task leaves alone");
+        }
+        let planned_only = scope.flag("check_mode")? == Some(true);
+        for document in &mut documents {
+            self.carry_keywords(scope, document, open)?;
+            if planned_only {
+                document.put("state", "check");
+            }
+        }
+
+        let acts = options.text("state") == "special-post" && !planned_only;
+        let is_barrier = (acts || task.keywords.has("until")) && self.mode == Mode::Apply;
+        if let Some(last) = documents
+            .last_mut()
+            .filter(|_| is_barrier || task.register().is_some())
+        {
+            last.put("register", name.as_str());
+            self.registered.insert(name.clone());
+        }
+        self.bind(
+            task.register(),
+            UNKNOWN.into(),
+            Some(Symbol::Result(name.clone(), module)),
+        );
+        if let Some((until, last)) = task
+            .keywords
+            .get("until")
+            .zip(documents.last_mut())
+            .filter(|_| is_barrier)
+        {
+            let scope = self.facts.scope(task, locals);
+            let condition = self.symbols.condition(until, scope)?;
+            last.0.set("until", template(condition, &until.place));
+            let number = |name, default| {
+                scope
+                    .keyword(name)?
+                    .map_or(Ok(default), |value| value.parse::<f64>())
+            };
+            let delay = number("delay", 5.0)?.max(1.0);
+            last.put_default("polling_interval", delay);
+            last.put_default("polling_timeout", delay * (number("retries", 3.0)? + 1.0));
+        }
+        for document in documents {
+            self.add(document)?;
+        }
+        if is_barrier {
+            self.barrier = Some(name);
+        }
+        Ok(())
+    }
+
+    fn options(&self, module: &dyn Module, scope: Scope<'_>) -> Result<Options> {
+        let task = scope.task;
+        let written = self.symbols.render(&task.options, scope)?;
+        let written = written.unwrap_or_else(|| Node::from_json(Value::Null, &task.place));
+        if scope.flag("no_log")? == Some(true) {
+            let hidden = written.get("definition").or(written.get("tags"));
+            self.context
+                .secrets
+                .add_all(&hidden.map(Node::to_json).unwrap_or_default());
+            self.warn(
+                task,
+                "`no_log` has no native form; list the fields to mask under `secret`",
+            );
+        }
+        let mut options = Options::read(&written, &module.options(), &task.module)?;
+        options.0.place = task.place.clone();
+        // The translation depends on these, so it cannot be left until they are known.
+        for (names, takes) in module.options() {
+            let value = names.first().and_then(|name| options.get(name));
+            let is_open = |value: &&Node| is_pending(value) || value.items().iter().any(is_pending);
+            let decides = match takes {
+                Takes::OneOf(_) => true,
+                Takes::Each(_) | Takes::Flag => self.mode == Mode::Apply,
+                _ => false,
+            };
+            if let Some(value) = value.filter(is_open).filter(|_| decides) {
+                let error =
+                    Error::input("this depends on a result, so its native form cannot be told");
+                return Err(error
+                    .hint("convert this task yourself, or go on applying the task file")
+                    .at(&value.place));
+            }
+        }
+        Ok(options)
+    }
+
+    fn carry_keywords(&self, scope: Scope<'_>, document: &mut Options, open: bool) -> Result<()> {
+        let keywords = &scope.task.keywords;
+        let looped = ["loop", "with_items", "with_list"]
+            .iter()
+            .find_map(|name| keywords.get(name));
+        if let Some(list) = looped.filter(|_| open) {
+            document.0.set(
+                "loop",
+                self.symbols
+                    .render(list, scope)?
+                    .unwrap_or_else(|| list.clone()),
+            );
+        }
+        if self.mode == Mode::Delete {
+            // A condition on results says when to make a resource, not whether it is this file's.
+            return Ok(());
+        }
+        if let Some(when) = keywords
+            .get("when")
+            .filter(|_| matches!(scope.condition("when"), Ok(None)))
+        {
+            let condition = self.symbols.condition(when, scope)?;
+            document.0.set("when", template(condition, &when.place));
+        }
+        if scope.flag("ignore_errors")? == Some(true) {
+            document.put("ignore_errors", true);
+        }
+        if let Some(barrier) = &self.barrier {
+            document.put("depends_on", barrier.as_str());
+        }
+        match ["failed_when", "changed_when"]
+            .iter()
+            .find(|name| keywords.has(name))
+        {
+            Some(name) => Err(keywords
+                .0
+                .error(name, format!("`{name}` has no native form"))
+                .hint("remove it to convert the task")),
+            None => Ok(()),
+        }
+    }
+
+    /// A native name is registered only once, and is no variable.
+    fn free_name(&self, wanted: &str) -> String {
+        let numbered = (2..).map(|number| format!("{wanted}_{number}"));
+        let mut names = std::iter::once(wanted.to_owned()).chain(numbered);
+        names
+            .find(|name| !self.registered.contains(name))
+            .unwrap_or_default()
+    }
+
+    /// Tasks may define a resource many times, and documents only once.
+    fn add(&mut self, mut document: Options) -> Result<()> {
+        let defines = !matches!(document.text("state").as_str(), "check" | "special-post");
+        if defines && !document.has("when") {
+            let address = ADDRESS
+                .map(|key| document.text(key).to_lowercase())
+                .join("\n");
+            let mut content = document.clone();
+            for key in ["register", "depends_on"] {
+                content.0.remove(key);
+            }
+            let content = content.0.to_json();
+            match self.defined.get(&address) {
+                None => drop(
+                    self.defined
+                        .insert(address, (content, document.0.place.clone())),
+                ),
+                Some((first, place)) if *first != content && self.mode == Mode::Apply => {
+                    let error = Error::input(format!(
+                        "this task defines the same resource as the one at {place}, differently"
+                    ));
+                    return Err(error.hint(
+                        "a native document is the resource's final state: merge the two tasks",
+                    ));
+                }
+                Some(_) if document.has("register") => document.put("state", "check"),
+                Some(_) => return Ok(()),
+            }
+        }
+        self.documents.push(document);
+        Ok(())
+    }
+}
+
+fn template(text: String, place: &Place) -> Node {
+    Node {
+        place: place.clone(),
+        data: Data::Text(text, Style::Quoted),
+    }
+}

@@ -1,0 +1,452 @@
+//! From plays, blocks and tasks to one flat list of tasks. Whatever is not supported is refused here, by name.
+
+use std::sync::Arc;
+
+use super::expression::adopt;
+use super::inline;
+use super::modules::{MODULES, Module};
+use super::options::{Options, Spec, Takes, as_flag, is_pending};
+use crate::error::{Error, Place, Result};
+use crate::load::{Data, Key, Node, Variables};
+
+/// Keywords that a play or a block passes on to its tasks.
+const INHERITED: [&str; 3] = ["ignore_errors", "check_mode", "no_log"];
+/// Keywords that make no difference, as long as their value says so.
+const HARMLESS: [&str; 8] = [
+    "name",
+    "tags",
+    "collections",
+    "run_once",
+    "diff",
+    "connection",
+    "delegate_to",
+    "become",
+];
+const OF_A_PLAY: [&str; 5] = ["hosts", "gather_facts", "pre_tasks", "tasks", "post_tasks"];
+const OF_A_TASK: [&str; 12] = [
+    "when",
+    "register",
+    "loop",
+    "with_items",
+    "with_list",
+    "loop_control",
+    "until",
+    "retries",
+    "delay",
+    "failed_when",
+    "changed_when",
+    "args",
+];
+const CONDITIONS: [&str; 4] = ["when", "until", "failed_when", "changed_when"];
+/// Ansible's other keywords, so that they are not taken for modules.
+const REFUSED: [&str; 29] = [
+    "always",
+    "any_errors_fatal",
+    "async",
+    "become_exe",
+    "become_flags",
+    "become_method",
+    "become_user",
+    "debugger",
+    "delegate_facts",
+    "environment",
+    "force_handlers",
+    "gather_subset",
+    "handlers",
+    "ignore_unreachable",
+    "listen",
+    "max_fail_percentage",
+    "module_defaults",
+    "notify",
+    "order",
+    "poll",
+    "remote_user",
+    "rescue",
+    "roles",
+    "serial",
+    "strategy",
+    "throttle",
+    "timeout",
+    "vars_files",
+    "vars_prompt",
+];
+const HERE: [&str; 4] = ["localhost", "127.0.0.1", "local", "ansible.builtin.local"];
+
+const DEBUG: &[Spec] = &[
+    (&["msg"], Takes::Any),
+    (&["var"], Takes::Any),
+    (&["verbosity"], Takes::Any),
+];
+const ASSERT: &[Spec] = &[
+    (&["that"], Takes::Required),
+    (&["fail_msg", "msg"], Takes::Any),
+    (&["success_msg"], Takes::Any),
+    (&["quiet"], Takes::Flag),
+];
+const LOOP_CONTROL: &[Spec] = &[
+    (&["loop_var"], Takes::Any),
+    (&["index_var"], Takes::Any),
+    (&["label"], Takes::Any),
+];
+
+#[derive(Clone, Copy)]
+pub(super) enum Does {
+    Cloud(&'static dyn Module),
+    SetFact,
+    Debug,
+    Assert,
+}
+
+pub(super) struct Task {
+    pub place: Place,
+    pub module: String,
+    pub does: Does,
+    /// Not yet filled in. For a built-in module, under their main names.
+    pub options: Node,
+    /// Its own, and those that it inherits. `when` is always a list.
+    pub keywords: Options,
+    /// The `vars` of its play, its blocks and itself. The last wins.
+    pub vars: Vec<Arc<Node>>,
+}
+
+impl Task {
+    pub fn title(&self) -> String {
+        let name = self.keywords.get("name").and_then(Node::as_text);
+        name.unwrap_or_else(|| self.module.clone())
+    }
+
+    pub fn register(&self) -> Option<&str> {
+        self.keywords.get("register")?.as_str()
+    }
+
+    /// The name that `loop_control` gives to `loop_var` or `index_var`.
+    pub fn loop_name(&self, which: &str) -> Option<&str> {
+        self.keywords.get("loop_control")?.get(which)?.as_str()
+    }
+}
+
+fn find_module(name: &str) -> Option<Does> {
+    let short = ["ansible.builtin.", "ansible.legacy."]
+        .iter()
+        .find_map(|prefix| name.strip_prefix(prefix));
+    match short.unwrap_or(name) {
+        "set_fact" => Some(Does::SetFact),
+        "debug" => Some(Does::Debug),
+        "assert" => Some(Does::Assert),
+        name => MODULES
+            .into_iter()
+            .find(|module| module.names().contains(&name))
+            .map(Does::Cloud),
+    }
+}
+
+fn is_keyword(name: &str) -> bool {
+    let lists: [&[&str]; 5] = [&INHERITED, &HARMLESS, &OF_A_TASK, &REFUSED, &["vars"]];
+    lists.iter().any(|list| list.contains(&name)) || name.starts_with("with_")
+}
+
+/// Whether this is a task or a play rather than a native document, even one with a mistake.
+pub(super) fn is_task(node: &Node) -> bool {
+    if ["kind", "path", "definition"]
+        .iter()
+        .any(|key| node.get(key).is_some())
+    {
+        return false;
+    }
+    let others: Vec<_> = node
+        .entries()
+        .iter()
+        .filter(|(key, _)| !is_keyword(&key.name))
+        .collect();
+    let tells = |name: &str| {
+        let structure = [
+            "hosts",
+            "tasks",
+            "block",
+            "local_action",
+            "action",
+            "import_playbook",
+            "import_tasks",
+            "include_tasks",
+        ];
+        structure.contains(&name) || name.matches('.').count() >= 2 || find_module(name).is_some()
+    };
+    let named_module =
+        matches!(others.as_slice(), [(_, value)] if !matches!(value.data, Data::List(_)));
+    others.iter().any(|(key, _)| tells(&key.name)) || named_module && node.get("name").is_some()
+}
+
+/// What a play or a block passes on.
+#[derive(Clone, Default)]
+struct Inherited {
+    keywords: Vec<(Key, Node)>,
+    when: Vec<Node>,
+    vars: Vec<Arc<Node>>,
+}
+
+pub(super) fn read_tasks(nodes: &[Node], variables: &Variables) -> Result<Vec<Task>> {
+    read_list(nodes, &Inherited::default(), variables)
+}
+
+fn read_list(nodes: &[Node], outer: &Inherited, variables: &Variables) -> Result<Vec<Task>> {
+    let lists = Error::gather(nodes.iter().map(|node| read(node, outer, variables)))?;
+    Ok(lists.into_iter().flatten().collect())
+}
+
+fn read(node: &Node, outer: &Inherited, variables: &Variables) -> Result<Vec<Task>> {
+    if !matches!(node.data, Data::Map(_)) {
+        return Err(node.error("", format!("a task is a map, not {}", node.describe())));
+    }
+    let is_play = OF_A_PLAY.iter().any(|key| node.get(key).is_some());
+    let lists: &[&str] = match node.get("block") {
+        _ if is_play => &["pre_tasks", "tasks", "post_tasks"],
+        Some(_) => &["block"],
+        None => &[],
+    };
+    let (mut inherited, mut own, mut errors) = (outer.clone(), Vec::new(), Vec::new());
+    for (key, value) in node.entries() {
+        let name = key.name.as_str();
+        if lists.contains(&name) || is_play && name == "gather_facts" {
+            continue;
+        }
+        let allowed = match name {
+            "hosts" | "vars" => true,
+            "when" => !is_play,
+            _ => {
+                INHERITED.contains(&name)
+                    || HARMLESS.contains(&name)
+                    || lists.is_empty() && OF_A_TASK.contains(&name)
+            }
+        };
+        let taken = match allowed {
+            true => take(key, value.clone(), &mut inherited, &mut own, variables),
+            false if lists.is_empty() && !is_keyword(name) => Ok(()),
+            false => Err(refusal(name)),
+        };
+        errors.extend(taken.err().map(|error| error.at(&key.place)));
+    }
+    let tasks = if lists.is_empty() {
+        task(node, own, inherited, variables).map(|task| vec![task])
+    } else {
+        let lists = lists.iter().filter_map(|name| node.get(name));
+        let lists = lists.map(|list| match list.data {
+            Data::List(_) | Data::Null => read_list(list.items(), &inherited, variables),
+            _ => Err(list.error(
+                "",
+                format!("expected a list of tasks, not {}", list.describe()),
+            )),
+        });
+        Error::gather(lists).map(|lists| lists.into_iter().flatten().collect())
+    };
+    Error::all(errors.into_iter().chain(tasks.as_ref().err().cloned()))?;
+    tasks
+}
+
+fn refusal(keyword: &str) -> Error {
+    let error = Error::input(format!("the keyword `{keyword}` is not supported here"));
+    match keyword {
+        "vars_files" | "vars_prompt" => {
+            error.hint("pass variables with --vars FILE or --var NAME=VALUE")
+        }
+        "async" | "poll" => {
+            error.hint("azbare's `force_async` starts an operation without waiting")
+        }
+        "environment" => error.hint("set the variables where cloudbare is started"),
+        _ if keyword.starts_with("with_") => error.hint("write `loop`"),
+        _ => error,
+    }
+}
+
+/// Checks one keyword's value, and files it where it applies.
+fn take(
+    key: &Key,
+    mut value: Node,
+    inherited: &mut Inherited,
+    own: &mut Vec<(Key, Node)>,
+    variables: &Variables,
+) -> Result<()> {
+    let name = key.name.as_str();
+    if matches!(value.data, Data::Null) {
+        return Ok(());
+    }
+    adopt(&mut value, CONDITIONS.contains(&name), variables)?;
+    let mut words = Vec::new();
+    value.each_text(&mut |text| words.extend(text.split(',').map(str::trim)));
+    let is_here = |word: &&str| HERE.contains(word) || name == "hosts" && *word == "all";
+    match name {
+        "hosts" | "connection" | "delegate_to" if !words.iter().all(is_here) => {
+            let error = Error::input(format!("`{name}` is only supported for localhost"));
+            return Err(error.hint("tasks run once, on this machine; there is no inventory"));
+        }
+        "become" if as_flag(&value)? => return Err(refusal("become: true").hint("remove it")),
+        "tags" if words.contains(&"never") => {
+            return Err(refusal("tags: never").hint("write `when`"));
+        }
+        "vars" if !matches!(value.data, Data::Map(_)) => {
+            return Err(Error::input(format!(
+                "`vars` is a map, not {}",
+                value.describe()
+            )));
+        }
+        "vars" => inherited.vars.push(Arc::new(value)),
+        "when" if matches!(value.data, Data::List(_)) => {
+            inherited.when.extend_from_slice(value.items())
+        }
+        "when" => inherited.when.push(value),
+        "register" => {
+            check_name(value.as_str().unwrap_or_default())?;
+            own.push((key.clone(), value));
+        }
+        "loop_control" => own.push((
+            key.clone(),
+            Options::read(&value, LOOP_CONTROL, "`loop_control`")?.0,
+        )),
+        _ if INHERITED.contains(&name) => inherited.keywords.push((key.clone(), value)),
+        _ => own.push((key.clone(), value)),
+    }
+    Ok(())
+}
+
+pub(super) fn check_name(name: &str) -> Result<()> {
+    let starts_well = name.starts_with(|c: char| c.is_alphabetic() || c == '_');
+    match starts_well && name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+        true => Ok(()),
+        false => Err(Error::input(format!("`{name}` cannot name a variable"))
+            .hint("use letters, digits and _")),
+    }
+}
+
+fn task(
+    node: &Node,
+    own: Vec<(Key, Node)>,
+    inherited: Inherited,
+    variables: &Variables,
+) -> Result<Task> {
+    let place = node.place.clone();
+    let mut keywords = Options(Node::from_json(serde_json::json!({}), &place));
+    for (key, value) in inherited.keywords.into_iter().chain(own) {
+        keywords.0.set(&key.name, value);
+    }
+    let when = Node {
+        place: place.clone(),
+        data: Data::List(inherited.when),
+    };
+    keywords.0.set("when", when);
+    if ["loop", "with_items", "with_list"]
+        .iter()
+        .filter(|name| keywords.has(name))
+        .count()
+        > 1
+    {
+        return Err(node.error("", "a task takes one loop"));
+    }
+
+    let (key, mut options) = module_call(node)?;
+    let module = key.name;
+    let does = find_module(&module).ok_or_else(|| unknown_module(&module).at(&key.place))?;
+    let written = matches!(options.data, Data::Map(_));
+    for (key, value) in node.get("args").map(Node::entries).unwrap_or_default() {
+        if options.get(&key.name).is_none() {
+            options.set(&key.name, value.clone());
+        }
+    }
+    if node
+        .get("args")
+        .is_some_and(|args| !written || !matches!(args.data, Data::Map(_)))
+    {
+        return Err(node.error(
+            "args",
+            "`args` and the module's options must both be written as maps",
+        ));
+    }
+
+    let bare = match does {
+        Does::Assert => Some("that"),
+        Does::Debug => Some("var"),
+        _ => None,
+    };
+    let bare = bare.and_then(|name| Some((name, options.remove(name)?)));
+    let adopted = adopt(&mut options, false, variables);
+    if let Some((name, mut expression)) = bare {
+        adopt(&mut expression, true, variables)?;
+        options.set(name, expression);
+    }
+    let checked = match does {
+        Does::Cloud(_) if is_pending(&options) => Ok(options),
+        Does::Cloud(cloud) => Options::read(&options, &cloud.options(), &module).map(|_| options),
+        Does::Debug => Options::read(&options, DEBUG, "debug").map(|options| options.0),
+        Does::Assert => Options::read(&options, ASSERT, "assert").map(|options| options.0),
+        Does::SetFact => Ok(options),
+    };
+    Error::all(
+        adopted
+            .err()
+            .into_iter()
+            .chain(checked.as_ref().err().cloned()),
+    )?;
+    Ok(Task {
+        place,
+        module,
+        does,
+        options: checked?,
+        keywords,
+        vars: inherited.vars,
+    })
+}
+
+/// The module's name and its options, in whichever of Ansible's forms they are written.
+fn module_call(task: &Node) -> Result<(Key, Node)> {
+    let mut calls = task
+        .entries()
+        .iter()
+        .filter(|(key, _)| !is_keyword(&key.name));
+    let (mut key, mut options) = match (calls.next(), calls.next()) {
+        (Some(call), None) => call.clone(),
+        (None, _) => return Err(task.error("", "this task names no module")),
+        (Some((first, _)), Some((second, _))) => {
+            let odd = if find_module(&first.name).is_some() {
+                second
+            } else {
+                first
+            };
+            let error = Error::input(format!(
+                "`{}` is neither a keyword nor this task's one module",
+                odd.name
+            ));
+            let keywords = OF_A_TASK.into_iter().chain(INHERITED).chain(HARMLESS);
+            let error = error.hint("a module's options are indented below its name");
+            return Err(error.suggest(&odd.name, keywords).at(&odd.place));
+        }
+    };
+    if matches!(key.name.as_str(), "local_action" | "action") {
+        let line = options.remove("module").unwrap_or_else(|| options.clone());
+        let line = line
+            .as_str()
+            .map(str::trim)
+            .ok_or_else(|| task.error(&key.name, "this task names no module"))?;
+        let (module, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let mut merged = inline::options(rest, &options.place)?;
+        for (key, value) in options.entries() {
+            merged.set(&key.name, value.clone());
+        }
+        (key.name, options) = (module.to_owned(), merged);
+    }
+    let options = match options.as_str() {
+        _ if find_module(&key.name).is_none() => options,
+        Some(line) if !line.trim_start().starts_with("{{") => {
+            inline::options(line, &options.place)?
+        }
+        _ if matches!(options.data, Data::Null) => inline::options("", &key.place)?,
+        _ => options,
+    };
+    Ok((key, options))
+}
+
+fn unknown_module(name: &str) -> Error {
+    let cloud = MODULES
+        .iter()
+        .filter_map(|module| module.names().first().copied());
+    let supported: Vec<_> = cloud.chain(["set_fact", "debug", "assert"]).collect();
+    Error::input(format!("the module `{name}` is not supported"))
+        .hint(format!("these are: {}", supported.join(", ")))
+}
