@@ -20,7 +20,9 @@ NAME = "thing"
 OLD, NEW = "old-text", "new-text"
 TYPES = {"string": str, "boolean": bool, "integer": int, "number": (int, float), "object": dict, "array": list}
 OUTPUT = re.compile(r"^(\w+\. )*\[?output only|@OutputOnly", re.IGNORECASE)
-UNCHANGEABLE = re.compile(r"immutable|input.?only|output.?only|creation time|cannot be (changed|modified)", re.IGNORECASE)
+UNCHANGEABLE = re.compile(
+    r"immutable|input.?only|output.?only|creation time|cannot be (changed|modified)", re.IGNORECASE
+)
 USER_PICKS = re.compile(
     r"(user|client|caller)[- ](assigned|specified|defined|provided)|provided by the (client|user)|name specified for",
     re.IGNORECASE,
@@ -158,7 +160,9 @@ def body_faults(api, schema, value, path):
     elif schema.get("type") == "object":
         for key, inner in value.items():
             field = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
-            yield from [f"{path}.{key} is unknown"] if field is None else body_faults(api, field, inner, f"{path}.{key}")
+            yield from (
+                [f"{path}.{key} is unknown"] if field is None else body_faults(api, field, inner, f"{path}.{key}")
+            )
 
 
 def matches(api, method, request):
@@ -175,7 +179,9 @@ def request_faults(api, methods, request):
         return
     query, known = dict(parse_qsl(urlsplit(request["url"]).query)), query_of(method)
     yield from (f"the parameter {name} is unknown" for name in query if name not in known | api["parameters"])
-    yield from (f"the parameter {name} is missing" for name in known if known[name].get("required") and name not in query)
+    yield from (
+        f"the parameter {name} is missing" for name in known if known[name].get("required") and name not in query
+    )
     if "request" in method:
         yield from body_faults(api, method["request"], request["body"], "body")
     elif request["body"] is not None:

@@ -28,6 +28,7 @@ const GRPC: &[(&str, u16)] = &[
 ];
 /// Google answers a path that no API serves with a web page.
 const NO_SUCH_PATH: &str = "NoSuchPath";
+const DISABLED: &[&str] = &["accessNotConfigured", "SERVICE_DISABLED"];
 const THROTTLED: &[&str] = &[
     "rateLimitExceeded",
     "userRateLimitExceeded",
@@ -65,9 +66,12 @@ pub(super) fn from_response(request: &Request, response: &Response) -> Error {
         401 => Cause::Expired,
         429 => Cause::Throttled,
         403 if any(THROTTLED) => Cause::Throttled,
+        // A document that this one waits for may be about to enable it.
+        403 if any(DISABLED) => Cause::Missing,
         400 if any(&["resourceNotReady"]) => Cause::Busy,
         400 if any(&["FAILED_PRECONDITION"]) && message.contains("fingerprint") => Cause::Stale,
-        409 if any(&["ABORTED", "aborted", "operationInProgress"]) => Cause::Stale,
+        409 if any(&["operationInProgress"]) => Cause::Busy,
+        409 if any(&["ABORTED", "aborted"]) => Cause::Stale,
         // On a delete these two say "in use" or "not empty".
         409 | 412 if !deleting => Cause::Stale,
         408 | 500 | 502..=504 => Cause::Unsure,
@@ -83,8 +87,13 @@ pub(super) fn from_response(request: &Request, response: &Response) -> Error {
         error = error
             .with_code(NO_SUCH_PATH)
             .hint("check the API, its version and the path");
-    } else if any(&["accessNotConfigured", "SERVICE_DISABLED"]) {
+    } else if any(DISABLED) {
         error = error.hint("enable the API with `gcloud services enable`, then run again");
+    } else if matches!(status, 403 | 409)
+        && !deleting
+        && request.url.path().contains("/storage/v1/b")
+    {
+        error = error.hint("bucket names are global, so this one may belong to somebody else");
     } else if status == 401 {
         error = error
             .hint("log in again with `gcloud auth application-default login`, or renew the token");
@@ -176,7 +185,7 @@ mod tests {
             (Method::PATCH, 412, "conditionNotMet", Cause::Stale),
             (Method::DELETE, 412, "conditionNotMet", Cause::Failed),
             (Method::DELETE, 409, "conflict", Cause::Failed),
-            (Method::DELETE, 409, "operationInProgress", Cause::Stale),
+            (Method::DELETE, 409, "operationInProgress", Cause::Busy),
             (Method::POST, 503, "backendError", Cause::Unsure),
             (Method::GET, 401, "authError", Cause::Expired),
         ] {

@@ -92,9 +92,11 @@ pub(crate) struct SubnetworkKeys {
 struct SecondaryRange {
     /// Unique in the subnetwork.
     #[serde(alias = "range_name")]
+    #[schemars(extend("x-aliases" = ["range_name"]))]
     name: Located<String>,
     /// Such as 10.4.0.0/14.
     #[serde(alias = "ip_cidr_range")]
+    #[schemars(extend("x-aliases" = ["ip_cidr_range"]))]
     ipv4_range: Located<String>,
 }
 

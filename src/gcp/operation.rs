@@ -9,6 +9,9 @@ use crate::context::Task;
 use crate::engine::Done;
 use crate::error::{Cause, Error, Result};
 
+/// How many polls in a row may fail, each after its own retries. That says nothing about the operation.
+const OUTAGES_BORNE: u32 = 3;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Style {
     /// `google.longrunning`: `done` is true at the end, and may be missing until then.
@@ -106,15 +109,25 @@ pub(super) async fn finish(
             });
         }
         let mut waiting = task.waiting(Some(&url));
+        let mut outages = 0;
         while let Some(state) = style.pending(&operation) {
             waiting.pause(state, None).await?;
-            operation = gcp.poll(&link, confidential).await.map_err(|mut error| {
-                // An operation that has expired says nothing about the resource; a new read will.
-                if error.0.status.take_if(|status| *status == 404).is_some() {
-                    error = error.because(Cause::Unsure);
+            match gcp.poll(&link, confidential).await {
+                Ok(polled) => (operation, outages) = (polled, 0),
+                Err(error)
+                    if matches!(error.status(), Some(200 | 429 | 500..))
+                        && outages < OUTAGES_BORNE =>
+                {
+                    outages += 1
                 }
-                waiting.left_running(error.during("asking about the operation"))
-            })?;
+                Err(mut error) => {
+                    // An operation that has expired says nothing about the resource; a new read will.
+                    if error.0.status.take_if(|status| *status == 404).is_some() {
+                        error = error.because(Cause::Unsure);
+                    }
+                    return Err(waiting.left_running(error.during("asking about the operation")));
+                }
+            }
         }
     }
     if let Some(error) = error::from_operation(&operation) {

@@ -6,20 +6,41 @@ use crate::error::{Error, Result};
 use crate::gcp::Link;
 use crate::gcp::error::text;
 use crate::gcp::quirks::is_compute;
+use crate::load::UNKNOWN;
 
 const SOURCES: [&str; 3] = ["sourceRanges", "sourceTags", "sourceServiceAccounts"];
+
+/// Projects, roles and identity pools can still be read for weeks after their delete.
+pub fn is_soft_deleted(live: &Value) -> bool {
+    let states = ["state", "lifecycleState"].map(|field| text(live, field));
+    live.get("deleted") == Some(&Value::Bool(true))
+        || states
+            .iter()
+            .any(|state| matches!(state, Some("DELETED" | "DELETE_REQUESTED")))
+}
+
+pub fn soft_deleted() -> Error {
+    Error::input("it has been deleted, and Google keeps its name taken for a while")
+        .hint("restore it with `cloudbare post ADDRESS:undelete`, or choose another name")
+}
 
 /// `after` is the whole resource as a create or an update would leave it.
 pub fn check_write(link: &Link, after: &Value) -> Result<()> {
     let is_egress = || {
-        text(after, "direction").is_some_and(|direction| direction.eq_ignore_ascii_case("EGRESS"))
+        text(after, "direction").is_some_and(|direction| {
+            direction.eq_ignore_ascii_case("EGRESS") || direction.contains(UNKNOWN)
+        })
     };
     let is_set = |value: &Value| value.as_str().is_some_and(|text| !text.trim().is_empty());
     let has_source = |field: &&str| match after.get(field) {
         Some(Value::Array(sources)) => sources.iter().any(is_set),
         other => other.is_some_and(is_set),
     };
-    if is_compute(link, "firewalls") && !is_egress() && !SOURCES.iter().any(has_source) {
+    if is_compute(link, "firewalls")
+        && after.is_object()
+        && !is_egress()
+        && !SOURCES.iter().any(has_source)
+    {
         return Err(Error::input("an ingress rule with no source would match the whole internet")
             .hint("name its `sourceRanges`, `sourceTags` or `sourceServiceAccounts`; for everyone, write 0.0.0.0/0"));
     }
@@ -27,7 +48,10 @@ pub fn check_write(link: &Link, after: &Value) -> Result<()> {
 }
 
 pub fn check_create(link: &Link, after: &Value, typed: bool) -> Result<()> {
-    if is_compute(link, "networks") && after.get("autoCreateSubnetworks").is_none() {
+    if is_compute(link, "networks")
+        && after.is_object()
+        && after.get("autoCreateSubnetworks").is_none()
+    {
         let hint = match typed {
             true => "write `mode: custom` with a gcp.subnetwork for the range, or `mode: auto`",
             false => {

@@ -65,7 +65,11 @@ impl Keys {
     pub(super) async fn into_spec(self, source: &Source, gcp: &Gcp) -> Result<Spec> {
         let (node, state) = (&source.node, source.common.state);
         let at_path = |error: Error| error.at(node.place_of(["path"]));
-        let mut link = self.link(node, gcp).await.map_err(at_path)?;
+        let mut link = self
+            .link(node, gcp)
+            .await
+            .and_then(with_address)
+            .map_err(at_path)?;
         if state == State::SpecialPost || state == State::Check && self.definition.is_none() {
             link = link.with_verb().map_err(at_path)?;
         }
@@ -196,6 +200,26 @@ impl Keys {
             (None, None) if link.api().starts_with("storage") => Ok(gcp.project(None).await.ok()),
             (None, None) => Ok(None),
         }
+    }
+}
+
+/// A service account is created by its id, but found only by the address that is made from it.
+fn with_address(link: Link) -> Result<Link> {
+    let is_id = link.name().starts_with(|c: char| c.is_ascii_lowercase())
+        && !link.name().contains(['@', ':']);
+    match link.project() {
+        Some(project)
+            if is_id
+                && link.api() == "iam"
+                && link.collection() == "serviceAccounts"
+                && link.query().is_empty() =>
+        {
+            link.parent().child(&format!(
+                "{}@{project}.iam.gserviceaccount.com",
+                link.name()
+            ))
+        }
+        _ => Ok(link),
     }
 }
 

@@ -29,10 +29,6 @@ pub fn identity(spec: &Spec) -> Identity {
     }
     if let Some(project) = &spec.project {
         needs.push(format!("cloudresourcemanager{DOMAIN}/projects/{project}"));
-        needs.push(format!(
-            "serviceusage{DOMAIN}/projects/{project}/services/{}{DOMAIN}",
-            subject.api()
-        ));
     }
     let id = subject.id();
     needs.retain(|need| !format!("{need}/").starts_with(&format!("{id}/")));

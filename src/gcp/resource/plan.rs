@@ -66,6 +66,10 @@ pub(super) fn plan(
     let planned = match (spec.state, live) {
         (State::Check | State::SpecialPost, _) => planner.compare(live),
         (State::Absent, None) => Ok(()),
+        (State::Absent, Some(live)) if guards::is_soft_deleted(live) => Ok(()),
+        (State::Present, Some(live)) if guards::is_soft_deleted(live) => {
+            Err(guards::soft_deleted())
+        }
         (State::Absent, Some(live)) => planner
             .delete(live)
             .map(|before| planner.show(Action::Delete, before, Value::Null)),
@@ -162,16 +166,20 @@ impl Planner<'_> {
             ));
         }
         // One a round, each with a fresh fingerprint. One that did not stick holds up no other.
-        let Some((intent, call)) = calls
+        match calls
             .into_iter()
             .min_by_key(|(intent, _)| self.is_done(intent))
-        else {
-            self.change
-                .notes
-                .push("it has no field that a forced update could write".into());
-            return Ok(());
-        };
-        self.step(&intent, call);
+        {
+            Some((intent, call)) => self.step(&intent, call),
+            None if merged.changes.is_empty() => {
+                self.change
+                    .notes
+                    .push("it has no field that a forced update could write".into());
+                return Ok(());
+            }
+            // What differs is not known yet; it is planned again once it is.
+            None => {}
+        }
         overlay(&mut self.change.response, &merged.after);
         self.show(Action::Update, merged.before, merged.after);
         Ok(())

@@ -12,6 +12,7 @@ use crate::gcp::discovery::Shape;
 use crate::gcp::error::text;
 use crate::gcp::quirks;
 use crate::gcp::recipe::{Recipe, Route, Setter, put};
+use crate::load::UNKNOWN;
 use crate::merge::{Merged, Path, Step};
 
 const RANGES: &str = "secondaryIpRanges";
@@ -33,7 +34,10 @@ impl<'a> Update<'a> {
     pub fn fixed(&self) -> Vec<&'a Path> {
         let is_fixed = |path: &&Path| {
             let top = path.keys().next().unwrap_or_default();
-            self.setter(top).is_none()
+            let after = self.merged.after.get(top).unwrap_or(&Value::Null);
+            let is_known = !top.is_empty() && !after.to_string().contains(UNKNOWN);
+            is_known
+                && self.setter(top).is_none()
                 && (self.recipe.update.is_none() || self.dialect.is_immutable(path))
         };
         self.merged.changes.iter().filter(is_fixed).collect()

@@ -49,7 +49,10 @@ fn an_auto_network_becomes_custom_in_place_and_never_goes_back() {
     rig.apply(&network("mode: auto"))
         .exits(2)
         .says("`mode` cannot change in place");
-    applies(&rig, &network("mode: auto, replace: true"), "replace");
+    // Its subnetworks are now its owner's, and hold it.
+    rig.apply(&network("mode: auto, replace: true"))
+        .exits(2)
+        .says("RESOURCE_IN_USE_BY_ANOTHER_RESOURCE");
 }
 
 #[test]

@@ -365,7 +365,13 @@ fn a_subscription_that_reads_as_missing_after_its_create_is_waited_for() {
         replay.converges(0, replay.sent(1), "create").json(),
         replay.sent(1)
     );
-    replay.converges(3, replay.sent(4), "create");
+    // That client's null means "not set"; here it would ask for Google's default policy to be removed.
+    let mut subscription = replay.sent(4);
+    subscription
+        .as_object_mut()
+        .unwrap()
+        .remove("expirationPolicy");
+    replay.converges(3, subscription, "create");
     let patch = replay.converges(3, replay.sent(10)["subscription"].clone(), "update");
     assert_eq!(
         mask(&patch),

@@ -31,7 +31,7 @@ fn first_write(live: Value, document: &str) -> Option<crate::support::Seen> {
 #[test]
 fn the_mask_holds_exactly_what_changed_and_the_rest_survives() {
     let rig = Rig::with_sandbox();
-    let all = "{tier: basic, memorySizeGb: '1', displayName: a, labels: {a: b}}";
+    let all = "{tier: BASIC, memorySizeGb: '1', displayName: a, labels: {a: b}}";
     applies(&rig, &resource("redis", REDIS, all), "create");
     rig.sandbox().take_requests();
     let entry = applies(
@@ -55,8 +55,8 @@ fn the_mask_holds_exactly_what_changed_and_the_rest_survives() {
 #[test]
 fn a_mask_names_a_nested_field_but_never_an_item_or_a_maps_key() {
     let live = json!({"name": "x", "etag": "e1", "labels": {"a": "b"}, "serviceConfig": {
-        "timeoutSeconds": 60, "availableMemory": "256M", "uri": "https://x", "environmentVariables": {"A": "1", "B": "2"}}});
-    let definition = "{labels: {a: b}, serviceConfig: {timeoutSeconds: 90, environmentVariables: {A: 2}}}\napi_version: v2";
+        "timeoutSeconds": 60, "availableMemory": "256M", "ingressSettings": "ALLOW_ALL", "uri": "https://x", "environmentVariables": {"A": "1", "B": "2"}}});
+    let definition = "{labels: {a: b}, serviceConfig: {ingressSettings: allow_all, timeoutSeconds: 90, environmentVariables: {A: 2}}}\napi_version: v2";
     let Some(patch) = first_write(
         live,
         &resource("cloudfunctions", "locations/l/functions/f", definition),
@@ -67,7 +67,7 @@ fn a_mask_names_a_nested_field_but_never_an_item_or_a_maps_key() {
         patch.param("updateMask").unwrap(),
         "serviceConfig.timeoutSeconds,serviceConfig.environmentVariables"
     );
-    let sent = json!({"timeoutSeconds": 90, "availableMemory": "256M", "environmentVariables": {"A": "2", "B": "2"}});
+    let sent = json!({"ingressSettings": "ALLOW_ALL", "timeoutSeconds": 90, "availableMemory": "256M", "environmentVariables": {"A": "2", "B": "2"}});
     assert_eq!(
         (&patch.json()["serviceConfig"], &patch.json()["labels"]),
         (&sent, &Value::Null)
@@ -323,4 +323,70 @@ fn a_raw_firewall_cannot_lose_its_last_source() {
         (&live["sourceRanges"], &live["sourceTags"]),
         (&Value::Null, &json!(["bastion"]))
     );
+}
+
+#[test]
+fn a_value_that_is_not_known_yet_is_no_reason_to_replace() {
+    let rig = Rig::with_sandbox();
+    let address = |description: &str| {
+        resource(
+            "compute",
+            "global/addresses/a",
+            &format!("{{description: '{description}'}}"),
+        )
+    };
+    applies(&rig, &address("READY"), "create");
+    let first = resource(
+        "redis",
+        REDIS,
+        "{tier: BASIC, memorySizeGb: 1}\nregister: cache",
+    );
+    let both = format!("{first}---\n{}", address("{{ cache.response.state }}"));
+    rig.check(&both).exits(1).says("(known after apply)");
+    assert_eq!(
+        rig.apply_json(&both).exits(0).json()["resources"][1]["action"],
+        "none"
+    );
+}
+
+#[test]
+fn a_service_account_is_created_by_its_id_and_read_by_its_address() {
+    let mock = Mock::start(|seen| {
+        Answer::json(
+            if seen.method == "GET" { 404 } else { 400 },
+            json!({"error": {}}),
+        )
+    });
+    let mut rig = Rig::with_endpoint(mock.url());
+    if use_real_documents(&mut rig) {
+        rig.apply(&resource(
+            "iam",
+            "serviceAccounts/deployer",
+            "{displayName: CI}",
+        ))
+        .exits(2);
+        let requests = mock.requests();
+        assert!(
+            requests[0]
+                .path
+                .ends_with("/deployer@sandbox.iam.gserviceaccount.com")
+        );
+        assert_eq!(
+            requests.last().unwrap().json(),
+            json!({"accountId": "deployer", "serviceAccount": {"displayName": "CI"}})
+        );
+    }
+}
+
+#[test]
+fn a_soft_deleted_resource_is_absent_and_is_not_mistaken_for_present() {
+    let mock = Mock::scripted([Answer::json(
+        200,
+        json!({"title": "Reader", "deleted": true}),
+    )]);
+    let mut rig = Rig::with_endpoint(mock.url());
+    super::use_no_documents(&mut rig);
+    let role = resource("iam", "roles/reader", "{title: Reader}");
+    rig.apply(&role).exits(2).says(":undelete");
+    applies(&rig, &format!("{role}state: absent"), "none");
 }
