@@ -37,6 +37,7 @@ pub use explain::Question;
 pub use gap::Gap;
 pub use peer::{Peers, Symbol, SymbolKind};
 pub use ranges::Ranges;
+pub use report::unless_unknown;
 pub use rule::{Access, Direction, Rule, Ruleset};
 pub use service::{Ports, Protocol, Services};
 pub use summary::Flow;

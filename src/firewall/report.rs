@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Change, Direction, Expectation, Flow, Question, Ruleset, SymbolKind};
 use crate::engine;
 use crate::error::{Error, Result};
-use crate::load::Located;
+use crate::load::{Located, UNKNOWN};
 use crate::report::{self, Traffic};
 
 impl Change {
@@ -41,16 +41,17 @@ impl Change {
 /// One entry for each protocol and each network or symbol, so that a script need not take phrases apart.
 fn entries(flow: &Flow) -> Vec<report::Flow> {
     let peers = flow.peers();
-    let detail = flow.detail();
     let mut entries = Vec::new();
-    for service in flow.services() {
-        entries.extend(peers.iter().map(|(peer, internet)| report::Flow {
-            direction: flow.direction.to_string(),
-            service: service.clone(),
-            peer: peer.clone(),
-            detail: detail.clone(),
-            internet: *internet,
-        }));
+    for detail in flow.details() {
+        for service in flow.services() {
+            entries.extend(peers.iter().map(|(peer, internet)| report::Flow {
+                direction: flow.direction.to_string(),
+                service: service.clone(),
+                peer: peer.clone(),
+                detail: detail.clone(),
+                internet: *internet,
+            }));
+        }
     }
     entries
 }
@@ -110,5 +111,18 @@ impl Ruleset {
             verdict: explanation.verdict(),
             reasons: explanation.reasons(),
         })
+    }
+}
+
+/// `None` if the only mistakes are values that another document has yet to give. The document then still has its
+/// identity, and so its place in the order and among the rules that change together.
+pub fn unless_unknown<T>(checked: Result<T>) -> Result<Option<T>> {
+    match checked {
+        Ok(value) => Ok(Some(value)),
+        Err(error) => {
+            let mistakes = error.split().into_iter();
+            Error::all(mistakes.filter(|mistake| !mistake.message().contains(UNKNOWN)))
+                .map(|()| None)
+        }
     }
 }

@@ -90,15 +90,23 @@ impl Flow {
         ends.flat_map(|end| &end.symbols)
     }
 
-    /// The source ports and the machines behind the firewall, unless it is about all of them.
-    pub fn detail(&self) -> Option<String> {
+    /// What else narrows it, with one item for each kind of machine behind the firewall.
+    pub fn details(&self) -> Vec<Option<String>> {
+        self.targets
+            .chunks(1)
+            .map(|target| self.detail(target))
+            .collect()
+    }
+
+    /// The source ports and the targets, unless it is about all of them.
+    fn detail(&self, targets: &[End]) -> Option<String> {
         let mut parts = Vec::new();
         if !self.source_ports.is_all() {
             parts.push(format!("with source port {}", self.source_ports));
         }
         let whole = |end: &End| end.symbols.is_empty() && end.addresses.is_any();
-        if !self.targets.iter().any(whole) {
-            parts.push(format!("on {}", phrase(&self.targets)));
+        if !targets.iter().any(whole) {
+            parts.push(format!("on {}", phrase(targets)));
         }
         (!parts.is_empty()).then(|| parts.join(" "))
     }
@@ -109,7 +117,7 @@ impl fmt::Display for Flow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let preposition = self.direction.preposition();
         write!(f, "{} {preposition} {}", self.services, phrase(&self.peers))?;
-        self.detail()
+        self.detail(&self.targets)
             .map_or(Ok(()), |detail| write!(f, " {detail}"))
     }
 }

@@ -7,11 +7,13 @@ use serde::Deserialize;
 use url::Url;
 
 use super::network_resource;
-use super::rule::{self, APPLICATION_GROUPS, Caseless, End, Machines, Rule};
+use super::rule::{
+    self, APPLICATION_GROUPS, Caseless, End, LOAD_BALANCER, Machines, Rule, VIRTUAL_NETWORK,
+};
 use crate::azure::id::Id;
 use crate::engine::Source;
 use crate::error::{Error, Result};
-use crate::firewall::{Access, Direction, Expectation, Network, Ports, Protocol};
+use crate::firewall::{Access, Direction, Expectation, Network, Ports, Protocol, unless_unknown};
 use crate::load::{Located, Many, State};
 
 const PRIORITIES: std::ops::RangeInclusive<u16> = 100..=4096;
@@ -27,6 +29,7 @@ pub struct Keys {
     name: Located<String>,
     /// The resource group.
     #[serde(alias = "resource_group")]
+    #[schemars(extend("x-aliases" = ["resource_group"]))]
     group: Located<String>,
     pub subscription_id: Option<String>,
     /// The default is the resource group's.
@@ -64,17 +67,21 @@ struct RuleKeys {
     description: Option<Located<String>>,
     /// Addresses and networks, one service tag, or `*`. An inbound allow needs this or its groups.
     #[serde(alias = "source_address_prefixes")]
+    #[schemars(extend("x-aliases" = ["source_address_prefixes"]))]
     source_address_prefix: Option<Values>,
     /// Ports and ranges. The default is `*`.
     #[serde(alias = "source_port_ranges")]
+    #[schemars(extend("x-aliases" = ["source_port_ranges"]))]
     source_port_range: Option<Values>,
     /// Names in the same resource group, or ids.
     source_application_security_groups: Option<Values>,
     /// Addresses and networks, one service tag, or `*`, the default.
     #[serde(alias = "destination_address_prefixes")]
+    #[schemars(extend("x-aliases" = ["destination_address_prefixes"]))]
     destination_address_prefix: Option<Values>,
     /// Ports and ranges. The default is `*`.
     #[serde(alias = "destination_port_ranges")]
+    #[schemars(extend("x-aliases" = ["destination_port_ranges"]))]
     destination_port_range: Option<Values>,
     /// Names in the same resource group, or ids.
     destination_application_security_groups: Option<Values>,
@@ -125,7 +132,7 @@ impl Keys {
         }
         let home =
             Id::scope(subscription, &self.group).map_err(|reason| self.group.error(reason))?;
-        let id = network_resource(&home, "networkSecurityGroups", &self.name)
+        let id = network_resource(&home, "networkSecurityGroups", checked_name(&self.name)?)
             .map_err(|reason| self.name.error(reason))?;
         let written = self.rules.as_deref().unwrap_or_default();
         let groups = written.iter().flat_map(|rule| {
@@ -162,13 +169,32 @@ impl Keys {
             .chain(clashes(written))
             .chain(empty_location)
             .chain(Expectation::validate_all(&self.expect).err());
-        Error::all(mistakes)?;
+        if unless_unknown(Error::all(mistakes))?.is_none() {
+            return Ok(spec);
+        }
         let rules = rules?;
         spec.warnings.extend(rule::over_limits(&rules));
         spec.rules = self.rules.is_some().then_some(rules);
         spec.expect = self.expect;
         Ok(spec)
     }
+}
+
+/// Groups and rules are named alike.
+fn checked_name(written: &Located<String>) -> Result<&str> {
+    let name = written.trim();
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    if name.chars().count() <= 80
+        && name.starts_with(char::is_alphanumeric)
+        && name.ends_with(is_word)
+        && name.chars().all(|c| is_word(c) || c == '.' || c == '-')
+    {
+        return Ok(name);
+    }
+    let error = written.error(format!("Azure does not take {name:?} as a name"));
+    Err(error.hint(
+        "use up to 80 letters, digits and `_.-`, with a letter or digit first and no `.` or `-` last",
+    ))
 }
 
 /// Names and priorities that an earlier rule has.
@@ -201,11 +227,7 @@ fn clashes(rules: &[Located<RuleKeys>]) -> Vec<Error> {
 }
 
 fn check_rule(keys: &Located<RuleKeys>, nsg: &Id, warnings: &mut Vec<String>) -> Result<Rule> {
-    let name = keys.name.trim();
-    // A rule is also a child resource, so its name must be able to stand in an id.
-    nsg.clone()
-        .child(name)
-        .map_err(|reason| keys.name.error(reason))?;
+    let name = checked_name(&keys.name)?;
     let priority = u16::try_from(keys.priority.value).ok();
     let priority = priority
         .filter(|priority| PRIORITIES.contains(priority))
@@ -337,6 +359,7 @@ fn addresses(written: &Values, warnings: &mut Vec<String>) -> Result<Machines> {
             if word == "*" || word.eq_ignore_ascii_case("any") {
                 everyone = true;
             } else if is_service_tag(word) {
+                check_spelling(item, word)?;
                 tags.push((item, Caseless(word.to_owned())));
             } else {
                 let network: Network = word.parse().map_err(|reason| item.error(reason))?;
@@ -364,6 +387,26 @@ fn is_service_tag(word: &str) -> bool {
         && word
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+}
+
+/// A slip in one of the usual tags would pass for a tag that is not known here, and a deny would match nothing.
+fn check_spelling(item: &Located<String>, tag: &str) -> Result<()> {
+    let is_slip = |usual: &&str| {
+        (1..=2).contains(&strsim::levenshtein(
+            &usual.to_lowercase(),
+            &tag.to_lowercase(),
+        ))
+    };
+    match ["Internet", VIRTUAL_NETWORK, LOAD_BALANCER]
+        .into_iter()
+        .find(is_slip)
+    {
+        Some(usual) => {
+            let error = item.error(format!("{tag} is not a service tag"));
+            Err(error.hint(format!("did you mean `{usual}`?")))
+        }
+        None => Ok(()),
+    }
 }
 
 fn application_group(nsg: &Id, written: &Located<String>) -> Result<Id> {

@@ -13,8 +13,8 @@ use crate::firewall::{
 };
 
 pub const APPLICATION_GROUPS: &str = "applicationSecurityGroups";
-const VIRTUAL_NETWORK: &str = "VirtualNetwork";
-const LOAD_BALANCER: &str = "AzureLoadBalancer";
+pub const VIRTUAL_NETWORK: &str = "VirtualNetwork";
+pub const LOAD_BALANCER: &str = "AzureLoadBalancer";
 
 const PROTOCOLS: [(&str, Protocol); 6] = [
     ("*", Protocol::All),

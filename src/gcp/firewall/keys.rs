@@ -15,7 +15,7 @@ use super::{NETWORKS, link};
 use crate::engine::Source;
 use crate::error::{Error, Result};
 use crate::firewall::{
-    Access, Addresses, Direction, Expectation, Network, Ports, Protocol, Services,
+    Access, Addresses, Direction, Expectation, Network, Ports, Protocol, Services, unless_unknown,
 };
 use crate::gcp::Link;
 use crate::load::{Located, Many, Node, State};
@@ -109,6 +109,7 @@ enum Entry {
 #[schemars(inline)]
 struct EntryFields {
     #[serde(alias = "IPProtocol", alias = "protocol")]
+    #[schemars(extend("x-aliases" = ["IPProtocol", "protocol"]))]
     ip_protocol: String,
     /// Left out, every port.
     ports: Option<Many<String>>,
@@ -188,7 +189,7 @@ pub struct Spec {
     /// A document that only names its rule finds it in whichever network it is.
     pub in_any_network: bool,
     pub policy: Option<String>,
-    /// `None` when the document only names the rule, to read or delete it.
+    /// `None` when the document only names the rule, to read or delete it, or waits for a value.
     pub rule: Option<Rule>,
     pub expect: Vec<Located<Expectation>>,
     pub allow_gap: bool,
@@ -229,21 +230,17 @@ impl Keys {
             allow_gap: self.allow_gap,
             warnings: Vec::new(),
         };
+        if source.common.state == State::Absent {
+            return Ok(spec);
+        }
         let rule = (!only_names)
             .then(|| self.rule(&mut spec, &source.node))
             .transpose();
-        if source.common.state != State::Absent {
-            let expectations = Expectation::validate_all(&self.expect);
-            Error::all(
-                rule.as_ref()
-                    .err()
-                    .cloned()
-                    .into_iter()
-                    .chain(expectations.err()),
-            )?;
-            spec.expect = self.expect;
+        let mistakes = rule.as_ref().err().cloned().into_iter();
+        let mistakes = mistakes.chain(Expectation::validate_all(&self.expect).err());
+        if unless_unknown(Error::all(mistakes))?.is_some() {
+            (spec.rule, spec.expect) = (rule?, self.expect);
         }
-        spec.rule = rule?;
         Ok(spec)
     }
 

@@ -50,25 +50,26 @@ impl Networks {
         }
     }
 
-    /// One network's rules above the two implied ones.
+    /// One network's rules and the two implied ones. Those have the last priority, at which the deny wins a tie.
     pub fn ruleset(&self, network: &str) -> Ruleset {
-        let implied = [
-            (
-                "the implied rule that denies ingress",
-                Direction::Inbound,
-                Access::Deny,
-            ),
-            (
-                "the implied rule that allows egress",
-                Direction::Outbound,
-                Access::Allow,
-            ),
-        ];
-        let implied = implied.map(|(label, direction, access)| {
-            Arc::new(firewall::Rule::fallback(label, direction, access))
-        });
-        let rules = self.0.get(network).into_iter().flat_map(BTreeMap::values);
-        Ruleset::new(rules.cloned().chain(implied))
+        let implied =
+            |label, direction, access| Arc::new(firewall::Rule::fallback(label, direction, access));
+        let deny = implied(
+            "the implied rule that denies ingress",
+            Direction::Inbound,
+            Access::Deny,
+        );
+        let allow = implied(
+            "the implied rule that allows egress",
+            Direction::Outbound,
+            Access::Allow,
+        );
+        let none = BTreeMap::new();
+        let rules = self.0.get(network).unwrap_or(&none);
+        let last_allows: Place = ((u16::MAX, Access::Allow), String::new());
+        let above = rules.range(..&last_allows).map(|(_, rule)| rule);
+        let below = rules.range(&last_allows..).map(|(_, rule)| rule);
+        Ruleset::new(above.chain([&deny]).chain(below).chain([&allow]).cloned())
     }
 
     /// The same, for questions about the machines that `rule` is aimed at.

@@ -130,7 +130,8 @@ impl Planner<'_> {
         change.action = match (old, new) {
             _ if only_reads => Action::Read,
             (None, None) => Action::None,
-            (Some(_), None) => Action::Delete,
+            (Some(_), None) if document.state() == State::Absent => Action::Delete,
+            (Some(_), None) => return Err(Error::input("the rule's values are not known yet")),
             (None, Some(new)) => {
                 let mut response = new.insert_body(&spec.project);
                 let own = spec.link.relative().join("/");
@@ -392,7 +393,8 @@ impl Planner<'_> {
         let accepts_gap = documents().all(|document| document.spec.allow_gap);
         match refusals.max_by_key(Vec::len).unwrap_or_default().as_slice() {
             [] => Ok(Room::Enough),
-            [_] if frees_room => Ok(Room::Tight),
+            // Even with nothing left to remove, a delete beside the refused insert may have made room.
+            [_] => Ok(Room::Tight),
             [_, _] if frees_room && accepts_gap => Ok(Room::None),
             [.., last] => {
                 let error = (*last).clone().because(Cause::Failed);

@@ -301,6 +301,13 @@ impl Rule {
         let is_sent =
             |(field, value): &(String, Value)| self == live || old.get(field) != Some(value);
         body.extend(self.mutable_fields().into_iter().filter(is_sent));
+        if live.logging.is_some() && self.logging.is_none() {
+            // A merge patch would keep the metadata, which is allowed only while logging is on.
+            body.insert(
+                "logConfig".into(),
+                json!({"enable": false, "metadata": null}),
+            );
+        }
         body
     }
 

@@ -214,7 +214,8 @@ pub fn gcp_allows(rules: &Value, network: &str, packet: &Packet) -> bool {
             items(&rule["denied"]).is_empty(),
         )
     });
-    verdicts.min().map_or(!packet.inbound, |(_, allows)| allows)
+    let implied = (65535, !packet.inbound);
+    verdicts.fold(implied, Ord::min).1
 }
 
 fn gcp_matches(rule: &Value, packet: &Packet) -> bool {
