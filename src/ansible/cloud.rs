@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
+use super::attempt::Attempt;
 use super::modules::{Live, Module};
 use super::options::Options;
 use super::scope::Scope;
-use super::walk::{Attempt, Stage, Walk};
+use super::walk::{Stage, Walk, never_known};
 use crate::context::Event;
 use crate::engine::{self, Outcome, Responses, Run};
 use crate::error::{Error, Result};
@@ -23,6 +24,9 @@ impl Walk {
         let task = scope.task;
         let written = scope.render(&task.options)?;
         let written = written.unwrap_or_else(|| Node::from_json(Value::Null, &task.place));
+        if stage == Stage::Apply && written.holds_unknown() {
+            return Err(never_known());
+        }
         if written.as_str() == Some(UNKNOWN) {
             return Ok(Attempt::unknown());
         }

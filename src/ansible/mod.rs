@@ -1,5 +1,6 @@
 //! Ansible task files. Each task is translated into native documents, which the engine runs before the next is read.
 
+mod attempt;
 mod builtin;
 mod cloud;
 mod expression;

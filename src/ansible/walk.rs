@@ -1,24 +1,18 @@
-//! Runs tasks one after another: loops, conditions, retries, and what counts as failed or changed.
+//! Runs tasks one after another: loops, conditions, results and the report.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::builtin;
-use super::cloud::failure_fields;
-use super::scope::{Facts, Passes, Scope};
+use super::attempt::Attempt;
+use super::scope::{Facts, Passes};
 use super::task::{Does, Task};
-use crate::context::Details;
 use crate::engine::{Engine, Options, Outcome, Responses};
 use crate::error::{Cause, Error, Result};
 use crate::load::UNKNOWN;
 use crate::report::{Action, Failure, Report};
 
 const HIDDEN: &str = "hidden by `no_log`";
-/// Ansible's defaults.
-const RETRIES: u32 = 3;
-const DELAY: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
@@ -35,51 +29,9 @@ pub(super) struct Walk {
     pub unborn: bool,
     /// Failures that belong to no resource.
     pub errors: Vec<Error>,
-    facts: Facts,
+    pub facts: Facts,
     stage: Stage,
     outcomes: Vec<Outcome>,
-}
-
-/// What one call of a module came to.
-#[derive(Default)]
-pub(super) struct Attempt {
-    pub fields: Map<String, Value>,
-    pub changed: bool,
-    pub error: Option<Error>,
-    pub outcomes: Vec<Outcome>,
-}
-
-impl Attempt {
-    pub fn unknown() -> Self {
-        Self::answering("changed", UNKNOWN.into())
-    }
-
-    fn answering(name: &str, value: Value) -> Self {
-        Self {
-            fields: Map::from_iter([(name.to_owned(), value)]),
-            ..Self::default()
-        }
-    }
-
-    fn result(&self) -> Value {
-        if self
-            .fields
-            .get("changed")
-            .is_some_and(|changed| changed == UNKNOWN)
-        {
-            return UNKNOWN.into();
-        }
-        let mut fields = self.fields.clone();
-        fields.insert("changed".into(), self.changed.into());
-        fields.insert("failed".into(), self.error.is_some().into());
-        fields.insert("skipped".into(), false.into());
-        fields.into()
-    }
-
-    fn fail(&mut self, error: Error) {
-        self.fields.extend(failure_fields(&error));
-        self.error = Some(error);
-    }
 }
 
 impl Walk {
@@ -122,7 +74,10 @@ impl Walk {
         let errors = self.errors.iter().chain(&interrupted);
         let resources = self.outcomes.iter();
         Report {
-            changed: self.outcomes.iter().any(|outcome| outcome.changed),
+            changed: self
+                .outcomes
+                .iter()
+                .any(|outcome| outcome.changed && outcome.action != Action::Skipped),
             failed: self.has_failed() || interrupted.is_some(),
             resources: resources
                 .map(|outcome| outcome.resource(&context.secrets, responses))
@@ -205,9 +160,7 @@ impl Walk {
             holds => open || holds.is_none(),
         };
         if open && self.stage == Stage::Apply {
-            return Err(Error::input(
-                "this task depends on a value that only a `check_mode` task would have made",
-            ));
+            return Err(never_known());
         }
         // Ansible lets `check_mode: false` write during a check. Here a check never writes.
         let only_plans = scope.flag("check_mode")? == Some(true) && self.stage == Stage::Apply;
@@ -237,9 +190,12 @@ impl Walk {
         }
         for outcome in &mut attempt.outcomes {
             self.unborn |= stage == Stage::Check && outcome.is_unborn();
-            outcome
-                .notes
-                .extend(only_plans.then(|| "only planned, because of `check_mode`".into()));
+            if only_plans && (outcome.action.writes() || outcome.action == Action::Post) {
+                outcome.action = Action::Skipped;
+                outcome
+                    .notes
+                    .push("only planned, because of `check_mode`".into());
+            }
             outcome.notes.extend(
                 open.then(|| "conditional: whether it runs is known only after apply".into()),
             );
@@ -292,146 +248,10 @@ impl Walk {
             self.outcomes.push(outcome);
         }
     }
-
-    /// Calls the module until `until` holds. With `retries` alone, until it succeeds.
-    async fn attempts(
-        &self,
-        task: &Task,
-        locals: &[(String, Value)],
-        stage: Stage,
-    ) -> Result<Attempt> {
-        let scope = self.facts.scope(task, locals);
-        let has = |keyword| task.keywords.has(keyword);
-        let retries = scope
-            .keyword("retries")?
-            .map(|retries| retries.parse())
-            .transpose()?;
-        let retries = retries.unwrap_or(if has("until") { RETRIES } else { 0 });
-        let delay = scope.keyword("delay")?.map(|delay| {
-            Duration::try_from_secs_f64(delay.parse()?)
-                .ok()
-                .filter(|delay| delay.as_secs() <= 86_400)
-                .ok_or_else(|| delay.error("", "`delay` is a number of seconds, up to a day"))
-        });
-        let delay = delay.transpose()?.unwrap_or(DELAY);
-
-        let mut count = 0_u32;
-        loop {
-            count = count.saturating_add(1);
-            let mut attempt = match self.attempt(scope, stage).await {
-                Ok(attempt) => attempt,
-                Err(error) if stage == Stage::Validate && error.cause() != Cause::Failed => {
-                    return Err(error);
-                }
-                Err(error) => {
-                    let mut attempt = Attempt::default();
-                    let is_cloud = matches!(task.does, Does::Cloud(_)) && stage != Stage::Validate;
-                    attempt
-                        .outcomes
-                        .extend(is_cloud.then(|| outcome_of(task, Action::None)));
-                    attempt.error = Some(error);
-                    attempt
-                }
-            };
-            if let Some(error) = attempt.error.take() {
-                attempt.fail(error);
-            }
-            if has("until") || has("retries") {
-                attempt.fields.insert("attempts".into(), count.into());
-            }
-            let settled = self.judge(task, locals, &mut attempt)?;
-            if settled || stage != Stage::Apply {
-                return Ok(attempt);
-            }
-            if count > retries {
-                if attempt.error.is_none() {
-                    let error =
-                        Error::failed(format!("`until` does not hold after {count} attempts"));
-                    attempt.fail(error.hint("raise `retries` or `delay`"));
-                }
-                return Ok(attempt);
-            }
-            if self.engine.context.sleep(delay).await.is_err() {
-                return Ok(attempt);
-            }
-        }
-    }
-
-    /// Applies `changed_when` and `failed_when`, and says whether no further attempt is needed.
-    fn judge(
-        &self,
-        task: &Task,
-        locals: &[(String, Value)],
-        attempt: &mut Attempt,
-    ) -> Result<bool> {
-        let holds = |keyword, attempt: &Attempt| {
-            if !task.keywords.has(keyword) {
-                return Ok(None);
-            }
-            let own = task
-                .register()
-                .map(|name| (name.to_owned(), attempt.result()));
-            let locals: Vec<_> = locals.iter().cloned().chain(own).collect();
-            match self.facts.scope(task, &locals).condition(keyword) {
-                // The field that it waits for may be what does not exist yet.
-                Err(error) if keyword == "until" && error.is_missing_field() => Ok(Some(false)),
-                // The task's own failure is the better explanation.
-                Err(_) if attempt.error.is_some() => Ok(None),
-                holds => holds,
-            }
-        };
-        if let Some(changed) = holds("changed_when", attempt)? {
-            attempt.changed = changed;
-            attempt
-                .outcomes
-                .iter_mut()
-                .for_each(|outcome| outcome.changed = changed);
-        }
-        match holds("failed_when", attempt)? {
-            Some(true) if attempt.error.is_none() => {
-                attempt.fail(Error::failed("`failed_when` holds"))
-            }
-            Some(false) => attempt.error = None,
-            _ => {}
-        }
-        Ok(holds("until", attempt)?.unwrap_or(attempt.error.is_none()))
-    }
-
-    async fn attempt(&self, scope: Scope<'_>, stage: Stage) -> Result<Attempt> {
-        match scope.task.does {
-            Does::Cloud(module) => self.call(module, scope, stage).await,
-            Does::Assert => Ok(Attempt::answering("msg", builtin::assert(scope)?)),
-            Does::SetFact => {
-                let facts = builtin::facts(scope)?.into_iter().collect();
-                Ok(Attempt::answering("ansible_facts", Value::Object(facts)))
-            }
-            Does::Debug => self.debug(scope, stage),
-        }
-    }
-
-    /// What it prints is a result, so it goes into the report like a read.
-    fn debug(&self, scope: Scope<'_>, stage: Stage) -> Result<Attempt> {
-        let (name, value) = builtin::message(scope)?;
-        let mut attempt = Attempt::answering(&name, value);
-        let level = match builtin::option(scope, "verbosity")?
-            .map(|level| level.to_string())
-            .as_deref()
-        {
-            None | Some("0" | "\"0\"") => Details::Nothing,
-            Some("1" | "\"1\"") => Details::Info,
-            Some(_) => Details::Debug,
-        };
-        if stage != Stage::Validate && level <= self.engine.context.settings.details {
-            let mut outcome = outcome_of(scope.task, Action::Read);
-            outcome.response = Arc::new(attempt.fields.clone().into());
-            attempt.outcomes.push(outcome);
-        }
-        Ok(attempt)
-    }
 }
 
 /// For a task that has no resource to show.
-fn outcome_of(task: &Task, action: Action) -> Outcome {
+pub(super) fn outcome_of(task: &Task, action: Action) -> Outcome {
     let mut outcome = Outcome::default();
     outcome.kind = match task.does {
         Does::Cloud(module) => module.names().first().copied().unwrap_or_default(),
@@ -451,4 +271,9 @@ fn censored(error: &Error) -> Error {
     censored.0.message = format!("the task failed; why is {HIDDEN}");
     censored.0.others.clear();
     censored.hint("--show-secrets shows it")
+}
+
+pub(super) fn never_known() -> Error {
+    Error::input("this task needs a value that a `check_mode` task only planned")
+        .hint("give both tasks the same `check_mode`")
 }

@@ -134,11 +134,12 @@ impl Secrets {
     /// `paths` are dotted, with `*` for any list item or key.
     pub fn mask_document(&self, document: &Value, paths: &[String]) -> Value {
         let mut document = document.clone();
-        if !self.reveal {
-            Walk::new(paths).visit(&mut document, &mut |value, secret| {
-                self.mask_value(value, secret)
-            });
-        }
+        Walk::new(paths).visit(&mut document, &mut |value, secret| match value {
+            _ if !self.reveal => self.mask_value(value, secret),
+            // The run's own credentials stay masked.
+            Value::String(text) => *text = self.mask_text(text),
+            _ => {}
+        });
         document
     }
 

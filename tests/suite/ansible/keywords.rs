@@ -185,6 +185,29 @@ fn check_mode_on_a_task_only_plans() {
 }
 
 #[test]
+fn a_value_that_was_only_planned_is_never_written() {
+    let rig = Rig::with_sandbox();
+    let tasks = "
+- {ec2_group: {name: web, description: web}, check_mode: true, register: web}
+- geekq.azbare.resource: {group: shop, path: '', definition: {location: westeurope, tags: {web: '{{ web.group_id }}'}}}";
+    rig.apply(tasks)
+        .exits(2)
+        .says("only planned")
+        .says("nothing was changed");
+    assert!(rig.sandbox().take_writes().is_empty());
+}
+
+#[test]
+fn a_write_is_reported_whatever_becomes_of_its_task() {
+    let rig = Rig::with_sandbox();
+    let retried = format!("{GROUP}  register: group\n  until: group is not changed\n  delay: 0");
+    assert_eq!(actions(&rig.apply_json(&retried).exits(0)), "create none");
+    let misjudged = format!("{BUS}  register: bus\n  failed_when: bus.response.nothing");
+    let outcome = rig.apply_json(&misjudged).exits(2).says("has no `nothing`");
+    assert_eq!(outcome.json()["changed"], true);
+}
+
+#[test]
 fn a_listed_key_stays_masked_through_facts_and_debug() {
     let rig = Rig::with_sandbox();
     settle(&rig, &format!("{GROUP}{BUS}"));

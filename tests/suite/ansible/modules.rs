@@ -124,11 +124,14 @@ fn azbare_reads_yes_as_true_and_gives_the_url_of_an_operation_left_running() {
     force_async: yes
     definition: {{location: westeurope, properties: {{enableDdosProtection: no, addressSpace: {{addressPrefixes: [10.0.0.0/16]}}}}}}
   register: net
-- debug: {{msg: '{{{{ net.async_url }}}}'}}");
-    let url = messages(&rig.apply_json(&tasks).exits(0))[0].clone();
-    assert!(
-        url.as_str().unwrap().starts_with(rig.sandbox().url()),
-        "{url}"
+- geekq.azbare.resource: {{group: '', path: '{{{{ net.async_url }}}}', state: check}}
+  register: operation
+  until: operation.response.status == 'Succeeded'
+  retries: 100
+  delay: 0.1");
+    assert_eq!(
+        actions(&rig.apply_json(&tasks).exits(0)),
+        "create create read"
     );
     let write = rig.sandbox().take_writes().pop().unwrap().json();
     assert_eq!(write["properties"]["enableDdosProtection"], false);
