@@ -17,6 +17,11 @@ pub(crate) static CATALOG: Catalog = Catalog {
         kind::<gcp::Network>(),
         kind::<gcp::Subnetwork>(),
         kind::<aws::SecurityGroup>(),
+        kind::<aws::Resource>(),
+        kind::<aws::KeyPair>(),
+        kind::<aws::RouteTable>(),
+        kind::<aws::LaunchConfiguration>(),
+        kind::<aws::S3Bucket>(),
     ],
     expanders: &[Expander {
         name: "firewall",
@@ -24,7 +29,11 @@ pub(crate) static CATALOG: Catalog = Catalog {
         warnings: policy::warnings,
         expand: policy::expand,
     }],
-    clouds: &[cloud::<azure::Azure>(), cloud::<gcp::Gcp>()],
+    clouds: &[
+        cloud::<azure::Azure>(),
+        cloud::<aws::Aws>(),
+        cloud::<gcp::Gcp>(),
+    ],
     implied_kind,
     is_address_key,
     variables: &[("subscription_id", |clients| {
@@ -68,7 +77,6 @@ const ADDRESS_KEYS: [&str; 20] = [
 
 fn is_address_key(document: &Node, key: &str) -> bool {
     let has = |key| document.get(key).is_some();
-    // A Cloud Control resource that is found by neither of these is found by a name in its definition.
-    ADDRESS_KEYS.contains(&key)
-        || (key == "definition" && has("type") && !has("identifier") && !has("match"))
+    // Without an identifier, a Cloud Control resource is found by a name or a parent in its definition.
+    ADDRESS_KEYS.contains(&key) || (key == "definition" && has("type") && !has("identifier"))
 }

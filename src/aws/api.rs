@@ -6,8 +6,10 @@ use url::form_urlencoded;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Api {
-    /// The first label of its host, and its name in a signature.
+    /// Its name in a signature.
     pub name: &'static str,
+    /// The start of its host name.
+    pub host: &'static str,
     /// The end of its `AWS_ENDPOINT_URL_…` variable.
     pub variable: &'static str,
     /// A Query service's `Version`, or what a JSON service puts before the action in `X-Amz-Target`.
@@ -25,8 +27,17 @@ impl Api {
     pub const fn new(name: &'static str, variable: &'static str, version: &'static str) -> Self {
         Self {
             name,
+            host: name,
             variable,
             version,
+        }
+    }
+
+    pub fn host_in(self, region: &str) -> String {
+        match (self.host, region) {
+            ("iam" | "budgets" | "waf", "us-east-1") => format!("{}.amazonaws.com", self.host),
+            ("iam", "us-gov-west-1") => "iam.us-gov.amazonaws.com".into(),
+            (host, _) => format!("{host}.{region}.{}", domain(region)),
         }
     }
 

@@ -8,10 +8,11 @@ use http::Method;
 use serde_json::Value;
 use url::Url;
 
-use super::api::{Api, Query, domain, only_reads};
+use super::api::{Api, Query, only_reads};
 use super::auth::Auth;
 use super::firewall::Vpcs;
 use super::location::{Location, parse_account, parse_region};
+use super::resource::Schemas;
 use super::xml::Element;
 use super::{error, signing};
 use crate::engine::Cloud;
@@ -32,6 +33,7 @@ pub(crate) struct Aws {
     auth: Auth,
     /// By profile.
     accounts: Lookups<Option<String>, String>,
+    pub(super) schemas: Schemas,
 }
 
 pub(crate) struct Endpoint {
@@ -47,6 +49,7 @@ impl Cloud for Aws {
             http,
             vpcs: Vpcs::default(),
             accounts: Lookups::default(),
+            schemas: Schemas::default(),
         }
     }
 }
@@ -122,12 +125,8 @@ impl Aws {
             });
         }
         let region = parse_region(&location.region)?;
-        let url = Url::parse(&format!(
-            "https://{}.{region}.{}/",
-            api.name,
-            domain(&region)
-        ))
-        .map_err(|_| Error::input(format!("`{region}` is not an AWS region")))?;
+        let url = Url::parse(&format!("https://{}/", api.host_in(&region)))
+            .map_err(|_| Error::input(format!("`{region}` is not an AWS region")))?;
         Ok(Endpoint {
             url,
             configured: false,

@@ -1,13 +1,27 @@
 //! AWS: credentials, the client, operations, and the kinds of document.
 
+mod action;
+mod address;
 mod api;
 mod auth;
 mod client;
 mod error;
 mod firewall;
+mod key_pair;
+mod launch_configuration;
 mod location;
+mod resource;
+mod route_table;
+mod s3_bucket;
 mod signing;
+mod tagging;
+mod typed;
 mod xml;
 
 pub(crate) use client::Aws;
 pub(crate) use firewall::SecurityGroup;
+pub(crate) use key_pair::KeyPair;
+pub(crate) use launch_configuration::LaunchConfiguration;
+pub(crate) use resource::Resource;
+pub(crate) use route_table::RouteTable;
+pub(crate) use s3_bucket::S3Bucket;

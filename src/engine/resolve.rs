@@ -218,9 +218,14 @@ impl Resolver<'_> {
 
     /// Drops what is unknown and no part of the address.
     fn keep_known(&self, node: &mut Node) {
-        unknown::prune_definition(node);
+        // Without a part of its address, a definition could fit another resource.
+        if !(self.engine.catalog.is_address_key)(node, "definition") {
+            unknown::prune_definition(node);
+        }
         let unknown = node.entries().iter().filter(|(key, value)| {
-            value.holds_unknown() && key.name != "state" && !self.is_address_key(node, key)
+            value.holds_unknown()
+                && !matches!(key.name.as_str(), "state" | "definition")
+                && !self.is_address_key(node, key)
         });
         for name in unknown.map(|(key, _)| key.name.clone()).collect::<Vec<_>>() {
             node.remove(&name);

@@ -28,7 +28,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub(crate) use export::{export, get, recognises};
-pub(crate) use vpc::Vpcs;
+pub(crate) use vpc::{VpcName, Vpcs};
 
 use super::Aws;
 use crate::context::Task;

@@ -1,0 +1,247 @@
+//! Any action of a Query or JSON service, for `state: special-post` and the `post` command.
+
+mod answer;
+mod parameters;
+
+use http::Method;
+use serde_json::{Value, json};
+
+pub(super) use answer::to_json;
+pub(super) use parameters::push_members;
+
+use super::Aws;
+use super::api::{Api, only_reads};
+use super::location::Location;
+use crate::error::{Error, Result};
+use crate::http::Request;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Protocol {
+    Ec2,
+    Query,
+    /// With its content type.
+    Json(&'static str),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Service {
+    /// As the `aws` command calls it.
+    pub name: &'static str,
+    api: Api,
+    protocol: Protocol,
+    /// The one region that serves it, if it is global.
+    home: Option<&'static str>,
+}
+
+impl Service {
+    fn all() -> impl Iterator<Item = Self> {
+        let lines = include_str!("services.txt").lines();
+        lines
+            .filter(|line| !line.starts_with('#'))
+            .filter_map(Self::from_line)
+    }
+
+    fn from_line(line: &'static str) -> Option<Self> {
+        let mut words = line.split_whitespace();
+        let mut word = || words.next();
+        let (name, host, signing_name, variable) = (word()?, word()?, word()?, word()?);
+        let protocol = match word()? {
+            "ec2" => Protocol::Ec2,
+            "query" => Protocol::Query,
+            "json-1.0" => Protocol::Json("application/x-amz-json-1.0"),
+            _ => Protocol::Json("application/x-amz-json-1.1"),
+        };
+        let api = Api {
+            host,
+            ..Api::new(signing_name, variable, word()?)
+        };
+        Some(Self {
+            name,
+            api,
+            protocol,
+            home: word(),
+        })
+    }
+
+    pub fn find(written: &str) -> Result<Self> {
+        let wanted = folded(written);
+        let found = Self::all()
+            .find(|service| folded(service.name) == wanted)
+            .or_else(|| Self::all().find(|service| folded(service.api.variable) == wanted));
+        found.ok_or_else(|| {
+            let error = Error::input(format!(
+                "`{written}` is not an AWS service with Query or JSON actions"
+            ));
+            if matches!(
+                wanted.as_str(),
+                "s3" | "s3api" | "lambda" | "route53" | "eks" | "cloudfront"
+            ) {
+                return error.hint("it has a REST API, whose actions cannot be sent");
+            }
+            error
+                .hint("name it as the aws command does, such as iam or secretsmanager")
+                .suggest(written, Self::all().map(|service| service.name))
+        })
+    }
+
+    /// The region that answers a caller in `region`. Each partition has its own home for a global service.
+    fn region<'a>(&self, region: &'a str) -> &'a str {
+        match self.home {
+            Some(_) if region.starts_with("us-gov-") => "us-gov-west-1",
+            Some(_) if region.starts_with("cn-") && self.name == "iam" => "cn-north-1",
+            Some(_) if region.starts_with("cn-") => "cn-northwest-1",
+            Some(home) if super::api::domain(region) == "amazonaws.com" => home,
+            _ => region,
+        }
+    }
+}
+
+/// A name without its letter case and separators, so that `image_id` finds `ImageId`.
+pub(super) fn folded(name: &str) -> String {
+    let kept = name.chars().filter(|c| !matches!(c, '_' | '-' | ' '));
+    kept.map(|c| c.to_ascii_lowercase()).collect()
+}
+
+/// An action's name on the wire. `list-access-keys`, as the aws command spells it, is `ListAccessKeys`.
+pub(super) fn parse_name(written: &str) -> Result<String> {
+    let capitalised = |word: &str| {
+        let mut letters = word.chars();
+        let first = letters.next().map(|first| first.to_ascii_uppercase());
+        first.into_iter().chain(letters).collect::<String>()
+    };
+    let name: String = written.trim().split(['-', '_']).map(capitalised).collect();
+    if name.is_empty() || !name.bytes().all(|b| b.is_ascii_alphanumeric()) {
+        return Err(
+            Error::input(format!("`{written}` is not the name of an action"))
+                .hint("write it like ListAccessKeys"),
+        );
+    }
+    Ok(name)
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Call {
+    pub(super) location: Location,
+    pub(super) service: Service,
+    pub(super) action: String,
+    /// A map.
+    pub(super) input: Value,
+}
+
+impl Call {
+    pub(super) fn new(
+        location: Location,
+        service: Service,
+        action: String,
+        input: Option<Value>,
+    ) -> Result<Self> {
+        let input = input.unwrap_or_else(|| json!({}));
+        if !input.is_object() {
+            return Err(Error::input(format!(
+                "the input of {action} must be a map of its parameters"
+            )));
+        }
+        let is_ours = |name: &str| {
+            input.get(name).is_some() && !matches!(service.protocol, Protocol::Json(_))
+        };
+        if let Some(name) = ["Action", "Version"].into_iter().find(|name| is_ours(name)) {
+            return Err(
+                Error::input(format!("`{name}` is not a parameter of {action}"))
+                    .hint("remove it: it is filled in"),
+            );
+        }
+        Ok(Self {
+            location,
+            service,
+            action,
+            input,
+        })
+    }
+
+    pub(super) fn address(&self) -> String {
+        format!("aws:{}/{}", self.service.name, self.action)
+    }
+
+    /// On AWS the input says what to fetch, as a URL does elsewhere, so having one makes no difference.
+    pub(super) fn only_fetches(&self) -> bool {
+        only_reads(&self.action)
+    }
+
+    /// Sends it once, whatever becomes of the answer.
+    pub(super) async fn send(&self, aws: &Aws) -> Result<Value> {
+        let location = Location {
+            region: self.service.region(&self.location.region).to_owned(),
+            ..self.location.clone()
+        };
+        match self.service.protocol {
+            Protocol::Json(content_type) => self.send_json(aws, &location, content_type).await,
+            protocol => {
+                let mut query = self.service.api.query(&self.action);
+                (query.repeatable, query.confidential) = (false, true);
+                match protocol {
+                    Protocol::Ec2 => parameters::push_ec2(&mut query, "", &self.input),
+                    _ => push_members(&mut query, "", &self.input),
+                }
+                aws.query(&location, &query)
+                    .await
+                    .map(|answer| answer::of_action(&answer))
+            }
+        }
+    }
+
+    async fn send_json(
+        &self,
+        aws: &Aws,
+        location: &Location,
+        content_type: &'static str,
+    ) -> Result<Value> {
+        let api = self.service.api;
+        let url = aws.endpoint(location, api).await?.url;
+        let mut request =
+            Request::new(Method::POST, url).body(content_type, self.input.to_string().into_bytes());
+        request.set_header("x-amz-target", &format!("{}.{}", api.version, self.action))?;
+        request.label = Some(self.action.clone());
+        request.confidential = true;
+        aws.send(location, api, &request).await?.json()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_service_is_reached_at_its_own_host() {
+        for (name, region, host) in [
+            ("IAM", "eu-west-1", "iam.amazonaws.com"),
+            ("iam", "us-gov-east-1", "iam.us-gov.amazonaws.com"),
+            ("iam", "cn-northwest-1", "iam.cn-north-1.amazonaws.com.cn"),
+            (
+                "organizations",
+                "eu-west-1",
+                "organizations.us-east-1.amazonaws.com",
+            ),
+            ("ecr", "eu-west-1", "api.ecr.eu-west-1.amazonaws.com"),
+            (
+                "Secrets Manager",
+                "eu-west-1",
+                "secretsmanager.eu-west-1.amazonaws.com",
+            ),
+        ] {
+            let service = Service::find(name).unwrap();
+            assert_eq!(service.api.host_in(service.region(region)), host);
+        }
+    }
+
+    #[test]
+    fn an_action_is_a_bare_word() {
+        assert_eq!(parse_name("list-access-keys").unwrap(), "ListAccessKeys");
+        assert_eq!(
+            parse_name("DescribeDBInstances").unwrap(),
+            "DescribeDBInstances"
+        );
+        for bad in ["", "A&Action=B", "a.b", "é"] {
+            assert!(parse_name(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! `get`, `post` and `export` for AWS's addresses.
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::action::{self, Call, Service};
+use super::location::Location;
+use super::typed::Described;
+use super::{Aws, KeyPair, LaunchConfiguration, RouteTable, S3Bucket};
+use super::{firewall, key_pair, launch_configuration, resource, route_table, s3_bucket};
+use crate::context::Task;
+use crate::engine::{Address, Addresses, Exported, Kind};
+use crate::error::{Error, Result};
+
+const TYPED: [&str; 4] = [
+    KeyPair::NAME,
+    LaunchConfiguration::NAME,
+    RouteTable::NAME,
+    S3Bucket::NAME,
+];
+
+enum Form<'a> {
+    /// `sg-…` or `vpc-…`
+    Firewall,
+    /// `AWS::Service::Type`, with or without `/IDENTIFIER`
+    CloudControl,
+    /// `aws.KIND`, with or without `/NAME`, or `rtb-…`
+    Typed(&'a str, Option<&'a str>),
+    /// `aws:SERVICE/ACTION`
+    Action(&'a str),
+}
+
+impl<'a> Form<'a> {
+    fn of(address: &'a str) -> Option<Self> {
+        let (head, name) = address
+            .split_once('/')
+            .map_or((address, None), |(head, name)| (head, Some(name)));
+        if firewall::recognises(address) {
+            Some(Self::Firewall)
+        } else if head.contains("::") {
+            Some(Self::CloudControl)
+        } else if head.starts_with("aws.") {
+            Some(Self::Typed(head, name))
+        } else if address.starts_with("rtb-") {
+            Some(Self::Typed(RouteTable::NAME, Some(address)))
+        } else {
+            address.strip_prefix("aws:").map(Self::Action)
+        }
+    }
+}
+
+fn not_readable(address: &str) -> Error {
+    Error::input(format!("`{address}` is an action, not a resource")).hint("use `cloudbare post`")
+}
+
+impl Aws {
+    async fn default_location(&self) -> Result<Location> {
+        self.locate(None, None, None).await
+    }
+
+    /// With a name, exactly one.
+    async fn describe(
+        &self,
+        location: &Location,
+        kind: &str,
+        name: Option<&str>,
+    ) -> Result<Vec<Described>> {
+        if name == Some("") {
+            return Err(Error::input(format!("`{kind}/` has no name"))
+                .hint("leave out the `/` to list them all"));
+        }
+        let found = match kind {
+            KeyPair::NAME => key_pair::describe(self, location, name).await?,
+            LaunchConfiguration::NAME => {
+                launch_configuration::describe(self, location, name).await?
+            }
+            RouteTable::NAME => route_table::describe(self, location, name).await?,
+            S3Bucket::NAME => s3_bucket::describe(self, location, name).await?,
+            _ => {
+                let hint = format!(
+                    "write one of {}, or an address like AWS::Logs::LogGroup/NAME or sg-…",
+                    TYPED.join(", ")
+                );
+                return Err(Error::input(format!("`{kind}` does not start an address"))
+                    .hint(hint)
+                    .suggest(kind, TYPED));
+            }
+        };
+        match (name, found.len()) {
+            (None, _) | (_, 1) => Ok(found),
+            (Some(name), 0) => Err(Error::failed(format!(
+                "there is no {kind} `{name}` in {location}"
+            ))
+            .hint(format!("`cloudbare get {kind}` lists them"))),
+            (Some(name), count) => Err(Error::input(format!(
+                "{count} resources are called `{name}`"
+            ))
+            .hint(format!("use the id, which `cloudbare get {kind}` shows"))),
+        }
+    }
+}
+
+#[async_trait]
+impl Addresses for Aws {
+    fn recognises(address: &str) -> bool {
+        Form::of(address).is_some()
+    }
+
+    async fn account(&self, _: &Address) -> Result<String> {
+        Ok(self.default_location().await?.to_string())
+    }
+
+    async fn get(&self, address: &Address, _: &Task) -> Result<Value> {
+        let location = self.default_location().await?;
+        match Form::of(&address.text) {
+            Some(Form::Firewall) => firewall::get(self, &location, &address.text).await,
+            Some(Form::CloudControl) => resource::get(self, &location, &address.text).await,
+            Some(Form::Typed(kind, name)) => {
+                let mut found = self
+                    .describe(&location, kind, name)
+                    .await?
+                    .into_iter()
+                    .map(|found| found.response);
+                Ok(if name.is_some() {
+                    found.next().unwrap_or_default()
+                } else {
+                    found.collect()
+                })
+            }
+            Some(Form::Action(_)) | None => Err(not_readable(&address.text)),
+        }
+    }
+
+    async fn post(&self, address: &Address, body: Option<&Value>, _: &Task) -> Result<Value> {
+        let parts = match Form::of(&address.text) {
+            Some(Form::Action(rest)) => rest.split_once('/'),
+            _ => None,
+        };
+        let Some((service, name)) = parts else {
+            return Err(Error::input(format!("`{}` is not an action", address.text))
+                .hint("write it like aws:iam/ListAccessKeys"));
+        };
+        let call = Call::new(
+            self.default_location().await?,
+            Service::find(service)?,
+            action::parse_name(name)?,
+            body.cloned(),
+        )?;
+        call.send(self).await
+    }
+
+    async fn export(&self, address: &Address, task: &Task) -> Result<Vec<Exported>> {
+        let location = self.default_location().await?;
+        match Form::of(&address.text) {
+            Some(Form::Firewall) => firewall::export(self, &location, &address.text).await,
+            Some(Form::CloudControl) => resource::export(self, &location, &address.text).await,
+            Some(Form::Typed(kind, name)) => {
+                let mut all = Vec::new();
+                for found in self.describe(&location, kind, name).await? {
+                    match found.exported {
+                        Err(error) if name.is_none() => {
+                            task.context.warn(&format!("left out: {}", error.message()))
+                        }
+                        exported => all.push(exported?),
+                    }
+                }
+                Ok(all)
+            }
+            Some(Form::Action(_)) | None => Err(not_readable(&address.text)),
+        }
+    }
+}

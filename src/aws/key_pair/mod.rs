@@ -1,0 +1,432 @@
+//! `aws.key_pair`: a public key imported into EC2. The private key never leaves this machine.
+
+mod material;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use material::{Key, Origin};
+
+use super::Aws;
+use super::api::{Api, Query};
+use super::location::Location;
+use super::tagging::{self, Tags, WrittenTags};
+use super::typed::{self, Described};
+use super::xml::Element;
+use crate::context::Task;
+use crate::engine::{Change, Document, Done, Files, Identity, Kind, Plan, Source};
+use crate::error::{Error, Result};
+use crate::load::{Located, State, UNKNOWN};
+use crate::report::Action;
+
+const KEY_KEYS: [&str; 3] = ["public_key", "public_key_path", "private_key_path"];
+
+pub(crate) struct KeyPair;
+
+/// An EC2 key pair, imported from a key of your own.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Keys {
+    /// The key pair's name.
+    name: Located<String>,
+    /// An OpenSSH public key, RSA or Ed25519.
+    public_key: Option<Located<String>>,
+    /// A file that holds the public key. A relative path starts at this file's folder.
+    public_key_path: Option<Located<String>>,
+    /// A private key file whose public half is imported. If it is missing, `apply` generates it.
+    private_key_path: Option<Located<String>>,
+    /// Tags to set.
+    tags: Option<BTreeMap<String, Located<String>>>,
+    /// Remove the tags that `tags` does not have.
+    #[serde(default)]
+    purge_tags: bool,
+    /// The AWS region. The default is --region, AWS_REGION, or the profile's.
+    region: Option<Located<String>>,
+    /// The AWS profile whose credentials to use.
+    profile: Option<String>,
+    /// The account that the credentials must belong to.
+    account: Option<Located<String>>,
+}
+
+pub(crate) struct Spec {
+    location: Location,
+    name: String,
+    origin: Option<Origin>,
+    tags: WrittenTags,
+}
+
+struct Pair {
+    name: String,
+    id: String,
+    fingerprint: String,
+    key: Option<Key>,
+    tags: Tags,
+}
+
+pub(crate) struct Live {
+    pair: Option<Pair>,
+    /// The document's key as its file holds it now.
+    own: Option<Key>,
+}
+
+pub(crate) enum Write {
+    Generate {
+        path: PathBuf,
+        comment: String,
+    },
+    /// The call still lacks its key, which an earlier step may have to generate.
+    Import(Location, Query, Origin),
+    Call(Location, Query),
+}
+
+#[async_trait]
+impl Kind for KeyPair {
+    const NAME: &'static str = "aws.key_pair";
+    const READ_LAG: Duration = typed::READ_LAG;
+
+    type Cloud = Aws;
+    type Keys = Keys;
+    type Spec = Spec;
+    type Live = Vec<Live>;
+    type Write = Write;
+
+    async fn parse(keys: Keys, source: &Source, aws: &Aws) -> Result<Spec> {
+        if !keys.name.is_ascii() {
+            return Err(keys.name.error("a key pair's name can hold only ASCII"));
+        }
+        let file = |path: Located<String>| resolve(&path, aws);
+        let origin = match (keys.public_key, keys.public_key_path, keys.private_key_path) {
+            _ if source.common.state == State::Absent => None,
+            (None, None, None) => None,
+            (Some(text), None, None) => Some(Origin::Written(
+                Key::parse(&text).map_err(|error| error.at(&text.place))?,
+            )),
+            (None, Some(path), None) => Some(Origin::PublicFile(file(path)?)),
+            (None, None, Some(path)) => Some(Origin::PrivateFile(file(path)?)),
+            _ => {
+                return Err(source
+                    .node
+                    .error(key_of(source), "the key is given in more than one way")
+                    .hint(format!("keep one of {}", KEY_KEYS.join(", "))));
+            }
+        };
+        load(origin.as_ref(), source)?;
+        Ok(Spec {
+            location: aws.locate(keys.region, keys.profile, keys.account).await?,
+            name: typed::parse_name(keys.name)?,
+            origin,
+            tags: WrittenTags::parse(keys.tags, keys.purge_tags)?,
+        })
+    }
+
+    fn identity(spec: &Spec) -> Identity {
+        typed::identity(Self::NAME, &spec.location, &spec.name)
+    }
+
+    async fn read(
+        aws: &Aws,
+        documents: &[Document<Spec>],
+        _: &Files,
+        _: &Task,
+    ) -> Result<Vec<Live>> {
+        let mut all = Vec::new();
+        for Document { spec, source, .. } in documents {
+            let pair = pairs(aws, &spec.location, Some(&spec.name)).await?.pop();
+            all.push(Live {
+                pair,
+                own: load(spec.origin.as_ref(), source)?,
+            });
+        }
+        Ok(all)
+    }
+
+    fn plan(documents: &[Document<Spec>], live: &Vec<Live>, _: &Files) -> Plan<Write> {
+        typed::plan_each(documents, live, |document, live| {
+            plan(&document.spec, &document.source, live)
+        })
+    }
+
+    async fn execute(aws: &Aws, write: &Write, _: &Task) -> Result<Done> {
+        let sent = match write {
+            Write::Generate { path, comment } => {
+                return material::generate(path, comment).map(|()| Done::default());
+            }
+            Write::Import(location, query, origin) => {
+                let key = origin
+                    .load()?
+                    .ok_or_else(|| Error::failed("the private key file has disappeared"))?;
+                aws.query(
+                    location,
+                    &query
+                        .clone()
+                        .with("PublicKeyMaterial", BASE64_STANDARD.encode(key.text)),
+                )
+                .await
+            }
+            Write::Call(location, query) => aws.query(location, query).await,
+        };
+        let stale = ["InvalidKeyPair.Duplicate", "InvalidKeyPair.NotFound"];
+        sent.map(|_| Done::default())
+            .map_err(|error| typed::stale_on(&stale, error))
+    }
+}
+
+/// Which of its three keys the document uses.
+fn key_of(source: &Source) -> &'static str {
+    KEY_KEYS
+        .into_iter()
+        .find(|key| source.node.get(key).is_some())
+        .unwrap_or("name")
+}
+
+fn load(origin: Option<&Origin>, source: &Source) -> Result<Option<Key>> {
+    let key = origin.map_or(Ok(None), Origin::load);
+    key.map_err(|error| error.at(source.node.place_of([key_of(source)])))
+}
+
+fn resolve(written: &Located<String>, aws: &Aws) -> Result<PathBuf> {
+    if written.trim().is_empty() || written.ends_with('/') {
+        return Err(written.error("this must be the path of a file"));
+    }
+    match written.strip_prefix("~/") {
+        Some(rest) => match aws.http.context.settings.home() {
+            Some(home) => Ok(home.join(rest)),
+            None => Err(written
+                .error("there is no home folder for `~` in this run")
+                .hint("write the whole path")),
+        },
+        None => Ok(Path::new(&*written.place.file)
+            .parent()
+            .unwrap_or(Path::new(""))
+            .join(&written.value)),
+    }
+}
+
+async fn pairs(aws: &Aws, location: &Location, name: Option<&str>) -> Result<Vec<Pair>> {
+    let query = Api::EC2
+        .query("DescribeKeyPairs")
+        .list("KeyName", name)
+        .with("IncludePublicKey", true);
+    match aws.list(location, &query, "keySet", Pair::from_xml).await {
+        Ok(pairs) => Ok(pairs
+            .into_iter()
+            .filter(|pair| name.is_none_or(|name| pair.name == name))
+            .collect()),
+        Err(error) if error.code() == "InvalidKeyPair.NotFound" => Ok(Vec::new()),
+        Err(error) => Err(error),
+    }
+}
+
+impl Pair {
+    fn from_xml(item: &Element) -> Result<Self> {
+        Ok(Self {
+            name: item.required("keyName")?.to_owned(),
+            id: item.required("keyPairId")?.to_owned(),
+            fingerprint: item
+                .text_at("keyFingerprint")
+                .unwrap_or_default()
+                .to_owned(),
+            key: item
+                .text_at("publicKey")
+                .and_then(|text| Key::parse(text).ok()),
+            tags: tagging::from_ec2(item),
+        })
+    }
+
+    fn view(&self, tags: &Tags) -> Value {
+        view(
+            &self.name,
+            self.key.as_ref().map(|key| key.text.as_str()),
+            tags,
+        )
+    }
+
+    fn response(&self) -> Value {
+        typed::extended(
+            self.view(&self.tags),
+            [
+                ("id", json!(self.id)),
+                ("fingerprint", json!(self.fingerprint)),
+            ],
+        )
+    }
+
+    /// `None` when there is no telling.
+    fn holds(&self, key: &Key) -> Option<bool> {
+        self.key
+            .as_ref()
+            .map(|live| live == key)
+            .or_else(|| key.has_fingerprint(&self.fingerprint))
+    }
+}
+
+fn view(name: &str, key: Option<&str>, tags: &Tags) -> Value {
+    typed::view([
+        ("name", json!(name)),
+        ("public_key", json!(key)),
+        ("tags", tagging::own(tags)),
+    ])
+}
+
+fn plan(spec: &Spec, source: &Source, live: &Live) -> Result<(Change, Vec<(String, Write)>)> {
+    let call = |query| Write::Call(spec.location.clone(), query);
+    let delete = |pair: &Pair| {
+        (
+            "delete".to_owned(),
+            call(Api::EC2.query("DeleteKeyPair").with("KeyName", &pair.name)),
+        )
+    };
+    let Some(pair) = &live.pair else {
+        if source.common.state == State::Absent
+            || typed::only_reads(source, &[&KEY_KEYS[..], &["tags"]].concat())
+        {
+            return Ok((
+                typed::change(Value::Null, Value::Null, Value::Null),
+                Vec::new(),
+            ));
+        }
+        return import(spec, source, live, Value::Null, &spec.tags.tags);
+    };
+    let before = pair.view(&pair.tags);
+    if source.common.state == State::Absent {
+        return Ok((
+            typed::change(before, Value::Null, pair.response()),
+            vec![delete(pair)],
+        ));
+    }
+    let tags = spec.tags.onto(&pair.tags);
+    let same = match (&spec.origin, &live.own) {
+        (None, _) => Some(true),
+        (Some(_), None) => Some(false),
+        (Some(_), Some(key)) => pair.holds(key),
+    };
+    if same == Some(false) {
+        let message = match live.own {
+            Some(_) => format!(
+                "the key pair `{}` holds another key, and a key cannot change in place",
+                pair.name
+            ),
+            None => format!(
+                "the key pair `{}` exists but its private key file does not, and a new key would differ",
+                pair.name
+            ),
+        };
+        typed::allow_replace(source, key_of(source), message)?;
+        let tags = tags
+            .into_iter()
+            .filter(|(key, _)| !tagging::is_reserved(key))
+            .collect();
+        let (mut change, mut writes) = import(spec, source, live, before, &tags)?;
+        // As late as can be: a key that cannot be generated must not cost the old one.
+        writes.insert(writes.len().saturating_sub(1), delete(pair));
+        change.action = Action::Replace;
+        if source.common.state == State::Check {
+            change.response = pair.response();
+        }
+        return Ok((change, writes));
+    }
+    let mut change = typed::change(before, pair.view(&tags), pair.response());
+    if same.is_none() {
+        change
+            .warnings
+            .push("AWS did not return the public key, so it was not compared".into());
+    }
+    let writes = tagging::ec2_writes(&pair.id, &pair.tags, &tags).into_iter();
+    Ok((
+        change,
+        writes
+            .map(|(intent, query)| (intent, call(query)))
+            .collect(),
+    ))
+}
+
+fn import(
+    spec: &Spec,
+    source: &Source,
+    live: &Live,
+    before: Value,
+    tags: &Tags,
+) -> Result<(Change, Vec<(String, Write)>)> {
+    let after = view(
+        &spec.name,
+        Some(live.own.as_ref().map_or(UNKNOWN, |key| &key.text)),
+        tags,
+    );
+    let mut change = typed::change(before, after.clone(), after);
+    let mut writes = Vec::new();
+    let origin = match &spec.origin {
+        Some(origin) => origin,
+        None if source.common.state == State::Check => return Ok((change, writes)),
+        None => {
+            let message = format!(
+                "the key pair `{}` does not exist, and there is no key to import",
+                spec.name
+            );
+            return Err(source
+                .node
+                .error("name", message)
+                .hint(format!("add one of {}", KEY_KEYS.join(", "))));
+        }
+    };
+    if let (Origin::PrivateFile(path), None) = (origin, &live.own) {
+        change.notes.push(format!(
+            "a new private key is written to {}",
+            path.display()
+        ));
+        writes.push((
+            "generate the private key".into(),
+            Write::Generate {
+                path: path.clone(),
+                comment: spec.name.clone(),
+            },
+        ));
+    }
+    if let Some(bits) = live
+        .own
+        .as_ref()
+        .and_then(|key| key.rsa_bits)
+        .filter(|bits| ![1024, 2048, 4096].contains(bits))
+    {
+        change.warnings.push(format!(
+            "EC2 documents RSA keys of 1024, 2048 and 4096 bits, and this one has {bits}"
+        ));
+    }
+    let query = tagging::at_creation(
+        Api::EC2.query("ImportKeyPair").with("KeyName", &spec.name),
+        "key-pair",
+        tags,
+    );
+    writes.push((
+        "import".into(),
+        Write::Import(spec.location.clone(), query, origin.clone()),
+    ));
+    Ok((change, writes))
+}
+
+pub(super) async fn describe(
+    aws: &Aws,
+    location: &Location,
+    name: Option<&str>,
+) -> Result<Vec<Described>> {
+    let described = |pair: Pair| Described {
+        response: pair.response(),
+        exported: Ok(typed::exported(
+            KeyPair::NAME,
+            location,
+            &pair.name,
+            pair.view(&pair.tags),
+        )),
+    };
+    Ok(pairs(aws, location, name)
+        .await?
+        .into_iter()
+        .map(described)
+        .collect())
+}

@@ -1,0 +1,434 @@
+//! `aws.launch_configuration`: an Auto Scaling launch configuration, which can be made and deleted but not changed.
+
+mod fields;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use fields::{Spelling, creation, parse_option};
+
+use super::Aws;
+use super::api::{Api, Query};
+use super::location::Location;
+use super::typed::{self, Described};
+use super::xml::Element;
+use crate::context::Task;
+use crate::engine::{Change, Document, Done, Files, Identity, Kind, Plan, Source};
+use crate::error::{Cause, Error, Result};
+use crate::load::{Located, Many, State};
+use crate::merge::{self, Options, Path};
+use crate::report::Action;
+
+const LARGEST_USER_DATA: usize = 16 << 10;
+/// How long a delete waits for a group to let go, unless the document has a `polling_timeout`.
+const IN_USE_WAIT: Duration = Duration::from_secs(300);
+
+pub(crate) struct LaunchConfiguration;
+
+/// An Auto Scaling launch configuration. Accounts made since October 2024 cannot create one.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Keys {
+    /// The launch configuration's name.
+    name: Located<String>,
+    /// The AMI.
+    image_id: Option<String>,
+    /// The instance type, such as `t3.micro`.
+    instance_type: Option<String>,
+    /// The name of a key pair.
+    key_name: Option<String>,
+    /// Security groups, by id or by name.
+    security_groups: Option<Many<Located<String>>>,
+    /// The instances' user data as plain text, up to 16 KB.
+    user_data: Option<Located<String>>,
+    /// Any other field of CreateLaunchConfiguration, such as `IamInstanceProfile` or `BlockDeviceMappings`.
+    options: Option<Map<String, Value>>,
+    /// The AWS region. The default is --region, AWS_REGION, or the profile's.
+    region: Option<Located<String>>,
+    /// The AWS profile whose credentials to use.
+    profile: Option<String>,
+    /// The account that the credentials must belong to.
+    account: Option<Located<String>>,
+}
+
+pub(crate) struct Spec {
+    location: Location,
+    name: String,
+    /// The document's keys but for the groups, whose names are looked up later.
+    written: Value,
+    groups: Option<Vec<Located<String>>>,
+}
+
+pub(crate) struct Live {
+    /// In a document's words.
+    found: Option<Found>,
+    groups: Result<Vec<String>>,
+}
+
+struct Found {
+    view: Value,
+    arn: Value,
+}
+
+pub(crate) enum Write {
+    Create(Location, Query),
+    /// With a limit on the wait, if the document sets none.
+    Delete(Location, Query, Option<Duration>),
+}
+
+#[async_trait]
+impl Kind for LaunchConfiguration {
+    const NAME: &'static str = "aws.launch_configuration";
+    const READ_LAG: Duration = typed::READ_LAG;
+
+    type Cloud = Aws;
+    type Keys = Keys;
+    type Spec = Spec;
+    type Live = Vec<Live>;
+    type Write = Write;
+
+    async fn parse(keys: Keys, source: &Source, aws: &Aws) -> Result<Spec> {
+        let name = typed::parse_name(keys.name)?;
+        let options = keys
+            .options
+            .and(source.node.get("options"))
+            .map(|node| parse_option("options", node))
+            .transpose()?;
+        if let Some(data) = keys
+            .user_data
+            .as_ref()
+            .filter(|data| data.len() > LARGEST_USER_DATA)
+        {
+            return Err(data.error(format!(
+                "`user_data` has {} bytes, and AWS allows {LARGEST_USER_DATA}",
+                data.len()
+            )));
+        }
+        let copies_instance = options
+            .as_ref()
+            .is_some_and(|options| options.get("InstanceId").is_some());
+        if source.common.state == State::Present && !copies_instance {
+            let missing = [
+                ("image_id", &keys.image_id),
+                ("instance_type", &keys.instance_type),
+            ]
+            .into_iter()
+            .filter(|(_, value)| value.is_none());
+            Error::all(missing.map(|(key, _)| {
+                Error::input(format!("`{key}` is missing"))
+                    .at(&source.node.place)
+                    .hint(format!("add `{key}:` here"))
+            }))?;
+        }
+        let written = [
+            ("name", json!(name)),
+            (
+                "image_id",
+                json!(keys.image_id.map(|id| id.trim().to_owned())),
+            ),
+            (
+                "instance_type",
+                json!(keys.instance_type.map(|name| name.trim().to_lowercase())),
+            ),
+            ("key_name", json!(keys.key_name)),
+            ("user_data", json!(keys.user_data.map(|data| data.value))),
+            ("options", json!(options)),
+        ];
+        Ok(Spec {
+            location: aws.locate(keys.region, keys.profile, keys.account).await?,
+            name,
+            written: written
+                .into_iter()
+                .filter(|(_, value)| !value.is_null())
+                .collect(),
+            groups: keys
+                .security_groups
+                .filter(|_| source.common.state != State::Absent)
+                .map(|groups| groups.0),
+        })
+    }
+
+    fn identity(spec: &Spec) -> Identity {
+        typed::identity(Self::NAME, &spec.location, &spec.name)
+    }
+
+    async fn read(
+        aws: &Aws,
+        documents: &[Document<Spec>],
+        _: &Files,
+        _: &Task,
+    ) -> Result<Vec<Live>> {
+        let mut all = Vec::new();
+        for Document { spec, .. } in documents {
+            let (found, groups) = tokio::join!(
+                configurations(aws, &spec.location, Some(&spec.name)),
+                group_ids(aws, spec)
+            );
+            all.push(Live {
+                found: found?.pop(),
+                groups,
+            });
+        }
+        Ok(all)
+    }
+
+    fn plan(documents: &[Document<Spec>], live: &Vec<Live>, _: &Files) -> Plan<Write> {
+        typed::plan_each(documents, live, plan)
+    }
+
+    async fn execute(aws: &Aws, write: &Write, task: &Task) -> Result<Done> {
+        let sent = match write {
+            Write::Create(location, query) => aws.query(location, query).await.map(drop),
+            Write::Delete(location, query, limit) => {
+                let mut task = task.clone();
+                task.polling.timeout = limit.or(task.polling.timeout);
+                delete(aws, location, query, &task).await
+            }
+        };
+        sent.map(|()| Done::default())
+            .map_err(|error| typed::stale_on(&["AlreadyExists"], error))
+    }
+}
+
+async fn configurations(aws: &Aws, location: &Location, name: Option<&str>) -> Result<Vec<Found>> {
+    let query = Api::AUTO_SCALING
+        .query("DescribeLaunchConfigurations")
+        .list("LaunchConfigurationNames.member", name);
+    let read = |item: &Element| {
+        item.required("LaunchConfigurationName")?;
+        Ok(Found {
+            view: fields::view(item),
+            arn: item.text_at("LaunchConfigurationARN").into(),
+        })
+    };
+    let all = aws
+        .list(location, &query, "LaunchConfigurations", read)
+        .await?;
+    Ok(all
+        .into_iter()
+        .filter(|found| name.is_none_or(|name| found.name() == name))
+        .collect())
+}
+
+impl Found {
+    fn name(&self) -> &str {
+        self.view
+            .get("name")
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+    }
+
+    fn response(&self) -> Value {
+        typed::extended(self.view.clone(), [("arn", self.arn.clone())])
+    }
+}
+
+/// Auto Scaling takes only ids for the groups of a VPC.
+async fn group_ids(aws: &Aws, spec: &Spec) -> Result<Vec<String>> {
+    let written = spec.groups.as_deref().unwrap_or_default();
+    let names: Vec<_> = written
+        .iter()
+        .map(|group| group.trim())
+        .filter(|group| !group.starts_with("sg-"))
+        .collect();
+    let mut groups = Vec::new();
+    if !names.is_empty() {
+        let query = Api::EC2
+            .query("DescribeSecurityGroups")
+            .filter("group-name", &names);
+        let read = |group: &Element| {
+            Ok((
+                group.required("groupName")?.to_owned(),
+                group.required("groupId")?.to_owned(),
+            ))
+        };
+        groups = aws
+            .list(&spec.location, &query, "securityGroupInfo", read)
+            .await?;
+    }
+    let mut ids = Error::gather(written.iter().map(|group| {
+        let name = group.trim();
+        let ids: Vec<_> = groups
+            .iter()
+            .filter(|(found, _)| found == name)
+            .map(|(_, id)| id.as_str())
+            .collect();
+        match *ids {
+            _ if name.starts_with("sg-") => Ok(name.to_owned()),
+            [id] => Ok(id.to_owned()),
+            [] => Err(Error::missing(format!(
+                "there is no security group `{name}` in {}",
+                spec.location
+            ))
+            .at(&group.place)),
+            _ => Err(group
+                .error(format!(
+                    "several VPCs have a group `{name}`: {}",
+                    ids.join(", ")
+                ))
+                .hint("write its id")),
+        }
+    }))?;
+    ids.sort();
+    ids.dedup();
+    Ok(ids)
+}
+
+fn plan(document: &Document<Spec>, live: &Live) -> Result<(Change, Vec<(String, Write)>)> {
+    let Document { spec, source, .. } = document;
+    let delete = || {
+        let query = Api::AUTO_SCALING
+            .query("DeleteLaunchConfiguration")
+            .with("LaunchConfigurationName", &spec.name);
+        let limit = source
+            .common
+            .polling_timeout
+            .is_none()
+            .then_some(IN_USE_WAIT);
+        (
+            "delete".to_owned(),
+            Write::Delete(spec.location.clone(), query, limit),
+        )
+    };
+    let response = live.found.as_ref().map(Found::response).unwrap_or_default();
+    let before = live
+        .found
+        .as_ref()
+        .map(|found| found.view.clone())
+        .unwrap_or_default();
+    if document.state() == State::Absent {
+        return Ok((
+            typed::change(before, Value::Null, response),
+            live.found.iter().map(|_| delete()).collect(),
+        ));
+    }
+    let groups = live.groups.clone()?;
+    let desired = typed::extended(
+        spec.written.clone(),
+        spec.groups
+            .as_ref()
+            .map(|_| ("security_groups", json!(groups))),
+    );
+    let merged = merge::merge(
+        live.found.as_ref().map(|_| &before),
+        &desired,
+        &Options::default(),
+        &Spelling,
+        false,
+    )
+    .map_err(|error| error.locate(&source.node))?;
+    if !merged.write
+        || typed::only_reads(
+            source,
+            &[
+                "image_id",
+                "instance_type",
+                "key_name",
+                "security_groups",
+                "user_data",
+                "options",
+            ],
+        )
+    {
+        return Ok((
+            typed::change(Value::Null, Value::Null, response),
+            Vec::new(),
+        ));
+    }
+    // What is not written carries over to a replacement: an instance profile, say, must not be lost unseen.
+    let mut writes = vec![(
+        "create".to_owned(),
+        Write::Create(spec.location.clone(), creation(&merged.body)),
+    )];
+    let mut change = typed::change(
+        before,
+        merged.after.clone(),
+        if document.state() == State::Check {
+            response
+        } else {
+            merged.after.clone()
+        },
+    );
+    if live.found.is_some() {
+        change.fields = merged
+            .changed_fields()
+            .iter()
+            .map(Path::to_string)
+            .collect();
+        // After this run's own create, a difference is a field that did not stick.
+        if document.done.iter().all(|(intent, _)| intent != "create") {
+            let message = format!(
+                "{} of the launch configuration `{}` cannot change in place",
+                change.fields.join(", "),
+                spec.name
+            );
+            typed::allow_replace(
+                source,
+                change.fields.first().map_or("name", String::as_str),
+                message,
+            )?;
+            writes.insert(0, delete());
+            change.action = Action::Replace;
+        }
+    }
+    Ok((change, writes))
+}
+
+async fn delete(aws: &Aws, location: &Location, query: &Query, task: &Task) -> Result<()> {
+    let mut waiting = task.waiting(None);
+    loop {
+        match aws.query(location, query).await {
+            Err(error) if error.code() == "ResourceInUse" => {
+                waiting.pause("in use", None).await.map_err(|stopped| match stopped.cause() {
+                    Cause::Interrupted => stopped,
+                    _ => error.during(stopped.message()).hint("give the Auto Scaling group another launch configuration first, or raise `polling_timeout`"),
+                })?;
+            }
+            // It is how Auto Scaling says that there is none.
+            result => {
+                return result
+                    .map(drop)
+                    .map_err(|error| typed::stale_on(&["ValidationError"], error));
+            }
+        }
+    }
+}
+
+pub(super) async fn describe(
+    aws: &Aws,
+    location: &Location,
+    name: Option<&str>,
+) -> Result<Vec<Described>> {
+    let described = |found: Found| {
+        let mut keys = found.view.clone();
+        if keys
+            .as_object_mut()
+            .and_then(|keys| keys.shift_remove("user_data"))
+            .is_some()
+        {
+            aws.http.context.warn(&format!(
+                "{}/{}: left out user_data",
+                LaunchConfiguration::NAME,
+                found.name()
+            ));
+        }
+        Described {
+            response: found.response(),
+            exported: Ok(typed::exported(
+                LaunchConfiguration::NAME,
+                location,
+                found.name(),
+                keys,
+            )),
+        }
+    };
+    Ok(configurations(aws, location, name)
+        .await?
+        .into_iter()
+        .map(described)
+        .collect())
+}

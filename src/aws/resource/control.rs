@@ -1,0 +1,250 @@
+//! The calls of the Cloud Control API.
+
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::registry::no_such_type;
+use crate::aws::Aws;
+use crate::aws::api::Api;
+use crate::aws::location::Location;
+use crate::context::Task;
+use crate::error::{Cause, Error, Result};
+use crate::http::MAX_PAGES;
+
+pub(super) const RUNNING: [&str; 3] = ["PENDING", "IN_PROGRESS", "CANCEL_IN_PROGRESS"];
+/// `RetryAfter` is a time by AWS's clock, which a wrong clock here could put days ahead.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// One resource type in one region.
+#[derive(Clone, Copy)]
+pub(super) struct Control<'a> {
+    pub aws: &'a Aws,
+    pub location: &'a Location,
+    pub type_name: &'a str,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Found {
+    pub identifier: String,
+    pub properties: Value,
+}
+
+/// A `ProgressEvent`.
+#[derive(Debug, Clone)]
+pub(super) struct Progress(Value);
+
+impl Progress {
+    fn text(&self, field: &str) -> Option<&str> {
+        self.0.get(field)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    fn time(&self, field: &str) -> Option<SystemTime> {
+        SystemTime::UNIX_EPOCH
+            .checked_add(Duration::try_from_secs_f64(self.0.get(field)?.as_f64()?).ok()?)
+    }
+
+    pub fn operation(&self) -> &str {
+        self.text("Operation").unwrap_or_default()
+    }
+
+    pub fn status(&self) -> &str {
+        self.text("OperationStatus").unwrap_or_default()
+    }
+
+    pub fn is_running(&self) -> bool {
+        RUNNING.contains(&self.status())
+    }
+
+    pub fn token(&self) -> &str {
+        self.text("RequestToken").unwrap_or_default()
+    }
+
+    /// It may be missing until the end.
+    pub fn identifier(&self) -> Option<&str> {
+        self.text("Identifier")
+    }
+
+    pub fn began(&self) -> Option<SystemTime> {
+        self.time("EventTime")
+    }
+
+    /// A failure arrives as HTTP 200.
+    pub fn failure(&self) -> Option<Error> {
+        if self.status() == "SUCCESS" {
+            return None;
+        }
+        let ended = format!(
+            "the {} ended as {}",
+            self.operation().to_lowercase(),
+            self.status()
+        );
+        let error = Error::failed(self.text("StatusMessage").unwrap_or(&ended));
+        let code = self.text("ErrorCode").unwrap_or(self.status());
+        Some(
+            error
+                .with_code(code)
+                .with_request_id(self.text("RequestToken")),
+        )
+    }
+}
+
+impl Control<'_> {
+    async fn call(&self, action: &str, input: &Value) -> Result<Value> {
+        let answer = self
+            .aws
+            .json(self.location, Api::CLOUD_CONTROL, action, input)
+            .await;
+        answer.map_err(no_such_type)
+    }
+
+    async fn pages(&self, action: &str, mut input: Value, list: &str) -> Result<Vec<Value>> {
+        let mut entries = Vec::new();
+        for _ in 0..MAX_PAGES {
+            let mut page = self.call(action, &input).await?;
+            // Any other answer would pass for "there are none", and lead to a duplicate.
+            if !page.is_object() {
+                return Err(incomplete(action));
+            }
+            if let Some(Value::Array(items)) = page.get_mut(list) {
+                entries.append(items);
+            }
+            let token = page
+                .get("NextToken")
+                .and_then(Value::as_str)
+                .filter(|token| !token.is_empty());
+            match (token, &mut input) {
+                (Some(token), Value::Object(input)) => {
+                    input.insert("NextToken".into(), token.into())
+                }
+                _ => return Ok(entries),
+            };
+        }
+        Err(Error::failed(format!(
+            "{action} has more than {MAX_PAGES} pages"
+        )))
+    }
+
+    pub async fn get(&self, identifier: &str) -> Result<Option<Found>> {
+        let input = json!({"TypeName": self.type_name, "Identifier": identifier});
+        match self.call("GetResource", &input).await {
+            Ok(answer) => found(
+                answer.get("ResourceDescription").unwrap_or(&Value::Null),
+                "GetResource",
+            )
+            .map(Some),
+            Err(error) if is_not_found(&error) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Every resource under `parents`, with only some of its properties.
+    pub async fn list(&self, parents: Option<&Value>) -> Result<Vec<Found>> {
+        let input = match parents {
+            Some(parents) => {
+                json!({"TypeName": self.type_name, "ResourceModel": parents.to_string()})
+            }
+            None => json!({"TypeName": self.type_name}),
+        };
+        match self
+            .pages("ListResources", input, "ResourceDescriptions")
+            .await
+        {
+            Ok(entries) => entries
+                .iter()
+                .map(|entry| found(entry, "ListResources"))
+                .collect(),
+            Err(error) if parents.is_some() && is_not_found(&error) => Ok(Vec::new()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The last week's requests about this type, by anyone in the account.
+    pub async fn requests(&self, operations: &[&str], statuses: &[&str]) -> Result<Vec<Progress>> {
+        let filter = json!({"Operations": operations, "OperationStatuses": statuses});
+        let input = json!({"ResourceRequestStatusFilter": filter, "MaxResults": 100});
+        let all = self
+            .pages(
+                "ListResourceRequests",
+                input,
+                "ResourceRequestStatusSummaries",
+            )
+            .await?;
+        let all = all.into_iter().map(Progress);
+        Ok(all
+            .filter(|request| request.text("TypeName") == Some(self.type_name))
+            .collect())
+    }
+
+    /// Starts a create, update or delete. Its retries share a client token, so it happens once.
+    pub async fn start(&self, action: &str, fields: &[(&str, &str)]) -> Result<Progress> {
+        // A token made from the definition would replay an old answer after create, delete, create.
+        let token = Uuid::new_v4().to_string();
+        let common = [("TypeName", self.type_name), ("ClientToken", &token)];
+        let input = common.iter().chain(fields).copied().collect();
+        progress(self.call(action, &input).await?, action)
+    }
+
+    /// Waits for a request to end, well or badly.
+    pub async fn wait(&self, mut request: Progress, task: &Task) -> Result<Progress> {
+        let token = request.token().to_owned();
+        let mut waiting = task.waiting(Some(&token));
+        while request.is_running() {
+            let asked = request
+                .time("RetryAfter")
+                .and_then(|time| time.duration_since(SystemTime::now()).ok());
+            let state = format!(
+                "{} ({} of {})",
+                request.status(),
+                request.operation().to_lowercase(),
+                self.type_name
+            );
+            waiting
+                .pause(&state, asked.map(|pause| pause.min(LONGEST_PAUSE)))
+                .await?;
+            let answer = self
+                .call("GetResourceRequestStatus", &json!({"RequestToken": token}))
+                .await;
+            request = answer
+                .and_then(|answer| progress(answer, "GetResourceRequestStatus"))
+                .map_err(|error| waiting.left_running(error))?;
+        }
+        Ok(request)
+    }
+}
+
+pub(super) fn is_not_found(error: &Error) -> bool {
+    matches!(
+        error.code(),
+        "ResourceNotFoundException" | "ResourceNotFound" | "NotFound"
+    )
+}
+
+fn incomplete(action: &str) -> Error {
+    Error::new(
+        Cause::Unsure,
+        format!("the answer to {action} is incomplete"),
+    )
+    .hint("check the endpoint and any proxy")
+}
+
+fn found(description: &Value, action: &str) -> Result<Found> {
+    let text = |field| description.get(field).and_then(Value::as_str);
+    let properties = serde_json::from_str(text("Properties").unwrap_or("{}")).ok();
+    match (text("Identifier"), properties) {
+        (Some(identifier), Some(properties @ Value::Object(_))) => Ok(Found {
+            identifier: identifier.to_owned(),
+            properties,
+        }),
+        _ => Err(incomplete(action)),
+    }
+}
+
+fn progress(answer: Value, action: &str) -> Result<Progress> {
+    let event = Progress(answer.get("ProgressEvent").cloned().unwrap_or_default());
+    if event.status().is_empty() || event.is_running() && event.token().is_empty() {
+        return Err(incomplete(action));
+    }
+    Ok(event)
+}

@@ -1,0 +1,364 @@
+//! How a document's resource is found again without a state file. No I/O.
+
+use serde_json::{Map, Value};
+
+use super::conform::conform;
+use super::schema::{Pointer, Schema};
+use crate::aws::action::folded;
+use crate::error::{Error, Place, Result};
+use crate::load::{Node, UNKNOWN};
+use crate::merge::{self, Options};
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Lookup {
+    /// The primary identifier, or a JSON object that holds another one.
+    Identifier(String),
+    /// Among all resources under `parents`, the one that has these properties.
+    Search {
+        wanted: Value,
+        parents: Option<Value>,
+    },
+    /// What would find it does not exist yet.
+    Later,
+}
+
+/// A document as its schema reads it.
+#[derive(Debug, Clone)]
+pub(super) struct Desired {
+    pub lookup: Lookup,
+    /// With what `match` or `identifier` say, so that a new resource is found by them. `None` if none is written.
+    pub definition: Option<Value>,
+    /// Why a new resource would not be found on the next run.
+    pub unfindable: Option<Error>,
+}
+
+impl Desired {
+    pub fn of(schema: &Schema, document: &Node, identifier: Option<&str>) -> Result<Self> {
+        let read = |key| {
+            document
+                .get(key)
+                .map(|node| conform(schema, node))
+                .transpose()
+        };
+        let (mut definition, wanted) = (read("definition")?, read("match")?);
+        let mut whole = definition.clone().unwrap_or_else(|| Map::new().into());
+        let (lookup, unfindable) = match (identifier, wanted) {
+            (Some(text), _) => {
+                let place = document.place_of(["identifier"]);
+                by_identifier(schema, text, place, &mut whole).map_err(|error| error.at(place))?
+            }
+            (None, Some(wanted)) => by_match(schema, wanted, &mut whole)
+                .map_err(|error| error.at(document.place_of(["match"])))?,
+            (None, None) => (
+                by_name(schema, &whole).map_err(|error| error.at(document.place_of(["type"])))?,
+                None,
+            ),
+        };
+        if let Some(definition) = &mut definition {
+            *definition = whole;
+        }
+        let lookup = match &lookup {
+            Lookup::Identifier(text) if text.contains(UNKNOWN) => Lookup::Later,
+            Lookup::Search { wanted, parents }
+                if holds_unknown(wanted) || parents.as_ref().is_some_and(holds_unknown) =>
+            {
+                Lookup::Later
+            }
+            _ => lookup,
+        };
+        Ok(Self {
+            lookup,
+            definition,
+            unfindable,
+        })
+    }
+}
+
+pub(super) fn holds_unknown(value: &Value) -> bool {
+    value.to_string().contains(UNKNOWN)
+}
+
+pub(super) fn text(value: &Value) -> String {
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Whether `live` has all that `wanted` writes.
+pub(super) fn matches(schema: &Schema, live: &Value, wanted: &Value) -> bool {
+    let merged = merge::merge(
+        Some(live),
+        wanted,
+        &Options::default(),
+        &Searching(schema),
+        false,
+    );
+    merged.is_ok_and(|merged| !merged.write)
+}
+
+/// In a search, read-only properties and AWS's own tags count like any other.
+struct Searching<'a>(&'a Schema);
+
+impl merge::Dialect for Searching<'_> {
+    fn same(&self, path: &merge::Path, live: &Value, written: &Value) -> bool {
+        self.0.same(path, live, written)
+    }
+
+    fn free_form(&self, path: &merge::Path) -> bool {
+        self.0.free_form(path)
+    }
+
+    fn list_keys(&self, path: &merge::Path) -> &[&[&str]] {
+        self.0.list_keys(path)
+    }
+
+    fn ordered(&self, path: &merge::Path) -> bool {
+        self.0.ordered(path)
+    }
+}
+
+/// The properties that may hold the name of a resource of this type, best first.
+pub(super) fn name_properties(type_name: &str) -> [String; 3] {
+    let noun = type_name.rsplit("::").next().unwrap_or_default();
+    [
+        format!("{noun}Name"),
+        format!("{noun}Identifier"),
+        "Name".into(),
+    ]
+}
+
+/// Whether a property may say where a name is unique, as a service's cluster does.
+pub(super) fn qualifies_name(property: &str) -> bool {
+    let name = folded(property);
+    let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    matches!(
+        name.as_str(),
+        "cluster" | "scope" | "type" | "apptype" | "authenticationtype" | "collectionendpoint"
+    ) || ends(&["id", "arn", "name", "identifier"])
+        && !["kms", "role", "username"]
+            .iter()
+            .any(|word| name.contains(word))
+}
+
+fn by_identifier(
+    schema: &Schema,
+    identifier: &str,
+    place: &Place,
+    definition: &mut Value,
+) -> Result<(Lookup, Option<Error>)> {
+    let lookup = Lookup::Identifier(identifier.to_owned());
+    let parts: Vec<_> = identifier.splitn(schema.identifier.len(), '|').collect();
+    let named = match serde_json::from_str(identifier) {
+        Ok(named @ Value::Object(_)) => named,
+        _ if parts.len() < schema.identifier.len() => {
+            let names: Vec<_> = schema.identifier.iter().map(Pointer::dotted).collect();
+            return Err(Error::input(format!(
+                "`{identifier}` is not a whole identifier of {}",
+                schema.name
+            ))
+            .hint(format!("write it as {}", names.join("|"))));
+        }
+        _ if schema.invents_identifier() => {
+            let error = Error::input(format!(
+                "AWS chooses the identifier of a new {}, so it would not be `{identifier}`",
+                schema.name
+            ));
+            return Ok((lookup, Some(error.hint("check the identifier and the region; to create one, use `match` in place of `identifier`"))));
+        }
+        _ => {
+            let mut named = Value::from(Map::new());
+            for (pointer, part) in schema.identifier.iter().zip(parts) {
+                include(schema, &mut named, &pointer.holding(part.into()))?;
+            }
+            named
+        }
+    };
+    let named = conform(schema, &Node::from_json(named, place))?;
+    let unfindable = pin(schema, &named, definition)?;
+    Ok((lookup, unfindable))
+}
+
+fn by_match(
+    schema: &Schema,
+    wanted: Value,
+    definition: &mut Value,
+) -> Result<(Lookup, Option<Error>)> {
+    if let Some(hidden) = schema
+        .write_only
+        .iter()
+        .find(|pointer| !pointer.all(&wanted).is_empty())
+    {
+        return Err(Error::input(format!(
+            "AWS never returns {}, so nothing can be found by it",
+            hidden.dotted()
+        ))
+        .hint("match on a tag or another property"));
+    }
+    let unfindable = pin(schema, &wanted, definition)?;
+    let by_name = identifier_in(&schema.identifier, &wanted).filter(|_| {
+        wanted
+            .as_object()
+            .is_some_and(|all| all.len() == schema.identifier.len())
+    });
+    let lookup = match by_name {
+        Some(identifier) => Lookup::Identifier(identifier),
+        None => search(schema, wanted, definition)?,
+    };
+    Ok((lookup, unfindable))
+}
+
+/// Adds to the definition what the resource is found by. Gives the reason if that cannot be written.
+fn pin(schema: &Schema, found_by: &Value, definition: &mut Value) -> Result<Option<Error>> {
+    include(schema, definition, &merge::writable(found_by, schema))?;
+    let by_aws = schema
+        .read_only
+        .iter()
+        .find(|pointer| !pointer.all(found_by).is_empty());
+    let own_tag = schema
+        .tags()
+        .get(found_by)
+        .is_some_and(|tags| tags.to_string().contains("\"aws:"));
+    let by_aws = by_aws
+        .map(Pointer::dotted)
+        .or(own_tag.then(|| "`aws:` tags".into()));
+    Ok(by_aws.map(|property| {
+        Error::input(format!(
+            "AWS sets {property}, so a new {} would not be found by it",
+            schema.name
+        ))
+        .hint("to create one, match on a tag or on a property that you choose")
+    }))
+}
+
+/// Copies `extra` into `target`, which must not say otherwise.
+fn include(schema: &Schema, target: &mut Value, extra: &Value) -> Result<()> {
+    fn fill(target: &mut Value, extra: &Value) {
+        match (target, extra) {
+            (Value::Object(target), Value::Object(extra)) => {
+                for (key, value) in extra {
+                    fill(target.entry(key).or_insert_with(|| value.clone()), value);
+                }
+            }
+            (Value::Array(target), Value::Array(extra)) => {
+                for tag in extra.iter().filter(|item| item.get("Key").is_some()) {
+                    if !target.iter().any(|item| item.get("Key") == tag.get("Key")) {
+                        target.push(tag.clone());
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    fill(target, extra);
+    let differs = |(key, value): &(&String, &Value)| {
+        let wanted = Pointer::top(key).holding((*value).clone());
+        !target.get(key).is_some_and(holds_unknown) && !matches(schema, target, &wanted)
+    };
+    match extra.as_object().into_iter().flatten().find(differs) {
+        Some((key, _)) => Err(Error::input(format!(
+            "the definition gives {key} another value, so the next run would not find the resource"
+        ))
+        .hint("make the two agree, or find the resource by something that does not change")),
+        None => Ok(()),
+    }
+}
+
+fn by_name(schema: &Schema, definition: &Value) -> Result<Lookup> {
+    let chosen = |parts: &[Pointer]| {
+        !parts.is_empty() && !parts.iter().any(|part| schema.read_only.contains(part))
+    };
+    if chosen(&schema.identifier) {
+        return identifier_in(&schema.identifier, definition).map(Lookup::Identifier).ok_or_else(|| {
+            let missing = schema.identifier.iter().filter(|part| identifier_in(std::slice::from_ref(part), definition).is_none());
+            let missing = missing.map(Pointer::dotted).collect::<Vec<_>>().join(" and ");
+            Error::input(format!("without {missing}, this {} could not be found again, and each run would create another", schema.name))
+                .hint(format!("write {missing} in the definition, or add `match`"))
+        });
+    }
+    let is_written =
+        |parts: &&Vec<Pointer>| chosen(parts) && identifier_in(parts, definition).is_some();
+    let other = schema.other_identifiers.iter().find(is_written);
+    let is_fixed =
+        |part: &Pointer| schema.create_only.contains(part) && !schema.write_only.contains(part);
+    let names = name_properties(&schema.name).map(|name| vec![Pointer::top(&name)]);
+    let name = names
+        .iter()
+        .find(|name| name.iter().all(is_fixed) && is_written(name));
+    let Some(parts) = other.or(name) else {
+        let own_name = names.iter().flatten().find(|name| is_fixed(name));
+        let or_name = own_name
+            .map(|name| format!("write {} in the definition, or ", name.dotted()))
+            .unwrap_or_default();
+        return Err(Error::input(format!("AWS chooses the identifier of an {}, so this one could not be found again", schema.name))
+            .hint(format!("{or_name}add `match: {{Tags: {{Name: NAME}}}}` or other properties that pick it out, or its `identifier`")));
+    };
+    let fixed = schema.create_only.iter().chain(&schema.seldom_updatable);
+    let qualifiers = fixed.filter(|part| {
+        other.is_none() && !schema.write_only.contains(part) && qualifies_name(&part.dotted())
+    });
+    let in_identifier = schema
+        .identifier
+        .iter()
+        .filter(|part| other.is_none() && !schema.read_only.contains(part));
+    if let Some(missing) = in_identifier
+        .clone()
+        .find(|part| part.get(definition).is_none())
+        .map(Pointer::dotted)
+    {
+        return Err(Error::input(format!(
+            "without {missing}, the name could be that of another {}",
+            schema.name
+        ))
+        .hint(format!("write {missing} in the definition")));
+    }
+    let mut wanted = Value::from(Map::new());
+    for part in parts.iter().chain(in_identifier).chain(qualifiers) {
+        if let Some(value) = part.get(definition) {
+            include(schema, &mut wanted, &part.holding(value.clone()))?;
+        }
+    }
+    // Handlers need not honour an additional identifier, so a search is the surer way.
+    match search(schema, wanted.clone(), definition) {
+        Err(_) if other.is_some() => Ok(Lookup::Identifier(wanted.to_string())),
+        result => result,
+    }
+}
+
+fn identifier_in(parts: &[Pointer], document: &Value) -> Option<String> {
+    let value = |part: &Pointer| part.get(document).map(text).filter(|text| !text.is_empty());
+    let values = parts.iter().map(value).collect::<Option<Vec<_>>>()?;
+    // A part with the separator in it needs the JSON form.
+    if values.len() > 1 && values.iter().any(|value| value.contains('|')) {
+        return Some(Value::from_iter(parts.iter().map(Pointer::dotted).zip(values)).to_string());
+    }
+    Some(values.join("|"))
+}
+
+fn search(schema: &Schema, wanted: Value, definition: &Value) -> Result<Lookup> {
+    if !schema.listable() {
+        return Err(Error::input(format!(
+            "AWS cannot list {}, so one can only be found by its identifier",
+            schema.name
+        ))
+        .hint("add `identifier` for one that exists"));
+    }
+    let value = |name: &str| {
+        Pointer::top(name)
+            .get(definition)
+            .or(wanted.get(name))
+            .cloned()
+    };
+    if let Some(missing) = schema.required_parents().find(|name| value(name).is_none()) {
+        return Err(
+            Error::input(format!("AWS lists {} only by {missing}", schema.name))
+                .hint(format!("write {missing} in the definition or in `match`")),
+        );
+    }
+    let parents: Map<_, _> = schema
+        .parents()
+        .into_iter()
+        .filter_map(|name| Some((name.to_owned(), value(name)?)))
+        .collect();
+    let parents = (!parents.is_empty()).then(|| parents.into());
+    Ok(Lookup::Search { wanted, parents })
+}

@@ -1,0 +1,202 @@
+//! A resource type as the CloudFormation registry describes it.
+
+use serde_json::Value;
+
+use super::shape::Shape;
+use crate::error::{Error, Result};
+use crate::merge::{Path, Step};
+
+/// A property as a schema names it: `/properties/A/*/B`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Pointer(pub Vec<String>);
+
+impl Pointer {
+    fn parse(text: &str) -> Option<Self> {
+        let steps = text.strip_prefix("/properties/")?.split('/');
+        Some(Self(
+            steps
+                .map(|step| step.replace("~1", "/").replace("~0", "~"))
+                .collect(),
+        ))
+    }
+
+    pub fn top(name: &str) -> Self {
+        Self(vec![name.to_owned()])
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0
+            .iter()
+            .map(String::as_str)
+            .filter(|step| *step != "*")
+    }
+
+    /// Only keys count, since many schemas leave out the `*` for a list's items.
+    pub fn names(&self, path: &Path) -> bool {
+        matches!(path.steps().last(), Some(Step::Key(_))) && self.keys().eq(path.keys())
+    }
+
+    /// Whether it names the place with these keys, or one above it.
+    pub fn covers<'k>(&self, keys: impl IntoIterator<Item = &'k str>) -> bool {
+        let mut keys = keys.into_iter();
+        self.keys().all(|key| keys.next() == Some(key))
+    }
+
+    pub fn get<'v>(&self, document: &'v Value) -> Option<&'v Value> {
+        let found = self
+            .0
+            .iter()
+            .try_fold(document, |value, key| value.get(key));
+        found.filter(|value| !value.is_null())
+    }
+
+    /// Every value that it names, through lists.
+    pub fn all<'v>(&self, document: &'v Value) -> Vec<&'v Value> {
+        self.keys().fold(vec![document], |values, key| {
+            let items = values.into_iter().flat_map(|value| match value {
+                Value::Array(items) => items.as_slice(),
+                _ => std::slice::from_ref(value),
+            });
+            items.filter_map(|item| item.get(key)).collect()
+        })
+    }
+
+    /// A document that holds only this property.
+    pub fn holding(&self, value: Value) -> Value {
+        let wrap = |inner, key: &String| Value::from_iter([(key.clone(), inner)]);
+        self.0.iter().rev().fold(value, wrap)
+    }
+
+    pub fn dotted(&self) -> String {
+        self.0.join(".")
+    }
+}
+
+pub(crate) struct Schema {
+    pub(super) name: String,
+    document: Value,
+    pub(super) read_only: Vec<Pointer>,
+    pub(super) write_only: Vec<Pointer>,
+    pub(super) create_only: Vec<Pointer>,
+    /// Those that AWS can update in some cases only.
+    pub(super) seldom_updatable: Vec<Pointer>,
+    pub(super) identifier: Vec<Pointer>,
+    pub(super) other_identifiers: Vec<Vec<Pointer>>,
+    /// The JSONata with which AWS says how it respells a property.
+    pub(super) transforms: Vec<(Pointer, String)>,
+    pub(super) updatable: bool,
+    /// It came from the disk, so AWS may have a newer one.
+    pub(super) cached: bool,
+}
+
+impl Schema {
+    /// From the `Schema` and `ProvisioningType` of DescribeType.
+    pub(super) fn parse(name: &str, text: &str, provisioning: &str) -> Result<Self> {
+        if provisioning == "NON_PROVISIONABLE" {
+            return Err(Error::input(format!("Cloud Control cannot manage {name}"))
+                .hint("only CloudFormation can; `state: special-post` can call the service's own actions"));
+        }
+        let unreadable = |reason: String| {
+            Error::failed(format!("the schema of {name} cannot be read: {reason}"))
+        };
+        let document: Value =
+            serde_json::from_str(text).map_err(|error| unreadable(error.to_string()))?;
+        let list = |keyword: &str| document.get(keyword).map(pointers).unwrap_or_default();
+        let identifier = list("primaryIdentifier");
+        if identifier.is_empty() {
+            return Err(unreadable("it has no primary identifier".into()));
+        }
+        let others = document
+            .get("additionalIdentifiers")
+            .and_then(Value::as_array);
+        let transforms = document.get("propertyTransform").and_then(Value::as_object);
+        let transform = |(pointer, code): (&String, &Value)| {
+            Some((Pointer::parse(pointer)?, code.as_str()?.to_owned()))
+        };
+        Ok(Self {
+            name: name.to_owned(),
+            read_only: list("readOnlyProperties"),
+            write_only: list("writeOnlyProperties"),
+            create_only: list("createOnlyProperties"),
+            seldom_updatable: list("conditionalCreateOnlyProperties"),
+            identifier,
+            other_identifiers: others.into_iter().flatten().map(pointers).collect(),
+            transforms: transforms
+                .into_iter()
+                .flatten()
+                .filter_map(transform)
+                .collect(),
+            updatable: provisioning != "IMMUTABLE" && handles(&document, "update"),
+            cached: false,
+            document,
+        })
+    }
+
+    pub(super) fn shape(&self) -> Shape<'_> {
+        Shape::of(&self.document)
+    }
+
+    pub(super) fn listable(&self) -> bool {
+        handles(&self.document, "list")
+    }
+
+    /// Whether AWS invents a part of the identifier.
+    pub(super) fn invents_identifier(&self) -> bool {
+        self.identifier
+            .iter()
+            .any(|part| self.read_only.contains(part))
+    }
+
+    pub(super) fn required(&self) -> impl Iterator<Item = &str> {
+        texts(self.document.get("required"))
+    }
+
+    /// The properties without which the type cannot be listed.
+    pub(super) fn required_parents(&self) -> impl Iterator<Item = &str> {
+        texts(
+            self.document
+                .pointer("/handlers/list/handlerSchema/required"),
+        )
+    }
+
+    /// The properties that a listing takes. Some types want one of several, and mark none as required.
+    pub(super) fn parents(&self) -> Vec<&str> {
+        let Some(input) = self.document.pointer("/handlers/list/handlerSchema") else {
+            return Vec::new();
+        };
+        let choices = ["oneOf", "anyOf"]
+            .into_iter()
+            .filter_map(|keyword| input.get(keyword)?.as_array());
+        let one_of = choices
+            .flatten()
+            .flat_map(|choice| texts(choice.get("required")));
+        self.required_parents().chain(one_of).collect()
+    }
+
+    pub(super) fn tags(&self) -> Pointer {
+        let named = self
+            .document
+            .pointer("/tagging/tagProperty")
+            .and_then(Value::as_str);
+        named
+            .and_then(Pointer::parse)
+            .unwrap_or_else(|| Pointer::top("Tags"))
+    }
+}
+
+fn handles(document: &Value, operation: &str) -> bool {
+    document
+        .get("handlers")
+        .is_none_or(|handlers| handlers.get(operation).is_some())
+}
+
+fn texts(list: Option<&Value>) -> impl Iterator<Item = &str> {
+    list.and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+}
+
+fn pointers(list: &Value) -> Vec<Pointer> {
+    texts(Some(list)).filter_map(Pointer::parse).collect()
+}

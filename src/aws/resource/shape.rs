@@ -1,0 +1,151 @@
+//! What a type's JSON Schema allows at one place in a document.
+
+use serde_json::Value;
+
+use crate::merge::{Path, Step};
+
+/// Every subschema that applies, with references and `oneOf` and its siblings opened. With none, anything goes.
+#[derive(Clone)]
+pub(super) struct Shape<'a> {
+    root: &'a Value,
+    parts: Vec<&'a Value>,
+}
+
+impl<'a> Shape<'a> {
+    pub fn of(root: &'a Value) -> Self {
+        Self::opened(root, vec![root])
+    }
+
+    fn opened(root: &'a Value, mut waiting: Vec<&'a Value>) -> Self {
+        let mut parts: Vec<&Value> = Vec::new();
+        while let Some(part) = waiting.pop() {
+            // A definition may refer to itself.
+            if parts.iter().any(|seen| std::ptr::eq(*seen, part)) {
+                continue;
+            }
+            parts.push(part);
+            let reference = part.get("$ref").and_then(Value::as_str);
+            waiting
+                .extend(reference.and_then(|reference| root.pointer(reference.split_once('#')?.1)));
+            for keyword in ["oneOf", "anyOf", "allOf"] {
+                waiting.extend(
+                    part.get(keyword)
+                        .and_then(Value::as_array)
+                        .into_iter()
+                        .flatten(),
+                );
+            }
+        }
+        Self { root, parts }
+    }
+
+    fn keyword(&self, name: &'static str) -> impl Iterator<Item = &'a Value> {
+        self.parts.iter().filter_map(move |part| part.get(name))
+    }
+
+    pub fn field(&self, name: &str) -> Self {
+        let mut found: Vec<_> = self
+            .keyword("properties")
+            .filter_map(|fields| fields.get(name))
+            .collect();
+        if found.is_empty() {
+            found.extend(self.other_fields());
+        }
+        Self::opened(self.root, found)
+    }
+
+    /// The subschemas for keys that the user chooses.
+    fn other_fields(&self) -> impl Iterator<Item = &'a Value> {
+        let by_pattern = self
+            .keyword("patternProperties")
+            .filter_map(Value::as_object);
+        let any = self
+            .keyword("additionalProperties")
+            .filter(|schema| schema.is_object());
+        by_pattern.flat_map(|patterns| patterns.values()).chain(any)
+    }
+
+    pub fn item(&self) -> Self {
+        Self::opened(self.root, self.keyword("items").collect())
+    }
+
+    pub fn at(&self, path: &Path) -> Self {
+        path.steps()
+            .iter()
+            .fold(self.clone(), |shape, step| match step {
+                Step::Key(name) => shape.field(name),
+                Step::Item { .. } => shape.item(),
+            })
+    }
+
+    pub fn field_names(&self) -> impl Iterator<Item = &'a str> {
+        let maps = self.keyword("properties").filter_map(Value::as_object);
+        maps.flat_map(|fields| fields.keys().map(String::as_str))
+    }
+
+    pub fn has_field(&self, name: &str) -> bool {
+        self.keyword("properties")
+            .any(|fields| fields.get(name).is_some())
+    }
+
+    /// Whether a key that the schema does not name is a mistake.
+    pub fn is_closed(&self) -> bool {
+        let says_so = |part: &&Value| part.get("additionalProperties") == Some(&Value::Bool(false));
+        let is_open_alternative =
+            |part: &&Value| part.get("type").is_some_and(|name| name == "object") && !says_so(part);
+        let is_root = self
+            .parts
+            .first()
+            .is_some_and(|first| std::ptr::eq(*first, self.root));
+        self.parts.iter().any(says_so)
+            && self.other_fields().next().is_none()
+            && (is_root || !self.parts.iter().any(is_open_alternative))
+    }
+
+    /// Whether it maps the user's own keys to text, as tags and environment variables do.
+    pub fn is_text_map(&self) -> bool {
+        self.field_names().next().is_none()
+            && Self::opened(self.root, self.other_fields().collect()).types() == ["string"]
+    }
+
+    /// Whether it is a list of `{Key, Value}`.
+    pub fn is_pair_list(&self) -> bool {
+        let item = self.item();
+        item.has_field("Key") && item.has_field("Value")
+    }
+
+    /// Whether the schema says nothing about it, as inside a policy document.
+    pub fn is_opaque(&self) -> bool {
+        self.parts.is_empty()
+    }
+
+    /// The JSON types that it may have; empty when the schema does not say.
+    pub fn types(&self) -> Vec<&'a str> {
+        let named = self.keyword("type").flat_map(|types| match types {
+            Value::Array(types) => types.as_slice(),
+            _ => std::slice::from_ref(types),
+        });
+        let mut types: Vec<_> = named.filter_map(Value::as_str).collect();
+        types.sort_unstable();
+        types.dedup();
+        types
+    }
+
+    pub fn choices(&self) -> impl Iterator<Item = &'a str> {
+        self.keyword("enum")
+            .filter_map(Value::as_array)
+            .flatten()
+            .filter_map(Value::as_str)
+    }
+
+    pub fn is_ordered(&self) -> bool {
+        !self
+            .keyword("insertionOrder")
+            .any(|ordered| ordered == false)
+    }
+
+    /// Whether it is a list without order in which a repeated item counts once.
+    pub fn is_set(&self) -> bool {
+        !self.is_ordered() && self.keyword("uniqueItems").any(|unique| unique == true)
+    }
+}

@@ -1,0 +1,275 @@
+//! An `aws.resource` document, as far as it can be checked without its type's schema.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::lookup::{name_properties, qualifies_name, text};
+use super::registry::parse_type;
+use crate::aws::Aws;
+use crate::aws::action::{self, Call, Service, folded};
+use crate::aws::location::Location;
+use crate::aws::typed::id_segment;
+use crate::engine::{Identity, Source};
+use crate::error::{Error, Result};
+use crate::load::{Located, Many, State};
+use crate::merge::{ListOptions, Options};
+
+/// Any resource that AWS Cloud Control can manage, or with `state: special-post`, any Query or JSON action.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Keys {
+    /// The Cloud Control type, such as `AWS::Logs::LogGroup`.
+    #[serde(rename = "type")]
+    type_name: Option<Located<String>>,
+    /// The resource's properties, or an action's input.
+    definition: Option<Value>,
+    /// The resource's Cloud Control identifier, where AWS chose it.
+    identifier: Option<Located<String>>,
+    /// Properties or tags that pick out one resource, where AWS chooses the identifier. A new one gets them.
+    #[serde(rename = "match")]
+    wanted: Option<Value>,
+    /// For `special-post`: the service as the aws command calls it, such as `iam`.
+    service: Option<Located<String>>,
+    /// For `special-post`: the action, such as `ListAccessKeys`.
+    action: Option<Located<String>>,
+    /// The AWS region. The default is --region, AWS_REGION, or the profile's.
+    region: Option<Located<String>>,
+    /// The AWS profile whose credentials to use.
+    profile: Option<String>,
+    /// The account that the credentials must belong to.
+    account: Option<Located<String>>,
+    /// How lists merge, by dotted path; `*` stands for any list item.
+    #[serde(default)]
+    lists: BTreeMap<String, ListOptions>,
+    /// Paths that are sent on create; after that the live value wins.
+    #[serde(default)]
+    ignore: Many<String>,
+    /// Paths that are always sent and never compared.
+    #[serde(default)]
+    write_only: Many<String>,
+    /// Paths whose values are masked in all output.
+    #[serde(default)]
+    secret: Many<String>,
+    /// Paths of the live resource that an update leaves out.
+    #[serde(default)]
+    omit: Many<String>,
+    /// With `false`, an update removes the properties that the definition does not write.
+    merge: Option<bool>,
+}
+
+pub(crate) enum Spec {
+    Resource(Managed),
+    Action(Call, Vec<String>),
+}
+
+pub(crate) struct Managed {
+    pub(super) location: Location,
+    pub(super) type_name: String,
+    pub(super) identifier: Option<String>,
+    pub(super) options: Options,
+    /// What the user calls it.
+    name: String,
+    /// What tells it from the others of its type.
+    distinction: String,
+}
+
+impl Spec {
+    pub(super) async fn parse(mut keys: Keys, source: &Source, aws: &Aws) -> Result<Self> {
+        let location = aws
+            .locate(keys.region.take(), keys.profile.take(), keys.account.take())
+            .await?;
+        if let Some(definition) = &keys.definition {
+            if !definition.is_object() {
+                return Err(source
+                    .node
+                    .error("definition", "`definition` must be a map of properties")
+                    .hint("write `definition: {}` if it has none"));
+            }
+            aws.http.context.secrets.learn(definition, &keys.secret);
+        }
+        let is_action = source.common.state == State::SpecialPost;
+        let foreign: &[&str] = if is_action {
+            &["type", "identifier", "match"]
+        } else {
+            &["service", "action"]
+        };
+        if let Some(key) = foreign.iter().find(|key| source.node.get(key).is_some()) {
+            let hint = "a resource takes `type`; an action takes `service`, `action` and `state: special-post`";
+            return Err(source
+                .node
+                .error(key, format!("`{key}` does not go with this `state`"))
+                .hint(hint));
+        }
+        match is_action {
+            true => parse_action(keys, source, location),
+            false => parse_resource(keys, source, location).map(Self::Resource),
+        }
+    }
+
+    pub(super) fn identity(&self) -> Identity {
+        match self {
+            Self::Action(call, _) => Identity {
+                // So that the actions of one service keep their written order.
+                id: format!("{}/actions/{}", call.location.key(), call.service.name),
+                address: call.address(),
+                name: call.action.clone(),
+                account: call.location.to_string(),
+                only_fetches: call.only_fetches(),
+                ..Identity::default()
+            },
+            Self::Resource(spec) => {
+                let scope = format!("{}/{}", spec.location.key(), spec.type_name);
+                Identity {
+                    id: format!("{scope}/{}", id_segment(&spec.distinction)),
+                    address: format!("{}/{}", spec.type_name, spec.name),
+                    name: spec.name.clone(),
+                    account: spec.location.to_string(),
+                    scope: Some(scope),
+                    ..Identity::default()
+                }
+            }
+        }
+    }
+}
+
+fn missing(source: &Source, key: &str, example: &str) -> Error {
+    Error::input(format!("`{key}` is missing"))
+        .at(&source.node.place)
+        .hint(format!("add it, as in `{key}: {example}`"))
+}
+
+fn parse_action(keys: Keys, source: &Source, location: Location) -> Result<Spec> {
+    let service = keys
+        .service
+        .ok_or_else(|| missing(source, "service", "iam"))?;
+    let action = keys
+        .action
+        .ok_or_else(|| missing(source, "action", "ListAccessKeys"))?;
+    let call = Call::new(
+        location,
+        Service::find(&service).map_err(|error| error.at(&service.place))?,
+        action::parse_name(&action).map_err(|error| error.at(&action.place))?,
+        keys.definition,
+    );
+    Ok(Spec::Action(
+        call.map_err(|error| error.at(source.node.place_of(["definition"])))?,
+        keys.secret.0,
+    ))
+}
+
+fn parse_resource(keys: Keys, source: &Source, location: Location) -> Result<Managed> {
+    let written = keys
+        .type_name
+        .ok_or_else(|| missing(source, "type", "AWS::Logs::LogGroup"))?;
+    let type_name = parse_type(&written).map_err(|error| error.at(&written.place))?;
+    if source.common.state == State::Present && keys.definition.is_none() {
+        return Err(missing(source, "definition", "{}"));
+    }
+    let (name, distinction) = match (&keys.identifier, &keys.wanted, &keys.definition) {
+        (Some(identifier), Some(_), _) => {
+            return Err(identifier
+                .error("`identifier` and `match` both say which resource this is")
+                .hint("keep one"));
+        }
+        (Some(identifier), ..) if identifier.trim().is_empty() => {
+            return Err(identifier.error("`identifier` is empty"));
+        }
+        (Some(identifier), ..) => (identifier.value.clone(), identifier.value.clone()),
+        (_, Some(wanted), _) if !wanted.is_object() || has_gaps(wanted) => {
+            let error = source.node.error(
+                "match",
+                "`match` must be a map of properties, none of them empty",
+            );
+            return Err(error.hint("write it like `match: {Tags: {Name: web}}`"));
+        }
+        (_, Some(wanted), _) => (name_in_match(wanted), sorted(wanted)),
+        (.., Some(definition)) => name_in_definition(&type_name, definition),
+        (None, None, None) => {
+            return Err(written
+                .error("nothing says which resource this is")
+                .hint("add `identifier`, `match`, or a definition with its name"));
+        }
+    };
+    Ok(Managed {
+        location,
+        type_name,
+        identifier: keys.identifier.map(|identifier| identifier.value),
+        options: Options {
+            lists: keys.lists,
+            ignore: keys.ignore.0,
+            write_only: keys.write_only.0,
+            secret: keys.secret.0,
+            omit: keys.omit.0,
+            merge: keys.merge.unwrap_or(true),
+        },
+        name,
+        distinction,
+    })
+}
+
+/// An empty value equals an absent one, so it would match resources that have nothing to do with the document.
+fn has_gaps(wanted: &Value) -> bool {
+    match wanted {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty() || items.iter().any(has_gaps),
+        Value::Object(fields) => fields.is_empty() || fields.values().any(has_gaps),
+        _ => false,
+    }
+}
+
+fn sorted(value: &Value) -> String {
+    let mut value = value.clone();
+    value.sort_all_objects();
+    value.to_string()
+}
+
+/// The Name tag if there is one, else the first value.
+fn name_in_match(wanted: &Value) -> String {
+    let inner = match wanted {
+        Value::Object(fields) => ["Tags", "Name", "Value"]
+            .iter()
+            .find_map(|key| fields.get(*key))
+            .or(fields.values().next()),
+        Value::Array(items) => items
+            .iter()
+            .find(|tag| tag.get("Key").is_some_and(|key| key == "Name"))
+            .or(items.first()),
+        _ => None,
+    };
+    inner.map_or_else(|| text(wanted), name_in_match)
+}
+
+/// Only the schema knows which properties name a resource, but nearly all types follow one convention.
+fn name_in_definition(type_name: &str, definition: &Value) -> (String, String) {
+    let fields = definition.as_object().into_iter().flatten();
+    let fields: BTreeMap<_, _> = fields
+        .filter(|(_, value)| value.is_string() || value.is_number())
+        .map(|(key, value)| (folded(key), text(value)))
+        .collect();
+    let property = name_properties(type_name)
+        .into_iter()
+        .find_map(|name| fields.get_key_value(&folded(&name)));
+    let Some((property, name)) = property else {
+        let likely = fields
+            .iter()
+            .find(|(key, _)| key.ends_with("name"))
+            .or(fields.iter().find(|(key, _)| qualifies_name(key)));
+        let digest = Uuid::new_v5(&Uuid::NAMESPACE_OID, sorted(definition).as_bytes());
+        return (
+            likely.map_or("(unnamed)", |(_, name)| name).to_owned(),
+            digest.to_string(),
+        );
+    };
+    let qualifiers = fields
+        .iter()
+        .filter(|(key, _)| *key != property && qualifies_name(key));
+    (
+        name.clone(),
+        qualifiers.fold(name.clone(), |all, (_, value)| all + "|" + value),
+    )
+}

@@ -1,0 +1,136 @@
+//! Sends a create, update or delete, waits for it, and judges its failure.
+
+use serde_json::{Value, json};
+
+use super::control::{Control, Progress, RUNNING, is_not_found};
+use crate::context::Task;
+use crate::engine::Done;
+use crate::error::{Cause, Error, Result};
+
+/// A handler's failures that may pass.
+const PASSING: [&str; 5] = [
+    "Throttling",
+    "ServiceInternalError",
+    "ServiceTimeout",
+    "NetworkFailure",
+    "ResourceConflict",
+];
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Operation {
+    /// `unique` says that AWS itself refuses a second one.
+    Create {
+        state: Value,
+        unique: bool,
+    },
+    Update {
+        identifier: String,
+        patch: Vec<Value>,
+        may_replace: bool,
+    },
+    Delete {
+        identifier: String,
+    },
+}
+
+pub(super) fn is_not_updatable(error: &Error) -> bool {
+    matches!(error.code(), "NotUpdatable" | "NotUpdatableException")
+}
+
+impl Operation {
+    fn identifier(&self) -> Option<&str> {
+        match self {
+            Self::Create { .. } => None,
+            Self::Update { identifier, .. } | Self::Delete { identifier } => Some(identifier),
+        }
+    }
+
+    async fn start(&self, control: Control<'_>) -> Result<Progress> {
+        match self {
+            Self::Create { state, .. } => {
+                control
+                    .start("CreateResource", &[("DesiredState", &state.to_string())])
+                    .await
+            }
+            Self::Update {
+                identifier, patch, ..
+            } => {
+                let patch = json!(patch).to_string();
+                control
+                    .start(
+                        "UpdateResource",
+                        &[("Identifier", identifier), ("PatchDocument", &patch)],
+                    )
+                    .await
+            }
+            Self::Delete { identifier } => {
+                control
+                    .start("DeleteResource", &[("Identifier", identifier)])
+                    .await
+            }
+        }
+    }
+
+    /// `wait` is false only for `force_async`. The answer is the resource's identifier.
+    pub(super) async fn run(&self, control: Control<'_>, wait: bool, task: &Task) -> Result<Done> {
+        let started = match self.start(control).await {
+            Ok(started) => started,
+            Err(error) if error.code() == "ConcurrentOperationException" => {
+                self.outwait_others(control, task).await?;
+                return Err(error.because(Cause::Stale));
+            }
+            Err(error) => return self.judge(error, None),
+        };
+        if !wait && started.is_running() {
+            return Ok(Done {
+                answer: started.identifier().into(),
+                async_url: Some(started.token().to_owned()),
+            });
+        }
+        let ended = control.wait(started.clone(), task).await?;
+        let identifier = ended
+            .identifier()
+            .or(started.identifier())
+            .or(self.identifier());
+        match ended.failure() {
+            Some(error) => self.judge(error, identifier),
+            None => Ok(Done {
+                answer: identifier.into(),
+                async_url: None,
+            }),
+        }
+    }
+
+    /// A run that died may have left a request running on the resource.
+    async fn outwait_others(&self, control: Control<'_>, task: &Task) -> Result<()> {
+        for request in control
+            .requests(&["CREATE", "UPDATE", "DELETE"], &RUNNING)
+            .await?
+        {
+            if self.identifier().is_none() || request.identifier() == self.identifier() {
+                control.wait(request, task).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn judge(&self, error: Error, identifier: Option<&str>) -> Result<Done> {
+        let passing = PASSING.contains(&error.code());
+        let exists = matches!(error.code(), "AlreadyExists" | "AlreadyExistsException");
+        Err(match self {
+            Self::Delete { .. } if is_not_found(&error) => return Ok(Done::default()),
+            Self::Update { .. } if is_not_found(&error) => error.because(Cause::Stale),
+            Self::Update { may_replace: true, .. } if is_not_updatable(&error) => error.because(Cause::Stale),
+            Self::Update { .. } if is_not_updatable(&error) => error.hint("add `replace: true` to delete the resource and create it again"),
+            Self::Create { .. } if exists => error.because(Cause::Stale).hint("the name is taken, perhaps in another account or region"),
+            // A handler that failed half-way may have made something that `match` does not find yet.
+            Self::Create { unique: false, .. } => match identifier {
+                Some(identifier) => error.hint(format!("AWS may have left {identifier} behind: if it exists, delete it or name it with `identifier`")),
+                None if error.code() == "Throttling" => error.because(Cause::Stale),
+                None => error,
+            },
+            _ if passing => error.because(Cause::Stale),
+            _ => error,
+        })
+    }
+}

@@ -1,0 +1,216 @@
+//! `aws.route_table`: a VPC's route table, found by its Name tag.
+
+mod live;
+mod plan;
+mod route;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use uuid::Uuid;
+
+pub(super) use live::describe;
+use live::{NAME_TAG, Network};
+use plan::Planner;
+use route::{Destination, Target};
+
+use super::api::Query;
+use super::firewall::VpcName;
+use super::location::Location;
+use super::tagging::WrittenTags;
+use super::{Aws, typed};
+use crate::context::Task;
+use crate::engine::{Document, Done, Files, Identity, Kind, Plan, Source};
+use crate::error::{Error, Result};
+use crate::load::{Located, Many, State};
+
+/// The answers of a call that was planned from an old read, or repeated after it had worked.
+const STALE: [&str; 5] = [
+    "InvalidRouteTableID.NotFound",
+    "InvalidRoute.NotFound",
+    "RouteAlreadyExists",
+    "InvalidAssociationID.NotFound",
+    "Resource.AlreadyAssociated",
+];
+
+pub(crate) struct RouteTable;
+
+/// A VPC route table.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Keys {
+    /// The table's Name tag, by which it is found in its VPC.
+    name: Located<String>,
+    /// The VPC's id or Name tag. The default is the region's default VPC.
+    vpc_id: Option<String>,
+    /// Each destination (a network or a prefix list) with its target: `internet_gateway`, an id, or an instance's Name.
+    routes: Option<BTreeMap<String, Located<String>>>,
+    /// Remove the routes that `routes` does not have, but for local, propagated and endpoint routes. The default is true.
+    purge_routes: Option<bool>,
+    /// All the subnets that use the table, each by id, Name or range.
+    subnets: Option<Many<Located<String>>>,
+    /// Tags to set.
+    tags: Option<BTreeMap<String, Located<String>>>,
+    /// Remove the tags that `tags` does not have.
+    #[serde(default)]
+    purge_tags: bool,
+    /// The AWS region. The default is --region, AWS_REGION, or the profile's.
+    region: Option<Located<String>>,
+    /// The AWS profile whose credentials to use.
+    profile: Option<String>,
+    /// The account that the credentials must belong to.
+    account: Option<Located<String>>,
+}
+
+pub(crate) struct Spec {
+    location: Location,
+    name: String,
+    vpc: VpcName,
+    routes: Option<BTreeMap<Destination, Located<Target>>>,
+    purge_routes: bool,
+    subnets: Option<Vec<Located<String>>>,
+    /// With the Name.
+    tags: WrittenTags,
+    warnings: Vec<String>,
+}
+
+#[async_trait]
+impl Kind for RouteTable {
+    const NAME: &'static str = "aws.route_table";
+    const READ_LAG: Duration = typed::READ_LAG;
+
+    type Cloud = Aws;
+    type Keys = Keys;
+    type Spec = Spec;
+    type Live = Network;
+    type Write = (Location, Query);
+
+    async fn parse(keys: Keys, source: &Source, aws: &Aws) -> Result<Spec> {
+        let name = typed::parse_name(keys.name)?;
+        let mut tags = WrittenTags::parse(keys.tags, keys.purge_tags)?;
+        if tags
+            .tags
+            .insert(NAME_TAG.into(), name.clone())
+            .is_some_and(|written| written != name)
+        {
+            return Err(source
+                .node
+                .error(
+                    "tags.Name",
+                    "the Name tag differs from `name`, by which the table is found",
+                )
+                .hint("remove the tag"));
+        }
+        let is_absent = source.common.state == State::Absent;
+        let mut warnings = Vec::new();
+        Ok(Spec {
+            location: aws.locate(keys.region, keys.profile, keys.account).await?,
+            name,
+            vpc: keys
+                .vpc_id
+                .as_deref()
+                .map_or(VpcName::Default, VpcName::parse),
+            routes: keys
+                .routes
+                .filter(|_| !is_absent)
+                .map(|routes| parse_routes(routes, &mut warnings))
+                .transpose()?,
+            purge_routes: keys.purge_routes.unwrap_or(true),
+            subnets: keys.subnets.filter(|_| !is_absent).map(|subnets| subnets.0),
+            tags,
+            warnings,
+        })
+    }
+
+    fn identity(spec: &Spec) -> Identity {
+        let scope = format!(
+            "{}/{}/{}",
+            spec.location.key(),
+            Self::NAME,
+            typed::id_segment(&spec.vpc.to_string())
+        );
+        let vpc = match &spec.vpc {
+            VpcName::Id(id) => format!("{id}/"),
+            VpcName::Tag(_) | VpcName::Default => String::new(),
+        };
+        Identity {
+            id: format!("{scope}/{}", typed::id_segment(&spec.name)),
+            address: format!("{}/{vpc}{}", Self::NAME, spec.name),
+            scope: Some(scope),
+            ..typed::identity(Self::NAME, &spec.location, &spec.name)
+        }
+    }
+
+    async fn read(aws: &Aws, documents: &[Document<Spec>], _: &Files, _: &Task) -> Result<Network> {
+        let specs: Vec<_> = documents.iter().map(|document| &*document.spec).collect();
+        for spec in &specs {
+            aws.check_account(&spec.location).await?;
+        }
+        let first = specs
+            .first()
+            .ok_or_else(|| Error::failed("there is no route table to read"))?;
+        live::read(aws, &first.location, &first.vpc, &specs).await
+    }
+
+    fn plan(documents: &[Document<Spec>], network: &Network, _: &Files) -> Plan<Self::Write> {
+        typed::plan_each(
+            documents,
+            std::iter::repeat(network),
+            |document, network| {
+                let (change, writes) = Planner::new(document, documents, network).plan()?;
+                let placed = |(intent, query)| (intent, (document.spec.location.clone(), query));
+                Ok((change, writes.into_iter().map(placed).collect()))
+            },
+        )
+    }
+
+    async fn execute(aws: &Aws, (location, query): &Self::Write, _: &Task) -> Result<Done> {
+        let mut query = query.clone();
+        if query.action == "CreateRouteTable" {
+            query = query.with("ClientToken", Uuid::new_v4()).repeatable();
+        }
+        let answer = aws
+            .query(location, &query)
+            .await
+            .map_err(|error| typed::stale_on(&STALE, error))?;
+        Ok(Done {
+            answer: answer.text_at("routeTable/routeTableId").into(),
+            async_url: None,
+        })
+    }
+
+    fn review(documents: &[Document<Spec>]) -> Vec<Result<Vec<String>>> {
+        documents
+            .iter()
+            .map(|document| Ok(document.spec.warnings.clone()))
+            .collect()
+    }
+}
+
+fn parse_routes(
+    written: BTreeMap<String, Located<String>>,
+    warnings: &mut Vec<String>,
+) -> Result<BTreeMap<Destination, Located<Target>>> {
+    let mut routes = BTreeMap::new();
+    let mut add = |destination: &str, target: &Located<String>| {
+        let (destination, warning) = Destination::parse(destination)?;
+        warnings.extend(warning);
+        let target = Located {
+            value: Target::parse(target)?,
+            place: target.place.clone(),
+        };
+        match routes.insert(destination.clone(), target) {
+            Some(_) => {
+                Err(Error::input(format!("there are two routes to {destination}")).hint("keep one"))
+            }
+            None => Ok(()),
+        }
+    };
+    Error::all(written.iter().filter_map(|(destination, target)| {
+        Some(add(destination, target).err()?.at(&target.place))
+    }))?;
+    Ok(routes)
+}

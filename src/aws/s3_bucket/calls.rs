@@ -1,0 +1,194 @@
+//! S3's REST calls about one bucket.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::Method;
+use quick_xml::escape::escape;
+use url::Url;
+
+use crate::aws::Aws;
+use crate::aws::api::Api;
+use crate::aws::client::Endpoint;
+use crate::aws::location::{Location, parse_region};
+use crate::aws::xml::Element;
+use crate::error::{Cause, Error, Result};
+use crate::http::{Request, Response, escape_segment};
+
+pub(super) fn element(name: &str, inner: &str) -> String {
+    format!("<{name}>{inner}</{name}>")
+}
+
+pub(super) fn text(name: &str, text: &str) -> String {
+    element(name, &escape(text))
+}
+
+pub(super) fn document(name: &str, inner: &str) -> String {
+    format!(r#"<{name} xmlns="http://s3.amazonaws.com/doc/2006-03-01/">{inner}</{name}>"#)
+}
+
+/// One call, as data.
+#[derive(Debug, Clone)]
+pub(crate) struct Call {
+    pub location: Location,
+    pub bucket: String,
+    /// Such as `PutBucketWebsite`, which gives its method and its part of the bucket.
+    pub action: &'static str,
+    pub body: String,
+}
+
+impl Call {
+    pub fn new(location: &Location, bucket: &str, action: &'static str) -> Self {
+        Self {
+            location: location.clone(),
+            bucket: bucket.to_owned(),
+            action,
+            body: String::new(),
+        }
+    }
+
+    fn request(&self, endpoint: &Endpoint) -> Result<Request> {
+        let verbs = [
+            ("Head", Method::HEAD),
+            ("Get", Method::GET),
+            ("Delete", Method::DELETE),
+        ];
+        let method = verbs
+            .into_iter()
+            .find(|(verb, _)| self.action.starts_with(verb))
+            .map_or(Method::PUT, |(_, method)| method);
+        let mut url = url(endpoint, &self.bucket)?;
+        let part = self
+            .action
+            .split_once("Bucket")
+            .map(|(_, part)| part.to_lowercase());
+        url.set_query(part.as_deref().filter(|part| !part.is_empty()));
+        // In us-east-1 a repeated create succeeds, and resets the bucket's ACL.
+        let mut request = Request::new(method, url).repeatable(self.action != "CreateBucket");
+        request.label = Some(self.action.to_owned());
+        if !self.body.is_empty() {
+            request = request.body("application/xml", self.body.clone().into_bytes());
+        }
+        if self.action.starts_with("Put") {
+            let checksum = BASE64_STANDARD.encode(crc32fast::hash(&request.body).to_be_bytes());
+            request.set_header("x-amz-sdk-checksum-algorithm", "CRC32")?;
+            request.set_header("x-amz-checksum-crc32", &checksum)?;
+        }
+        Ok(request)
+    }
+
+    pub async fn send(&self, aws: &Aws) -> Result<Response> {
+        let request = self.request(&aws.endpoint(&self.location, Api::S3).await?)?;
+        aws.send(&self.location, Api::S3, &request).await
+    }
+
+    /// The answer, whose root must be `root`; `None` if S3 answers with the code `unset`.
+    pub async fn read(&self, aws: &Aws, root: &str, unset: &str) -> Result<Option<Element>> {
+        match self.send(aws).await {
+            Ok(response) => rooted(&response, root).map(Some),
+            Err(error) if error.code() == unset => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn rooted(response: &Response, root: &str) -> Result<Element> {
+    let answer = Element::parse(&response.body)?;
+    match answer.name == root {
+        true => Ok(answer),
+        false => Err(Error::new(
+            Cause::Unsure,
+            format!("S3 answered with <{}>, not <{root}>", answer.name),
+        )
+        .hint("check the endpoint and any proxy")),
+    }
+}
+
+/// The bucket goes in the host, unless the certificate could not cover it or the endpoint is the user's.
+fn url(endpoint: &Endpoint, bucket: &str) -> Result<Url> {
+    let mut url = endpoint.url.clone();
+    if endpoint.configured || bucket.contains('.') || !super::is_valid_for_new(bucket) {
+        url.set_path(&format!(
+            "{}/{}",
+            endpoint.url.path().trim_end_matches('/'),
+            escape_segment(bucket)?
+        ));
+    } else {
+        let host = format!("{bucket}.{}", endpoint.url.host_str().unwrap_or_default());
+        url.set_host(Some(&host))
+            .map_err(|_| Error::input(format!("`{bucket}` cannot be a bucket's name")))?;
+    }
+    Ok(url)
+}
+
+/// Where the bucket is, which need not be where it was looked for. `None` if there is none.
+pub(super) async fn locate(aws: &Aws, first: &Location, bucket: &str) -> Result<Option<Location>> {
+    let mut location = first.clone();
+    loop {
+        let request = Call::new(&location, bucket, "HeadBucket")
+            .request(&aws.endpoint(&location, Api::S3).await?)?;
+        let (error, response) = match aws.exchange(&location, Api::S3, &request).await {
+            Ok(response) => (None, Some(response)),
+            Err((error, response)) => (Some(error), response.map(|response| *response)),
+        };
+        let home = response
+            .as_ref()
+            .and_then(|response| response.header("x-amz-bucket-region"));
+        let home = home
+            .map(parse_region)
+            .transpose()?
+            .unwrap_or_else(|| location.region.clone());
+        match error {
+            None => {
+                return Ok(Some(Location {
+                    region: home,
+                    ..location
+                }));
+            }
+            Some(error) if error.status() == Some(404) => return Ok(None),
+            Some(_) if home != location.region && location.region == first.region => {
+                location.region = home
+            }
+            // A HEAD has no body, so there is no code to go by.
+            Some(error) if error.status() == Some(403) => {
+                return Err(error.hint("the name belongs to another account, or these credentials are wrong or lack s3:ListBucket"));
+            }
+            Some(error) => return Err(error),
+        }
+    }
+}
+
+pub(super) async fn bucket_names(aws: &Aws, location: &Location) -> Result<Vec<String>> {
+    let mut request = Request::new(Method::GET, aws.endpoint(location, Api::S3).await?.url);
+    request.label = Some("ListBuckets".into());
+    let answer = rooted(
+        &aws.send(location, Api::S3, &request).await?,
+        "ListAllMyBucketsResult",
+    )?;
+    answer
+        .items("Buckets")
+        .iter()
+        .map(|bucket| bucket.required("Name").map(str::to_owned))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bucket_goes_in_the_host_only_where_tls_allows() {
+        let endpoint = Endpoint {
+            url: "https://s3.eu-west-1.amazonaws.com/".parse().unwrap(),
+            configured: false,
+        };
+        for (bucket, expected) in [
+            ("site", "https://site.s3.eu-west-1.amazonaws.com/"),
+            (
+                "www.example.com",
+                "https://s3.eu-west-1.amazonaws.com/www.example.com",
+            ),
+            ("Old_Name", "https://s3.eu-west-1.amazonaws.com/Old_Name"),
+        ] {
+            assert_eq!(url(&endpoint, bucket).unwrap().as_str(), expected);
+        }
+    }
+}

@@ -1,0 +1,451 @@
+//! `aws.s3_bucket`: a bucket with its tags and website. Its objects are never touched.
+
+mod calls;
+mod website;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use calls::{Call, document, element, text};
+
+use super::Aws;
+use super::location::Location;
+use super::tagging::{self, Tags, WrittenTags};
+use super::typed::{self, Described};
+use super::xml::Element;
+use crate::context::Task;
+use crate::engine::{Change, Document, Done, Files, Identity, Kind, Plan, Source};
+use crate::error::{Error, Result};
+use crate::load::{Located, State};
+use crate::report::Action;
+
+const NAME_RULE: &str = "a new bucket's name has 3 to 63 lower-case letters, digits, dots and dashes, starts and ends with a letter or digit, and is no IP address";
+const READS_AT_ONCE: usize = 8;
+
+pub(crate) struct S3Bucket;
+
+/// An S3 bucket.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Keys {
+    /// The bucket's name, which no other account may have taken.
+    name: Located<String>,
+    /// The bucket's website, or `false` for none. Left out, it stays as it is.
+    #[serde(default)]
+    #[schemars(schema_with = "website_schema")]
+    website: Option<Value>,
+    /// Tags to set.
+    tags: Option<BTreeMap<String, Located<String>>>,
+    /// Remove the tags that `tags` does not have.
+    #[serde(default)]
+    purge_tags: bool,
+    /// The bucket's region. Left out, a new bucket goes in the default region and an old one stays where it is.
+    region: Option<Located<String>>,
+    /// The AWS profile whose credentials to use.
+    profile: Option<String>,
+    /// The account that the credentials must belong to.
+    account: Option<Located<String>>,
+}
+
+fn website_schema(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"anyOf": [{"enum": [false, "no"]}, generator.subschema_for::<website::Website>()]})
+}
+
+pub(crate) struct Spec {
+    location: Location,
+    name: String,
+    /// Null turns it off.
+    website: Option<Value>,
+    tags: WrittenTags,
+}
+
+#[derive(Clone)]
+pub(crate) struct Bucket {
+    location: Location,
+    name: String,
+    website: Value,
+    tags: Tags,
+}
+
+#[async_trait]
+impl Kind for S3Bucket {
+    const NAME: &'static str = "aws.s3_bucket";
+    const READ_LAG: Duration = typed::READ_LAG;
+
+    type Cloud = Aws;
+    type Keys = Keys;
+    type Spec = Spec;
+    type Live = Vec<Option<Bucket>>;
+    type Write = Call;
+
+    async fn parse(keys: Keys, source: &Source, aws: &Aws) -> Result<Spec> {
+        check_name(&keys.name).map_err(|error| error.at(&keys.name.place))?;
+        Ok(Spec {
+            location: aws.locate(keys.region, keys.profile, keys.account).await?,
+            name: keys.name.value,
+            website: keys
+                .website
+                .and(source.node.get("website"))
+                .map(website::parse)
+                .transpose()?,
+            tags: WrittenTags::parse(keys.tags, keys.purge_tags)?,
+        })
+    }
+
+    fn identity(spec: &Spec) -> Identity {
+        // A name is one bucket in all regions and accounts of a partition.
+        let id = format!(
+            "aws:s3:{}/{}",
+            super::api::domain(&spec.location.region),
+            spec.name
+        );
+        Identity {
+            id,
+            ..typed::identity(Self::NAME, &spec.location, &spec.name)
+        }
+    }
+
+    async fn read(
+        aws: &Aws,
+        documents: &[Document<Spec>],
+        _: &Files,
+        _: &Task,
+    ) -> Result<Self::Live> {
+        let mut all = Vec::new();
+        for Document { spec, .. } in documents {
+            all.push(read(aws, &spec.location, &spec.name, Some(spec)).await?);
+        }
+        Ok(all)
+    }
+
+    fn plan(documents: &[Document<Spec>], live: &Self::Live, _: &Files) -> Plan<Call> {
+        typed::plan_each(documents, live, |document, live| {
+            plan(&document.spec, &document.source, live.as_ref())
+        })
+    }
+
+    async fn execute(aws: &Aws, call: &Call, _: &Task) -> Result<Done> {
+        match call.send(aws).await {
+            Ok(_) => Ok(Done::default()),
+            Err(error) => Err(match error.code() {
+                "NoSuchBucket" if call.action == "DeleteBucket" => return Ok(Done::default()),
+                "BucketNotEmpty" => error.hint(
+                    "cloudbare never deletes objects: empty the bucket first, old versions too",
+                ),
+                "BucketAlreadyExists" => {
+                    error.hint("another account has this name; choose another")
+                }
+                _ => typed::stale_on(
+                    &[
+                        "NoSuchBucket",
+                        "BucketAlreadyOwnedByYou",
+                        "OperationAborted",
+                    ],
+                    error,
+                ),
+            }),
+        }
+    }
+
+    fn review(documents: &[Document<Spec>]) -> Vec<Result<Vec<String>>> {
+        let warning = |spec: &Spec| {
+            (!is_valid_for_new(&spec.name)).then(|| {
+                format!(
+                    "`{}` works only if the bucket exists: {NAME_RULE}",
+                    spec.name
+                )
+            })
+        };
+        documents
+            .iter()
+            .map(|document| Ok(Vec::from_iter(warning(&document.spec))))
+            .collect()
+    }
+}
+
+/// Buckets from before 2018 may have capitals and underscores, so those are refused only on create.
+fn check_name(name: &str) -> Result<()> {
+    let is_allowed = |b: u8| b.is_ascii_alphanumeric() || b".-_".contains(&b);
+    match (3..=255).contains(&name.len()) && name.bytes().all(is_allowed) && !name.contains("..") {
+        true => Ok(()),
+        false => Err(Error::input(format!("`{name}` cannot be a bucket's name")).hint(NAME_RULE)),
+    }
+}
+
+fn is_valid_for_new(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_label = |label: &str| {
+        label.starts_with(is_plain)
+            && label.ends_with(is_plain)
+            && label.chars().all(|c| is_plain(c) || c == '-')
+    };
+    (3..=63).contains(&name.len())
+        && name.split('.').all(is_label)
+        && name.parse::<std::net::Ipv4Addr>().is_err()
+}
+
+/// Permission to read a part is needed only if `spec` manages it; with no `spec`, all parts are needed.
+async fn read(
+    aws: &Aws,
+    location: &Location,
+    name: &str,
+    spec: Option<&Spec>,
+) -> Result<Option<Bucket>> {
+    let Some(location) = calls::locate(aws, location, name).await? else {
+        return Ok(None);
+    };
+    let part = async |action, root, unset, needed: bool| match Call::new(&location, name, action)
+        .read(aws, root, unset)
+        .await
+    {
+        Err(error) if error.code() == "AccessDenied" && !needed => Ok(None),
+        result => result,
+    };
+    let parts = tokio::try_join!(
+        part(
+            "GetBucketWebsite",
+            "WebsiteConfiguration",
+            "NoSuchWebsiteConfiguration",
+            spec.is_none_or(|spec| spec.website.is_some())
+        ),
+        part(
+            "GetBucketTagging",
+            "Tagging",
+            "NoSuchTagSet",
+            spec.is_none_or(|spec| spec.tags.are_managed())
+        ),
+    );
+    let (website, tagging) = match parts {
+        Err(error) if error.code() == "NoSuchBucket" => return Ok(None),
+        parts => parts?,
+    };
+    let tag = |tag: &Element| {
+        Some((
+            tag.text_at("Key")?.to_owned(),
+            tag.text_at("Value").unwrap_or_default().to_owned(),
+        ))
+    };
+    Ok(Some(Bucket {
+        location,
+        name: name.to_owned(),
+        website: website.as_ref().map(website::from_xml).unwrap_or_default(),
+        tags: tagging
+            .iter()
+            .flat_map(|tagging| tagging.items("TagSet"))
+            .filter_map(tag)
+            .collect(),
+    }))
+}
+
+impl Bucket {
+    fn view(&self) -> Value {
+        typed::view([
+            ("name", json!(self.name)),
+            ("region", json!(self.location.region)),
+            ("website", self.website.clone()),
+            ("tags", tagging::own(&self.tags)),
+        ])
+    }
+
+    fn response(&self) -> Value {
+        let endpoint =
+            (!self.website.is_null()).then(|| website::endpoint(&self.name, &self.location.region));
+        let url = endpoint.as_ref().map(|host| format!("http://{host}"));
+        typed::extended(
+            self.view(),
+            [
+                ("website_endpoint", json!(endpoint)),
+                ("website_url", json!(url)),
+            ],
+        )
+    }
+
+    fn write(&self, intent: &str, action: &'static str, body: String) -> (String, Call) {
+        (
+            intent.to_owned(),
+            Call {
+                body,
+                ..Call::new(&self.location, &self.name, action)
+            },
+        )
+    }
+
+    fn creation(&self) -> (String, Call) {
+        let body = match self.location.region.as_str() {
+            // Naming the default region is an error.
+            "us-east-1" => String::new(),
+            region => document(
+                "CreateBucketConfiguration",
+                &text("LocationConstraint", region),
+            ),
+        };
+        self.write("create", "CreateBucket", body)
+    }
+
+    /// Each PUT replaces its whole part, so the tags of others and of AWS are sent too.
+    fn writes_since(&self, website: &Value, tags: &Tags) -> Vec<(String, Call)> {
+        let mut writes = Vec::new();
+        if self.tags != *tags {
+            let tag = |(key, value): (&String, &String)| {
+                element("Tag", &(text("Key", key) + &text("Value", value)))
+            };
+            let set = element("TagSet", &self.tags.iter().map(tag).collect::<String>());
+            writes.push(match self.tags.is_empty() {
+                true => self.write("remove tags", "DeleteBucketTagging", String::new()),
+                false => self.write("set tags", "PutBucketTagging", document("Tagging", &set)),
+            });
+        }
+        if self.website != *website {
+            writes.push(match &self.website {
+                Value::Null => {
+                    self.write("remove the website", "DeleteBucketWebsite", String::new())
+                }
+                website => self.write(
+                    "set the website",
+                    "PutBucketWebsite",
+                    website::to_xml(website),
+                ),
+            });
+        }
+        writes
+    }
+}
+
+fn plan(
+    spec: &Spec,
+    source: &Source,
+    live: Option<&Bucket>,
+) -> Result<(Change, Vec<(String, Call)>)> {
+    let state = source.common.state;
+    let (before, response) = live
+        .map(|live| (live.view(), live.response()))
+        .unwrap_or_default();
+    let delete = |bucket: &Bucket| bucket.write("delete", "DeleteBucket", String::new());
+    let elsewhere = live.filter(|live| {
+        source.node.get("region").is_some() && live.location.region != spec.location.region
+    });
+    let misplaced = |live: &Bucket| {
+        format!(
+            "the bucket `{}` is in {}, not {}",
+            spec.name, live.location.region, spec.location.region
+        )
+    };
+    if state == State::Absent {
+        if let Some(live) = elsewhere {
+            return Err(source
+                .node
+                .error("region", misplaced(live))
+                .hint("if that is the one to delete, correct `region`"));
+        }
+        return Ok((
+            typed::change(before, Value::Null, response),
+            live.map(delete).into_iter().collect(),
+        ));
+    }
+    if typed::only_reads(source, &["website", "tags"]) {
+        return Ok((
+            typed::change(Value::Null, Value::Null, response),
+            Vec::new(),
+        ));
+    }
+    let blank = Bucket {
+        location: spec.location.clone(),
+        name: spec.name.clone(),
+        website: Value::Null,
+        tags: Tags::new(),
+    };
+    let current = live.unwrap_or(&blank);
+    let mut desired = Bucket {
+        website: spec.website.as_ref().unwrap_or(&current.website).clone(),
+        tags: spec.tags.onto(&current.tags),
+        ..current.clone()
+    };
+    let mut writes = Vec::new();
+    if let Some(live) = elsewhere {
+        typed::allow_replace(
+            source,
+            "region",
+            misplaced(live) + ", and a bucket cannot move",
+        )?;
+        desired.location = spec.location.clone();
+        desired.tags.retain(|key, _| !tagging::is_reserved(key));
+        writes.push(delete(live));
+    }
+    if live.is_none() || elsewhere.is_some() {
+        if state == State::Present && !is_valid_for_new(&spec.name) {
+            return Err(source
+                .node
+                .error(
+                    "name",
+                    format!("`{}` cannot be a new bucket's name", spec.name),
+                )
+                .hint(NAME_RULE));
+        }
+        writes.push(desired.creation());
+        writes.extend(desired.writes_since(&blank.website, &blank.tags));
+    } else {
+        writes.extend(desired.writes_since(&current.website, &current.tags));
+    }
+    let mut change = typed::change(
+        before,
+        desired.view(),
+        if state == State::Check {
+            response
+        } else {
+            desired.response()
+        },
+    );
+    if elsewhere.is_some() {
+        change.action = Action::Replace;
+    }
+    if current.website.is_null() && desired.website.get("index_document").is_some() {
+        change.notes.push(
+            "S3 serves the site only once its objects are public, which new buckets block".into(),
+        );
+    }
+    Ok((change, writes))
+}
+
+pub(super) async fn describe(
+    aws: &Aws,
+    location: &Location,
+    name: Option<&str>,
+) -> Result<Vec<Described>> {
+    let names = match name {
+        Some(name) => check_name(name).map(|()| vec![name.to_owned()])?,
+        None => calls::bucket_names(aws, location).await?,
+    };
+    let reads: Vec<_> = names
+        .iter()
+        .map(|name| read(aws, location, name, None))
+        .collect();
+    let buckets: Vec<_> = stream::iter(reads)
+        .buffered(READS_AT_ONCE)
+        .try_collect()
+        .await?;
+    let described = |bucket: Bucket| {
+        let keys = typed::extended(
+            bucket.view(),
+            bucket
+                .website
+                .is_null()
+                .then_some(("website", json!(false))),
+        );
+        Described {
+            response: bucket.response(),
+            exported: Ok(typed::exported(
+                S3Bucket::NAME,
+                &bucket.location,
+                &bucket.name,
+                keys,
+            )),
+        }
+    };
+    Ok(buckets.into_iter().flatten().map(described).collect())
+}

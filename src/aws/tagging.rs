@@ -1,0 +1,142 @@
+//! The `tags` and `purge_tags` of the typed kinds.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::api::{Api, Query};
+use super::xml::Element;
+use crate::error::{Error, Result};
+use crate::load::Located;
+
+pub(super) type Tags = BTreeMap<String, String>;
+
+const MOST_TAGS: usize = 50;
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct WrittenTags {
+    pub tags: Tags,
+    purge: bool,
+}
+
+/// AWS's own, which can be neither set nor removed.
+pub(super) fn is_reserved(key: &str) -> bool {
+    key.starts_with("aws:")
+}
+
+/// XML cannot carry a control character, so it would not read back as written.
+pub(super) fn check_text(what: &str, text: &str, longest: usize) -> Result<()> {
+    if text.chars().any(char::is_control) {
+        return Err(Error::input(format!("{what} holds a control character")).hint("remove it"));
+    }
+    if text.chars().count() > longest {
+        return Err(Error::input(format!(
+            "{what} is longer than {longest} characters"
+        )));
+    }
+    Ok(())
+}
+
+impl WrittenTags {
+    /// Tags that are left out are not managed, so there is then nothing to purge.
+    pub fn parse(written: Option<BTreeMap<String, Located<String>>>, purge: bool) -> Result<Self> {
+        let purge = purge && written.is_some();
+        let tag = |(index, (key, value)): (usize, (String, Located<String>))| {
+            if index == MOST_TAGS {
+                return Err(value.error(format!("AWS allows {MOST_TAGS} tags")));
+            }
+            if key.trim().is_empty() || is_reserved(&key.to_lowercase()) {
+                return Err(value
+                    .error(format!("`{key}` cannot be a tag's key"))
+                    .hint("a key is not empty and does not start with aws:"));
+            }
+            check_text("a tag's key", &key, 128)
+                .and_then(|()| check_text(&format!("the tag `{key}`"), &value, 256))
+                .map_err(|error| error.at(&value.place))?;
+            Ok((key, value.value))
+        };
+        let tags = Error::gather(written.into_iter().flatten().enumerate().map(tag))?;
+        Ok(Self {
+            tags: tags.into_iter().collect(),
+            purge,
+        })
+    }
+
+    pub fn are_managed(&self) -> bool {
+        self.purge || !self.tags.is_empty()
+    }
+
+    /// The tags that the resource is to have.
+    pub fn onto(&self, live: &Tags) -> Tags {
+        let mut tags = live.clone();
+        tags.retain(|key, _| !self.purge || is_reserved(key));
+        tags.extend(self.tags.clone());
+        tags
+    }
+}
+
+/// The tags that a document can write.
+pub(super) fn own(tags: &Tags) -> Value {
+    tags.iter()
+        .filter(|(key, _)| !is_reserved(key))
+        .map(|(key, value)| (key, value.as_str()))
+        .collect()
+}
+
+pub(super) fn from_ec2(resource: &Element) -> Tags {
+    let tag = |tag: &Element| {
+        Some((
+            tag.text_at("key")?.to_owned(),
+            tag.text_at("value").unwrap_or_default().to_owned(),
+        ))
+    };
+    resource.items("tagSet").iter().filter_map(tag).collect()
+}
+
+fn push<'a>(
+    query: &mut Query,
+    prefix: &str,
+    tags: impl IntoIterator<Item = (&'a String, &'a String)>,
+) {
+    for (number, (key, value)) in (1..).zip(tags) {
+        query.push(format!("{prefix}.{number}.Key"), key);
+        query.push(format!("{prefix}.{number}.Value"), value);
+    }
+}
+
+/// Tags an EC2 resource in the call that creates it.
+pub(super) fn at_creation(mut query: Query, resource_type: &str, tags: &Tags) -> Query {
+    if !tags.is_empty() {
+        query.push("TagSpecification.1.ResourceType", resource_type);
+        push(&mut query, "TagSpecification.1.Tag", tags);
+    }
+    query
+}
+
+/// The EC2 calls from one set of tags to another, with their intents. Removing comes first, to make room.
+pub(super) fn ec2_writes(id: &str, before: &Tags, after: &Tags) -> Vec<(String, Query)> {
+    let call = |action| Api::EC2.query(action).with("ResourceId.1", id).repeatable();
+    let mut writes = Vec::new();
+    let removed: Vec<_> = before
+        .keys()
+        .filter(|key| !after.contains_key(*key))
+        .collect();
+    // DeleteTags without a key removes every tag.
+    if !removed.is_empty() {
+        let mut query = call("DeleteTags");
+        for (number, key) in (1..).zip(removed) {
+            query.push(format!("Tag.{number}.Key"), key);
+        }
+        writes.push(("remove tags".into(), query));
+    }
+    let set: Vec<_> = after
+        .iter()
+        .filter(|(key, value)| before.get(*key) != Some(value))
+        .collect();
+    if !set.is_empty() {
+        let mut query = call("CreateTags");
+        push(&mut query, "Tag", set);
+        writes.push(("set tags".into(), query));
+    }
+    writes
+}
