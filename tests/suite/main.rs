@@ -8,5 +8,6 @@ mod engine;
 mod examples;
 mod firewall;
 mod gcp;
+mod policy;
 mod sandbox;
 mod support;

@@ -178,12 +178,16 @@ fn delete(document: &Document<Spec>, live: &Live, group: &Group, removal: &Remov
         None => removal.calls(group)?,
     };
     let naming = Naming::new(live, group, &[]);
-    let change = Change {
+    let mut change = Change {
         action: Action::Delete,
         address: Some(group.id.clone()),
         response: group.response(),
         ..difference(&naming, Some(group), None)
     };
+    // The first diff has shown all that is left after a cycle is cut.
+    if !document.done.is_empty() {
+        change.diffs.clear();
+    }
     Ok((change, calls))
 }
 
