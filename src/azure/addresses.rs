@@ -95,7 +95,13 @@ impl Azure {
     }
 
     fn target(&self, address: &Address) -> Result<Target> {
-        let written = Written::parse(&address.text).map_err(Error::input)?;
+        // No command that takes an address deletes, so a final slash can do no harm.
+        let text = if address.text.contains('?') {
+            &address.text
+        } else {
+            address.text.trim_end_matches('/')
+        };
+        let written = Written::parse(text).map_err(Error::input)?;
         Target::new(self, written, address.api_version.as_deref())
     }
 

@@ -54,7 +54,7 @@ fn an_exported_group_checks_as_unchanged_and_can_be_made_again() {
 #[test]
 fn a_child_and_a_list_of_children_can_be_exported() {
     let rig = shop(&[(NET, network(json!([subnet("app", 1), subnet("db", 2)])))]);
-    for (path, count) in [("/subnets/app", 1), ("/subnets", 2)] {
+    for (path, count) in [("/subnets/app", 1), ("/subnets/", 2)] {
         let yaml = rig
             .run(&["export", &id(&format!("{NET}{path}"))])
             .exits(0)

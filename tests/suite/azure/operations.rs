@@ -105,7 +105,10 @@ fn a_failed_or_cancelled_operation_fails_with_the_services_error() {
             started(),
             ended.header("x-ms-correlation-request-id", "r-1"),
         ]);
-        let error = &rig.apply_json(&store("")).exits(2).json()["resources"][0]["error"];
+        let error = &rig
+            .apply_json(&store("polling_timeout: 20"))
+            .exits(2)
+            .json()["resources"][0]["error"];
         assert_eq!(
             (&error["code"], &error["request_id"]),
             (&json!("NoRoom"), &json!("r-1"))
