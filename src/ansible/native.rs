@@ -30,6 +30,26 @@ const ADDRESS: [&str; 10] = [
     "subscription_id",
 ];
 
+/// The options that say what a resource holds. A delete evaluates none of them.
+const CONTENTS: [&str; 16] = [
+    "definition",
+    "description",
+    "tags",
+    "resource_tags",
+    "rules",
+    "rules_egress",
+    "egress_rules",
+    "allowed",
+    "denied",
+    "src_range",
+    "src_tags",
+    "source_ranges",
+    "source_tags",
+    "destination_ranges",
+    "target_tags",
+    "subnet_desc",
+];
+
 struct Conversion<'a> {
     context: &'a Context,
     mode: Mode,
@@ -116,6 +136,12 @@ impl Conversion<'_> {
         let certain = holds.is_some() && !open;
         match task.does {
             Does::Cloud(module) => return self.cloud(module, task, locals, open),
+            // A fact that cannot be made matters to a delete only if an address needs it.
+            Does::SetFact if self.mode == Mode::Delete && builtin::facts(scope).is_err() => {
+                for (key, _) in task.options.entries() {
+                    self.bind(Some(&key.name), UNKNOWN.into(), Some(Symbol::Inexpressible));
+                }
+            }
             Does::SetFact => {
                 let facts = builtin::facts(scope)?.into_iter().map(|(name, value)| {
                     if certain && !value.to_string().contains(UNKNOWN) {
@@ -224,7 +250,12 @@ impl Conversion<'_> {
 
     fn options(&self, module: &dyn Module, scope: Scope<'_>) -> Result<Options> {
         let task = scope.task;
-        let written = self.symbols.render(&task.options, scope)?;
+        let mut written = task.options.clone();
+        let contents = CONTENTS.iter().filter(|_| self.mode == Mode::Delete);
+        for name in contents.filter(|name| task.options.get(name).is_some()) {
+            written.set(name, Node::from_json(UNKNOWN.into(), &task.place));
+        }
+        let written = self.symbols.render(&written, scope)?;
         let written = written.unwrap_or_else(|| Node::from_json(Value::Null, &task.place));
         if scope.flag("no_log")? == Some(true) {
             let hidden = written.get("definition").or(written.get("tags"));

@@ -112,7 +112,7 @@ pub(super) struct Task {
 impl Task {
     pub fn title(&self) -> String {
         let name = self.keywords.get("name").and_then(Node::as_text);
-        name.unwrap_or_else(|| self.module.clone())
+        name.unwrap_or_else(|| self.place.to_string())
     }
 
     pub fn register(&self) -> Option<&str> {
@@ -425,6 +425,9 @@ fn module_call(task: &Node) -> Result<(Key, Node)> {
             .map(str::trim)
             .ok_or_else(|| task.error(&key.name, "this task names no module"))?;
         let (module, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        if find_module(module).is_none() {
+            return Err(unknown_module(module).at(&key.place));
+        }
         let mut merged = inline::options(rest, &options.place)?;
         for (key, value) in options.entries() {
             merged.set(&key.name, value.clone());

@@ -64,6 +64,23 @@ fn delete_removes_what_the_tasks_make_and_not_what_they_only_use() {
 }
 
 #[test]
+fn delete_needs_only_the_variables_that_addresses_are_made_of() {
+    let rig = Rig::with_sandbox();
+    let tasks = "
+- set_fact: {label: '{{ owner }}'}
+- geekq.azbare.resource: {group: '{{ site }}', path: '', definition: {location: westeurope, tags: {owner: '{{ label }}'}}}";
+    rig.run_on(
+        tasks,
+        &["apply", "--var", "site=shop", "--var", "owner=ops"],
+    )
+    .exits(0);
+    rig.delete(tasks).exits(2).says("`site` is not defined");
+    rig.run_on(tasks, &["delete", "--yes", "--var", "site=shop"])
+        .exits(0)
+        .says("1 deleted");
+}
+
+#[test]
 fn a_wait_keeps_its_place_before_later_tasks() {
     let tasks = format!(
         "

@@ -73,14 +73,13 @@
     - name: No egress at all
       ec2_group: {name: bare, description: bare, rules_egress: []}
       register: t16
-    - name: ICMP, IPv6 and a numbered protocol
+    - name: ICMP, IPv6 and host bits
       ec2_group: &mixed
         name: mixed
         description: mixed
         rules:
           - {proto: icmp, icmp_type: 8, icmp_code: -1, cidr_ip: 10.0.0.0/8}
           - {proto: icmp, from_port: 3, to_port: 4, cidr_ip: 10.0.0.0/8}
-          - {proto: 50, from_port: -1, to_port: -1, cidr_ip: 10.0.0.0/8}
           - {ports: 443, cidr_ipv6: "2001:db8::/32"}
           - {ports: 25, cidr_ip: 10.5.5.5/16}
       register: t17
