@@ -230,7 +230,7 @@ impl Error {
         .into_iter()
         .flatten()
         {
-            *text = secrets.mask_text(text);
+            *text = secrets.mask_message(text);
         }
         details.body = None;
         details.others = std::mem::take(&mut details.others)

@@ -52,6 +52,12 @@ pub struct Resource {
     /// `ignore_errors` covers the failure.
     #[serde(skip)]
     pub(crate) ignored: bool,
+    /// It was skipped for a failure or an interrupt, rather than by its `when`.
+    #[serde(skip)]
+    pub(crate) never_started: bool,
+    /// Its `when` is not yet known.
+    #[serde(skip)]
+    pub(crate) conditional: bool,
 }
 
 /// What a run does to a resource.

@@ -71,6 +71,21 @@ fn schema() -> Value {
 /// Widens a schema to what the loader takes: a template anywhere, a quoted number, `yes`, a number as text.
 fn accept_as_typed(schema: &mut Schema) {
     const TEMPLATE: &str = r"\{\{";
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        for (name, mut property) in properties.clone() {
+            let aliases = property
+                .as_object_mut()
+                .and_then(|property| property.shift_remove("x-aliases"));
+            for name in list(aliases.as_ref())
+                .filter_map(Value::as_str)
+                .chain([name.as_str()])
+            {
+                properties.insert(name.to_owned(), property.clone());
+            }
+        }
+    }
+    // What is required depends on `state` and on aliases, so `validate` is the judge of that.
+    schema.remove("required");
     if schema.get("default") == Some(&Value::Null) {
         schema.remove("default");
     }

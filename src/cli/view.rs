@@ -12,6 +12,7 @@ use super::progress::Progress;
 use crate::context::Event;
 use crate::error::{Error, Result};
 use crate::load::to_yaml;
+use crate::merge::WRITE_ONLY;
 use crate::report::{Action, Failure, Report, Resource, Traffic};
 
 const PLAIN: Style = Style::new();
@@ -151,12 +152,7 @@ impl View {
                     paint(PLAIN, &to_yaml(&resource.response)),
                     notes(resource)
                 );
-            } else if resource.action == Action::Skipped
-                && resource
-                    .notes
-                    .iter()
-                    .any(|note| note.starts_with("never started"))
-            {
+            } else if resource.never_started {
                 let _ = writeln!(
                     text,
                     "{}",
@@ -261,15 +257,12 @@ pub(super) fn planned(resource: &Resource, verbose: bool) -> String {
             resource.action,
             Action::None | Action::Read | Action::Skipped
         );
-    if resource.failed
-        || (quiet
-            && !verbose
-            && (resource.action != Action::None
-                || !resource
-                    .notes
-                    .iter()
-                    .any(|note| note.starts_with("conditional"))))
-    {
+    // Whoever has just changed a password must not take "no changes" for the whole truth.
+    let uncompared = resource
+        .notes
+        .iter()
+        .any(|note| note.starts_with(WRITE_ONLY));
+    if resource.failed || (quiet && !verbose && !resource.conditional && !uncompared) {
         return String::new();
     }
     let style = if matches!(resource.action, Action::Delete | Action::Replace) {
@@ -327,12 +320,7 @@ fn summary(report: &Report, applied: bool) -> String {
             .filter(|resource| test(resource))
             .count()
     };
-    let never_started = |resource: &Resource| {
-        resource
-            .notes
-            .iter()
-            .any(|note| note.starts_with("never started"))
-    };
+    let never_started = |resource: &Resource| resource.never_started;
     let drifted = |resource: &Resource| resource.action == Read && resource.changed;
     let mut parts: Vec<(usize, String)> =
         [Create, Update, Replace, Delete, Post, Read, None, Skipped]

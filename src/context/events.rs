@@ -42,16 +42,20 @@ pub(crate) enum Details {
 }
 
 tokio::task_local! {
-    static DETAILS: Details;
+    static DETAILS: (Details, bool);
 }
 
 impl Details {
-    /// Applies to every request that `work` sends.
-    pub async fn during<T>(self, work: impl Future<Output = T>) -> T {
-        DETAILS.scope(self, work).await
+    /// Applies to every request that `work` sends. If it is `confidential`, no body is logged.
+    pub async fn during<T>(self, confidential: bool, work: impl Future<Output = T>) -> T {
+        DETAILS.scope((self, confidential), work).await
+    }
+
+    pub fn is_confidential() -> bool {
+        DETAILS.try_with(|details| details.1).unwrap_or_default()
     }
 
     pub(super) fn current() -> Self {
-        DETAILS.try_with(|details| *details).unwrap_or_default()
+        DETAILS.try_with(|details| details.0).unwrap_or_default()
     }
 }

@@ -74,7 +74,7 @@ impl Context {
     /// A line for whoever asked for this much detail, with `-v` or a document's `details`.
     pub fn log(&self, level: Details, line: impl FnOnce() -> String) {
         if level <= self.settings.details.max(Details::current()) {
-            self.tell(Event::Log(&self.secrets.mask_text(&line())));
+            self.tell(Event::Log(&self.secrets.mask_message(&line())));
         }
     }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::{Change, Sides};
-use crate::load::{to_yaml, to_yaml_line};
+use crate::load::{UNKNOWN, to_yaml, to_yaml_line};
 use crate::secret::Secrets;
 
 /// After this the diff is still right, but may not be the shortest.
@@ -21,10 +21,18 @@ pub(super) fn unified(change: &Change, secrets: &Secrets) -> String {
         .collect()
 }
 
-/// Whether `diff` adds or removes a line that `shown` does not.
+/// Whether `diff` adds or removes a line that `shown` does not. An unknown value stands for any.
 pub(super) fn adds_to(diff: &str, shown: &str) -> bool {
     let seen: HashSet<_> = changed_lines(shown).collect();
-    changed_lines(diff).any(|line| !seen.contains(&line))
+    let open: Vec<_> = seen
+        .iter()
+        .filter_map(|(sign, line)| Some((*sign, line.split_once(UNKNOWN)?.0)))
+        .collect();
+    let foreseen = |(sign, line): (char, &str)| {
+        open.iter()
+            .any(|(other, start)| *other == sign && line.starts_with(start))
+    };
+    changed_lines(diff).any(|line| !seen.contains(&line) && !foreseen(line))
 }
 
 fn changed_lines(diff: &str) -> impl Iterator<Item = (char, &str)> {

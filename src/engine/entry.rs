@@ -74,6 +74,8 @@ pub(super) struct Entry {
     /// Every entry that its expressions refer to.
     pub uses: BTreeSet<usize>,
     pub depends_on: BTreeSet<usize>,
+    /// The fields of its definition that an action's answer goes into.
+    pub secret_paths: Vec<String>,
 }
 
 /// A key whose value must be known before anything runs.
@@ -123,6 +125,26 @@ pub(super) fn analyse(
         .iter_mut()
         .map(|entry| entry.link(catalog, &registered, &absent, variables, options.mode));
     Error::gather(links)?;
+    let acts = |entry: &&Entry| {
+        matches!(
+            literal(&entry.node, "state", variables),
+            Ok(Some(State::SpecialPost))
+        )
+    };
+    let secret_paths = entries.iter().map(|entry| {
+        let actions = entry.uses.iter().map(|other| &entries[*other]).filter(acts);
+        let actions: BTreeSet<&str> = actions
+            .filter_map(|action| action.register.as_deref())
+            .collect();
+        if actions.is_empty() {
+            Vec::new()
+        } else {
+            super::taint::fed_by(&entry.node, &actions)
+        }
+    });
+    for (index, paths) in secret_paths.collect::<Vec<_>>().into_iter().enumerate() {
+        entries[index].secret_paths = paths;
+    }
     Ok(entries)
 }
 
@@ -183,6 +205,7 @@ impl Entry {
             address_uses: BTreeSet::new(),
             uses: BTreeSet::new(),
             depends_on: BTreeSet::new(),
+            secret_paths: Vec::new(),
         })
     }
 

@@ -25,6 +25,8 @@ pub(super) struct Item {
     /// Another document's expression uses its result.
     pub result_used: bool,
     pub warnings: Vec<String>,
+    /// The fields of its definition that carry a secret.
+    pub secret_paths: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -19,6 +19,7 @@ mod resolve;
 mod rounds;
 mod run;
 mod scope;
+mod taint;
 mod unknown;
 
 use std::collections::HashSet;

@@ -36,6 +36,8 @@ pub(crate) struct Outcome {
     /// An action that `apply` would count as a change.
     pub(super) would_change: bool,
     pub(super) hidden: bool,
+    pub(super) never_started: bool,
+    pub(super) conditional: bool,
 }
 
 /// What a document means for those that wait for it.
@@ -75,6 +77,7 @@ impl Upstream {
 /// How much of each `response` a report holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Responses {
+    Omitted,
     /// Only those of reads and actions, masked.
     AskedFor,
     Masked,
@@ -97,6 +100,7 @@ impl Outcome {
             warnings: item.warnings.clone(),
             effect: upstream.effect.min(Effect::Changing),
             hidden: item.status == Status::Idle,
+            conditional: item.conditional,
             ..Self::default()
         }
     }
@@ -161,8 +165,13 @@ impl Outcome {
         self.notes = vec![why.to_owned()];
     }
 
+    pub(super) fn never_start(&mut self, because: &str) {
+        self.skip(&format!("never started, because {because}"));
+        self.never_started = true;
+    }
+
     pub(super) fn block(&mut self, failure: &str) {
-        self.skip(&format!("never started, because {failure} failed"));
+        self.never_start(&format!("{failure} failed"));
         self.blocked_by = Some(failure.to_owned());
     }
 
@@ -182,14 +191,10 @@ impl Outcome {
             .parsed
             .as_ref()
             .is_some_and(|(kind, _)| kind.is_firewall());
-        let paths = item
-            .source
-            .node
-            .get("secret")
-            .into_iter()
-            .flat_map(|paths| paths.items());
-        let secret = paths
-            .filter_map(|path| Some(format!("definition.{}", path.as_str()?)))
+        let secret = item
+            .secret_paths
+            .iter()
+            .map(|path| format!("definition.{path}"))
             .collect();
         self.changes = vec![Arc::new(Change {
             diffs: vec![Sides {
@@ -241,6 +246,7 @@ impl Outcome {
     /// As the user may see it.
     pub fn resource(&self, secrets: &Secrets, responses: Responses) -> Resource {
         let response = match (responses, self.action) {
+            (Responses::Omitted, _) => Value::Null,
             (Responses::Revealed, _) => Value::clone(&self.response),
             (_, Action::Post) => secrets.mask_answer(&self.response),
             (Responses::Masked, _) | (_, Action::Read) => {
@@ -255,7 +261,10 @@ impl Outcome {
                 .collect::<Vec<_>>()
         };
         let mut notes = masked(&self.notes);
-        if self.action == Action::Post && response != *self.response {
+        if self.conditional {
+            notes.push("conditional: its `when` is known only after apply".into());
+        }
+        if self.action == Action::Post && !response.is_null() && response != *self.response {
             notes.push(
                 "the answer is masked; --show-secrets, --query or `cloudbare post` shows it".into(),
             );
@@ -285,6 +294,8 @@ impl Outcome {
                 .as_ref()
                 .map(|error| Failure::from(&error.clone().masked(secrets))),
             ignored: self.error.is_some() && self.ignore_errors,
+            never_started: self.never_started,
+            conditional: self.conditional,
         }
     }
 }

@@ -43,6 +43,7 @@ struct Instance {
     status: Status,
     conditional: bool,
     warnings: Vec<String>,
+    secret_paths: Vec<String>,
 }
 
 impl Resolver<'_> {
@@ -136,6 +137,11 @@ impl Resolver<'_> {
             .is_some_and(|state| state.parse::<State>().is_err());
         let (mut status, mut warnings) = (Status::Ready, Vec::new());
         let place = node.place.clone();
+        let secret_paths = [
+            entry.secret_paths.clone(),
+            super::taint::holding(&node, &self.engine.context.secrets),
+        ]
+        .concat();
         match (self.purpose, state) {
             _ if holds == Some(false) => status = Status::Skipped,
             _ if misspelt => {}
@@ -177,6 +183,7 @@ impl Resolver<'_> {
             status,
             conditional: holds.is_none(),
             warnings,
+            secret_paths,
         })
     }
 
@@ -363,6 +370,7 @@ impl Resolver<'_> {
             variables: instance.variables.clone(),
             result_used: self.result_used,
             warnings: instance.warnings.clone(),
+            secret_paths: instance.secret_paths.clone(),
         }
     }
 }

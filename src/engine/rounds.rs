@@ -171,7 +171,14 @@ impl Scope {
             // The rest of a create is what its first diff showed, whatever the cloud has added meanwhile.
             let creating =
                 member.outcome.action == Action::Create && !member.document.done.is_empty();
+            let deleting = latest.action == Action::Delete
+                && latest.diffs.len() <= 1
+                && member
+                    .shown
+                    .iter()
+                    .any(|shown| shown.action == Action::Delete);
             if creating
+                || deleting
                 || member
                     .shown
                     .iter()
@@ -191,7 +198,7 @@ impl Scope {
                     .notes
                     .push("planned again, from what is known now".into());
                 context.tell(Event::Planned(
-                    &outcome.resource(&context.secrets, Responses::AskedFor),
+                    &outcome.resource(&context.secrets, Responses::Omitted),
                 ));
                 if !member
                     .outcome

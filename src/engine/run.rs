@@ -21,7 +21,7 @@ use crate::load::{State, Variables};
 use crate::report::{Failure, Report};
 
 /// A plan that has waited longer than this for its turn is made again.
-const PLAN_LIFE: Duration = Duration::from_secs(30);
+const PLAN_LIFE: Duration = Duration::from_secs(120);
 
 /// A scope's documents, each by its place and id.
 type ScopeKey = Vec<(Place, String)>;
@@ -113,7 +113,7 @@ impl Run {
         let context = &self.engine.context;
         for outcome in self.outcomes() {
             context.tell(Event::Planned(
-                &outcome.resource(&context.secrets, Responses::AskedFor),
+                &outcome.resource(&context.secrets, Responses::Omitted),
             ));
         }
     }
@@ -130,21 +130,17 @@ impl Run {
     /// Follows [`Run::preview`].
     pub async fn apply(&mut self) {
         if self.is_refused() {
-            return self.abandon("never started, because the plan was refused");
+            let waiting = self
+                .outcomes
+                .iter_mut()
+                .flatten()
+                .filter(|outcome| outcome.has_work());
+            return waiting.for_each(|outcome| outcome.never_start("the plan was refused"));
         }
         self.engine.context.tell(Event::Queued(
             self.outcomes().filter(|outcome| outcome.has_work()).count(),
         ));
         self.outcomes = self.pass(false).await;
-    }
-
-    /// Ends the run after its preview.
-    pub fn abandon(&mut self, why: &str) {
-        self.outcomes
-            .iter_mut()
-            .flatten()
-            .filter(|outcome| outcome.has_work())
-            .for_each(|outcome| outcome.skip(why));
     }
 
     pub fn report(&self, responses: Responses) -> Report {
@@ -420,13 +416,29 @@ impl<'a> Pass<'a> {
             let lock = locked(&self.locks).entry(name.clone()).or_default().clone();
             held.push(lock.lock_owned().await);
         }
+        // A lone document keeps its slot until it is read back, or that read would queue behind all other writes.
+        let alone = fresh.members.len() == 1 && !idle;
+        let slot = if alone {
+            around.slots.acquire().await.ok()
+        } else {
+            None
+        };
+        let own_slots = Semaphore::new(around.options.parallel);
+        let within = if alone {
+            Surroundings {
+                slots: &own_slots,
+                ..around
+            }
+        } else {
+            around
+        };
         let undisturbed = held.iter().all(|written| !**written);
         let mut scope = match previewed {
             Some(scope) if idle || scope.members.iter().all(|member| member.closed) => scope,
             Some(scope) if undisturbed && scope.planned_at.elapsed() < PLAN_LIFE => scope,
             _ => {
                 let mut scope = fresh;
-                scope.plan(around).await;
+                scope.plan(within).await;
                 scope
             }
         };
@@ -437,7 +449,8 @@ impl<'a> Pass<'a> {
                 .cloned()
                 .unwrap_or_default();
         }
-        scope.converge(around).await;
+        scope.converge(within).await;
+        drop(slot);
         let written = scope
             .members
             .iter()
@@ -451,12 +464,11 @@ impl<'a> Pass<'a> {
             if member.outcome.has_work() || member.outcome.error.is_some() {
                 let brief = Outcome {
                     changes: Vec::new(),
-                    response: Arc::default(),
-                    effect: Effect::Settled,
+
                     ..member.outcome.clone()
                 };
                 context.tell(Event::Finished(
-                    &brief.resource(&context.secrets, Responses::AskedFor),
+                    &brief.resource(&context.secrets, Responses::Omitted),
                 ));
             }
         }

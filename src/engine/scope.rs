@@ -95,13 +95,16 @@ impl Scope {
             ..polling
         });
         let slot = around.slots.acquire().await;
+        let confidential = self
+            .members
+            .iter()
+            .any(|member| !member.item.secret_paths.is_empty());
         let plan = details
-            .during(self.kind.read_and_plan(
-                &around.engine.clients,
-                &documents,
-                around.files,
-                &task,
-            ))
+            .during(
+                confidential,
+                self.kind
+                    .read_and_plan(&around.engine.clients, &documents, around.files, &task),
+            )
             .await;
         drop(slot);
         self.planned_at = Instant::now();
@@ -181,6 +184,7 @@ impl Scope {
             .common
             .details
             .during(
+                !item.secret_paths.is_empty(),
                 self.kind
                     .execute(&around.engine.clients, &*step.write, &task),
             )
@@ -199,6 +203,7 @@ impl Scope {
 
 impl Member {
     fn take(&mut self, mut change: Change) {
+        change.secret.extend_from_slice(&self.item.secret_paths);
         let outcome = &mut self.outcome;
         outcome.response = Arc::new(std::mem::take(&mut change.response));
         if let Some(address) = change.address.take() {
@@ -240,8 +245,7 @@ impl Member {
     pub fn fail(&mut self, error: Error) {
         let untouched = !self.may_have_written() && error.0.async_url.is_none();
         if untouched && error.cause() == Cause::Interrupted {
-            self.outcome
-                .skip("never started, because the run was interrupted");
+            self.outcome.never_start("the run was interrupted");
         } else {
             self.outcome.changed = !untouched;
             self.outcome.fail(error.at(&self.item.source.node.place));
@@ -309,11 +313,7 @@ impl Member {
             _ => Effect::Settled,
         };
         outcome.effect = outcome.effect.max(effect);
-        if item.conditional {
-            outcome
-                .notes
-                .push("conditional: its `when` is known only after apply".into());
-        }
+
         if waits && !unsent {
             outcome
                 .notes

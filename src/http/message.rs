@@ -8,6 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use url::Url;
 
+use crate::context::Details;
 use crate::error::{Cause, Error, Result};
 use crate::secret::Secrets;
 
@@ -90,7 +91,9 @@ impl Request {
     /// Only JSON can be masked field by field, so only JSON is shown.
     pub(super) fn loggable(&self, body: &[u8], secrets: &Secrets) -> String {
         match serde_json::from_slice::<Value>(body) {
-            Ok(value) if !self.confidential => secrets.mask_document(&value, &[]).to_string(),
+            Ok(value) if !self.confidential && !Details::is_confidential() => {
+                secrets.mask_document(&value, &[]).to_string()
+            }
             _ => format!("({} bytes)", body.len()),
         }
     }

@@ -11,6 +11,7 @@ use super::{Data, Node, yaml};
 use crate::error::{Error, Place, Result};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_DOCUMENTS: usize = 100_000;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// The documents of all files, in written order. A list of documents counts as its items.
@@ -25,6 +26,12 @@ pub(crate) fn read_documents(paths: &[PathBuf]) -> Result<Vec<Node>> {
             .map(|file| reader.parse(&read_text(file)?, &name_of(file))),
     )?;
     let documents = flatten(documents.into_iter().flatten());
+    if let Some(excess) = documents.get(MAX_DOCUMENTS) {
+        let error = Error::input(format!("a run takes at most {MAX_DOCUMENTS} documents"));
+        return Err(error
+            .hint("split the work into several runs")
+            .at(&excess.place));
+    }
     if documents.is_empty() {
         // In CI, a wrong path must not pass for "no drift".
         let names: Vec<String> = paths.iter().map(|path| name_of(path)).collect();

@@ -23,6 +23,9 @@ use walk::Walk;
 use crate::error::Error;
 use crate::load::{Node, UNKNOWN};
 
+/// How a note about fields that cannot be compared starts.
+pub const WRITE_ONLY: &str = "write-only";
+
 /// What a definition would do to a resource.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Merged {
@@ -113,9 +116,9 @@ pub fn merge(
     if !write_only.is_empty() {
         let fields = Path::join(&write_only);
         notes.push(if write {
-            format!("write-only, sent with this update: {fields}")
+            format!("{WRITE_ONLY}, sent with this update: {fields}")
         } else {
-            format!("write-only, not compared (--force-update sends it): {fields}")
+            format!("{WRITE_ONLY}, not compared (--force-update sends it): {fields}")
         });
     }
     let or_empty =

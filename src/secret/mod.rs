@@ -1,14 +1,16 @@
 //! Masking. Real values are compared; every view gets them masked, by field and by value.
 
 mod names;
+mod walk;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::{LazyLock, PoisonError, RwLock};
 
 use regex_lite::Regex;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 pub(crate) use names::is_secret_field;
+use walk::Walk;
 
 pub(crate) const MASK: &str = "(secret)";
 const CHANGED: &str = "(secret, changed)";
@@ -31,6 +33,8 @@ pub(crate) struct Secrets {
     /// `--show-secrets`. Credentials stay masked even so, as nothing prints them but an echoing error.
     reveal: bool,
     credentials: RwLock<BTreeSet<String>>,
+    /// Values of fields that often hold a secret and often do not, such as an app's settings.
+    suspects: RwLock<BTreeSet<String>>,
 }
 
 impl Secrets {
@@ -39,6 +43,7 @@ impl Secrets {
             values: RwLock::default(),
             reveal,
             credentials: RwLock::default(),
+            suspects: RwLock::default(),
         }
     }
 
@@ -95,6 +100,20 @@ impl Secrets {
         });
     }
 
+    /// Masks these values where a cloud's error repeats them, but not in other documents, which may share them.
+    pub fn suspect(&self, document: &Value, paths: &[String]) {
+        let found = Self::new(false);
+        found.learn(document, paths);
+        let mut found = found
+            .values
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner);
+        self.suspects
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .append(&mut found);
+    }
+
     /// [`Secrets::learn`] for a document of the user's, which may name further paths under `secret`.
     pub fn learn_written(&self, document: &Value) {
         self.learn(document, &written_paths(document));
@@ -128,6 +147,16 @@ impl Secrets {
                 .replace_all(&text, format!("${{1}}${{2}}{MASK}"))
                 .into_owned(),
             None => text,
+        }
+    }
+
+    /// For an error or a log line.
+    pub fn mask_message(&self, text: &str) -> String {
+        let text = self.mask_text(text);
+        if self.reveal {
+            text
+        } else {
+            replace_all(text, &self.suspects)
         }
     }
 
@@ -195,11 +224,12 @@ impl Secrets {
 }
 
 fn written_paths(document: &Value) -> Vec<String> {
-    let paths = document
-        .get("secret")
+    let listed = document.get("secret");
+    let paths = listed
         .and_then(Value::as_array)
         .into_iter()
-        .flatten();
+        .flatten()
+        .chain(listed);
     paths
         .filter_map(|path| Some(format!("definition.{}", path.as_str()?)))
         .collect()
@@ -312,89 +342,6 @@ fn mark_changes(
             match new {
                 Value::String(text) if text.contains(MASK) => *text = text.replace(MASK, CHANGED),
                 _ => {}
-            }
-        }
-    }
-}
-
-/// Visits every value, saying whether its field is secret. It does not enter a secret one.
-struct Walk<'a> {
-    /// What is left of each of the user's paths.
-    paths: Vec<Vec<&'a str>>,
-    /// Inside tags, where names are the user's and mean nothing.
-    free_form: bool,
-}
-
-impl<'a> Walk<'a> {
-    fn new(paths: &'a [String]) -> Self {
-        Self {
-            paths: paths.iter().map(|path| path.split('.').collect()).collect(),
-            free_form: false,
-        }
-    }
-
-    fn enter(&self, key: &str) -> Self {
-        let rest = self.paths.iter().filter_map(|path| path.split_first());
-        let rest = rest.filter(|(first, _)| **first == "*" || first.eq_ignore_ascii_case(key));
-        Self {
-            paths: rest.map(|(_, rest)| rest.to_vec()).collect(),
-            free_form: self.free_form || names::is_tags(key),
-        }
-    }
-
-    fn visit(&self, value: &mut Value, visitor: &mut impl FnMut(&mut Value, bool)) {
-        if self.paths.iter().any(Vec::is_empty) {
-            return visitor(value, true);
-        }
-        match value {
-            Value::Object(fields) => self.visit_fields(fields, "", visitor),
-            Value::Array(items) => self.visit_items(items, "", visitor),
-            _ => {}
-        }
-        visitor(value, false);
-    }
-
-    fn visit_items(
-        &self,
-        items: &mut [Value],
-        list: &str,
-        visitor: &mut impl FnMut(&mut Value, bool),
-    ) {
-        for (index, item) in items.iter_mut().enumerate() {
-            let inner = self.enter(&if self.paths.is_empty() {
-                String::new()
-            } else {
-                index.to_string()
-            });
-            match item {
-                Value::Object(fields) if !inner.paths.iter().any(Vec::is_empty) => {
-                    inner.visit_fields(fields, list, visitor);
-                }
-                _ => inner.visit(item, visitor),
-            }
-        }
-    }
-
-    fn visit_fields(
-        &self,
-        fields: &mut Map<String, Value>,
-        list: &str,
-        visitor: &mut impl FnMut(&mut Value, bool),
-    ) {
-        let secret_value = !self.free_form && names::holds_secret_value(list, fields);
-        for (key, field) in fields {
-            let inner = self.enter(key);
-            let named = !self.free_form
-                && (is_secret_field(key) || (secret_value && key.eq_ignore_ascii_case("value")));
-            match field {
-                Value::String(_) | Value::Number(_) if named => visitor(field, true),
-                Value::Object(_) if !self.free_form && names::is_secret_map(key) => {
-                    visitor(field, true)
-                }
-                Value::Array(items) if !inner.paths.iter().any(Vec::is_empty) => {
-                    inner.visit_items(items, key, visitor)
-                }
-                _ => inner.visit(field, visitor),
             }
         }
     }

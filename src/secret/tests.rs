@@ -59,6 +59,14 @@ fn a_secret_is_masked_as_a_url_or_json_spells_it() {
 }
 
 #[test]
+fn a_secret_path_may_name_an_item_or_hold_a_dotted_key() {
+    let document = json!({"env": [{"name": "DB", "value": "a"}, {"name": "MODE", "value": "b"}], "a.b": {"c": 1}, "d": [[1]]});
+    let masked = json!({"env": [{"name": "DB", "value": MASK}, {"name": "MODE", "value": "b"}], "a.b": {"c": MASK}, "d": [MASK]});
+    let paths = ["env[db].value", "a.b.c", "d[]"].map(String::from);
+    assert_eq!(Secrets::new(false).mask_document(&document, &paths), masked);
+}
+
+#[test]
 fn credentials_stay_masked_when_secrets_are_shown() {
     let secrets = Secrets::new(true);
     secrets.add("a secret");

@@ -9,5 +9,6 @@ mod examples;
 mod firewall;
 mod gcp;
 mod policy;
+mod reliability;
 mod sandbox;
 mod support;

@@ -91,7 +91,7 @@ impl Keys {
         };
         let secret = [options.secret.clone(), dialect::secret_paths(&target.id)].concat();
         if let Some(definition) = &definition {
-            azure.http.context.secrets.learn(definition, &secret);
+            azure.http.context.secrets.suspect(definition, &secret);
         }
         Ok(Spec {
             target,

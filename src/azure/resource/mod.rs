@@ -122,7 +122,7 @@ impl Kind for Resource {
             if let Some(definition) = definition {
                 app_service::complete(azure, id, &api_version, definition, live).await?;
             }
-            task.context.secrets.learn(live, secret);
+            task.context.secrets.suspect(live, secret);
             if id.is_group() && (*state == State::Absent || document.source.common.replace) {
                 contents = azure.contents(id).await?;
             }

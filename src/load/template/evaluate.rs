@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use minijinja::value::ValueKind;
 use minijinja::{Environment, ErrorKind, UndefinedBehavior};
+use regex_lite::Regex;
 use serde_json::Value;
 
 use super::watched::Watch;
@@ -25,12 +26,21 @@ static CHAINABLE: LazyLock<Environment> =
     LazyLock::new(|| filters::environment(UndefinedBehavior::Chainable));
 
 pub(super) fn names(expression: &str) -> HashSet<String> {
-    let compiled = (expression.len() <= MAX_EXPRESSION_BYTES)
-        .then(|| STRICT.compile_expression(expression).ok());
-    compiled
+    // minijinja overlooks the `a` of `a[:8]`, but not that of `a[0]`.
+    static SLICE: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"\[[^\[\]{}'\x22]*:[^\[\]{}'\x22]*\]").ok());
+    let indexed = SLICE
+        .as_ref()
+        .filter(|_| expression.contains(':'))
+        .map(|slice| slice.replace_all(expression, "[0]"));
+    let spellings = [Some(expression), indexed.as_deref()]
+        .into_iter()
         .flatten()
-        .map(|compiled| compiled.undeclared_variables(false))
-        .unwrap_or_default()
+        .filter(|text| text.len() <= MAX_EXPRESSION_BYTES);
+    spellings
+        .flat_map(|text| STRICT.compile_expression(text))
+        .flat_map(|compiled| compiled.undeclared_variables(false))
+        .collect()
 }
 
 impl Variables {

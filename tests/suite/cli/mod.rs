@@ -1,1 +1,6 @@
+//! The commands as a user meets them: flags, files, output and exit codes.
 
+mod commands;
+mod files;
+mod output;
+mod schema;

@@ -1,0 +1,107 @@
+//! Finds the secret fields of a document, by their names and by the user's paths.
+
+use serde_json::{Map, Value};
+
+use super::names;
+
+pub(super) struct Walk {
+    /// What is left of each path, with a dot after every step.
+    paths: Vec<String>,
+    /// Inside tags, where names are the user's and mean nothing.
+    free_form: bool,
+}
+
+impl Walk {
+    /// A step of a path is a key, an item's index or name, `*` for any of them, or `**` for any number of steps.
+    pub fn new(paths: &[String]) -> Self {
+        let dotted = |path: &String| {
+            path.replace("[]", ".*")
+                .replace('[', ".")
+                .replace(']', "")
+                .to_lowercase()
+                + "."
+        };
+        Self {
+            paths: paths.iter().map(dotted).collect(),
+            free_form: false,
+        }
+    }
+
+    fn enter<'a>(&self, names: impl Iterator<Item = &'a str> + Clone, free_form: bool) -> Self {
+        let mut paths = Vec::new();
+        for path in &self.paths {
+            let steps = path
+                .strip_prefix("**.")
+                .inspect(|_| paths.push(path.clone()))
+                .unwrap_or(path);
+            let rests = names
+                .clone()
+                .chain(["*"])
+                .filter_map(|name| steps.strip_prefix(&name.to_lowercase())?.strip_prefix('.'));
+            paths.extend(rests.map(str::to_owned));
+        }
+        paths.sort();
+        paths.dedup();
+        Self {
+            paths,
+            free_form: self.free_form || free_form,
+        }
+    }
+
+    /// Visits every value, saying whether it is secret. It does not enter a secret one.
+    pub fn visit(&self, value: &mut Value, visitor: &mut impl FnMut(&mut Value, bool)) {
+        self.visit_under("", value, visitor);
+    }
+
+    fn visit_under(
+        &self,
+        key: &str,
+        value: &mut Value,
+        visitor: &mut impl FnMut(&mut Value, bool),
+    ) {
+        if self.paths.iter().any(String::is_empty) {
+            return visitor(value, true);
+        }
+        match value {
+            Value::Object(fields) => self.visit_fields(key, fields, visitor),
+            Value::Array(items) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    let index = index.to_string();
+                    let names = ["name", "Name", "Key", "id"]
+                        .iter()
+                        .filter_map(|field| item.get(field)?.as_str());
+                    self.enter(names.chain([index.as_str()]), false)
+                        .visit_under(key, item, visitor);
+                }
+            }
+            _ => {}
+        }
+        visitor(value, false);
+    }
+
+    fn visit_fields(
+        &self,
+        parent: &str,
+        fields: &mut Map<String, Value>,
+        visitor: &mut impl FnMut(&mut Value, bool),
+    ) {
+        let secret_value = names::holds_secret_value(parent, fields);
+        for (key, field) in fields {
+            let secret = match field {
+                _ if self.free_form => false,
+                Value::String(_) | Value::Number(_) => {
+                    names::is_secret_field(key)
+                        || (secret_value && key.eq_ignore_ascii_case("value"))
+                }
+                Value::Object(_) => names::is_secret_map(key),
+                _ => false,
+            };
+            if secret {
+                visitor(field, true);
+            } else {
+                self.enter([key.as_str()].into_iter(), names::is_tags(key))
+                    .visit_under(key, field, visitor);
+            }
+        }
+    }
+}
