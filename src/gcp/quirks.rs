@@ -209,6 +209,11 @@ pub(super) const READ_ONLY_INSIDE: Table<&str> = &[(
 /// Fields at the top that no update can change.
 pub(super) const IMMUTABLE: Table<&str> = &[
     ("bigquery", "datasets", "location"),
+    (
+        "compute",
+        "disks",
+        "sourceImage sourceSnapshot diskEncryptionKey",
+    ),
     ("compute", "firewalls", "network direction"),
     (
         "compute",
@@ -231,9 +236,14 @@ pub(super) const IMMUTABLE: Table<&str> = &[
     ("storage", "b", "location"),
 ];
 
-/// Fields that reads never return, where no document is at hand to say so.
+/// Fields that reads never return, where no document says so or none is at hand.
 pub(super) const INPUT_ONLY: Table<&str> = &[
-    ("compute", "*", "params initializeParams"),
+    (
+        "compute",
+        "*",
+        "params initializeParams rawKey rsaEncryptedKey",
+    ),
+    ("compute", "vpnTunnels", "sharedSecret"),
     ("secretmanager", "secrets", "ttl"),
 ];
 
