@@ -126,12 +126,15 @@ impl Query {
         self
     }
 
+    /// Escaped exactly as AWS's own SDKs do, since some compatible servers check the signature against that.
     pub(super) fn body(&self) -> Vec<u8> {
         form_urlencoded::Serializer::new(String::new())
             .append_pair("Action", &self.action)
             .append_pair("Version", self.api.version)
             .extend_pairs(&self.parameters)
             .finish()
+            .replace('*', "%2A")
+            .replace("%7E", "~")
             .into_bytes()
     }
 }
@@ -147,7 +150,7 @@ mod tests {
             .filter("tag:Name", ["a*&b=?"]);
         assert_eq!(
             String::from_utf8(query.body()).unwrap(),
-            "Action=DescribeVpcs&Version=2016-11-15&Filter.1.Name=tag%3AName&Filter.1.Value.1=a%5C*%26b%3D%5C%3F"
+            "Action=DescribeVpcs&Version=2016-11-15&Filter.1.Name=tag%3AName&Filter.1.Value.1=a%5C%2A%26b%3D%5C%3F"
         );
     }
 

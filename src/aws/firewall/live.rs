@@ -272,7 +272,11 @@ impl Live {
 
 /// A filter respects letter case while names do not, so only the whole VPC can show that a name is free.
 async fn read_vpc(ec2: Ec2<'_>, vpc: &str, names: Option<&BTreeSet<&str>>) -> Result<Vec<Group>> {
-    if let Some(names) = names.filter(|names| names.len() <= MOST_NAMES) {
+    // A filter value may have 255 characters, and escaping can double a name.
+    let fit = |names: &&BTreeSet<&str>| {
+        names.len() <= MOST_NAMES && names.iter().all(|name| name.len() <= 127)
+    };
+    if let Some(names) = names.filter(fit) {
         if names.is_empty() {
             return Ok(Vec::new());
         }

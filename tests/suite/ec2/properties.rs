@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{find, group, seeds};
 use crate::firewall::evaluate::{Machine, Packet, aws_allows};
+use crate::firewall::flows::Flow;
 use crate::support::Rig;
 
 const GROUPS: usize = 6;
@@ -102,6 +103,20 @@ fn packets(own_id: &str) -> Vec<Packet> {
     packets
 }
 
+fn is_reported(flows: &Value, packet: &Packet) -> bool {
+    // A report names ICMP messages by their type.
+    let port = if packet.protocol == 1 {
+        packet.port / 256
+    } else {
+        packet.port
+    };
+    let packet = Packet {
+        port,
+        ..packet.clone()
+    };
+    (flows.as_array().into_iter().flatten()).any(|flow| Flow::read(flow).holds(&packet))
+}
+
 /// The places that the rules take in the fuller family of the fuller direction.
 fn size(rules: &[Value]) -> usize {
     let count = |egress: bool, foreign: char| {
@@ -164,7 +179,18 @@ fn run(seed: u64, quota: usize, lag_reads: u64) -> usize {
                 failed || aws_allows(&last, &packet) == wanted,
                 "seed {seed}, {name}: {packet:?}"
             );
-            if aws_allows(&before, &packet) == wanted {
+            let changes = aws_allows(&before, &packet) != wanted;
+            // Traffic that is reported for a network may have been open to its members already.
+            if !failed && packet.peer.groups.is_empty() {
+                let reported =
+                    ["opened", "closed"].map(|list| is_reported(&result["traffic"][list], &packet));
+                assert_eq!(
+                    reported,
+                    [changes && wanted, changes && !wanted],
+                    "seed {seed}: {packet:?}, {result}"
+                );
+            }
+            if !changes {
                 assert!(
                     states
                         .iter()

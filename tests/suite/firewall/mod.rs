@@ -1,7 +1,7 @@
 //! The traffic model, `azure.nsg` and `gcp.firewall`, as users meet them.
 
 pub mod evaluate;
-mod flows;
+pub mod flows;
 mod gce;
 mod gce_order;
 mod nsg;
