@@ -27,13 +27,6 @@ pub struct Folder {
 
 impl Folder {
     pub fn open(dir: &Path) -> io::Result<(Self, Records)> {
-        Self::open_plain(dir).map_err(|error| {
-            let message = format!("sandbox folder {}: {error}", dir.display());
-            io::Error::new(error.kind(), message)
-        })
-    }
-
-    fn open_plain(dir: &Path) -> io::Result<(Self, Records)> {
         fs::create_dir_all(dir)?;
         let lock = File::create(dir.join(LOCK))?;
         lock.try_lock().map_err(|error| match error {

@@ -154,3 +154,14 @@ pub fn repeated<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> Option<T>
     let mut seen = std::collections::BTreeSet::new();
     items.into_iter().find(|item| !seen.insert(item.clone()))
 }
+
+/// Saving a document wraps it in a few more levels, and the journal's parser stops at 128.
+pub fn is_storable(value: &Value) -> bool {
+    fn depth(value: &Value) -> usize {
+        let inner = entries(value)
+            .map(|(_, inner)| inner)
+            .chain(value.as_array().into_iter().flatten());
+        inner.map(depth).max().map_or(0, |depth| depth + 1)
+    }
+    depth(value) <= 100
+}

@@ -213,7 +213,10 @@ impl Shared {
     fn strike(&mut self, failure: &Failure, request: &Request, call: &Call) -> (Delivery, bool) {
         let provider = request.cloud().provider();
         let refuse = |refusal| Delivery::Whole(provider.refuse(request, &refusal));
-        let code = failure.code.as_deref().unwrap_or(provider.internal_error());
+        let code = failure
+            .code
+            .as_deref()
+            .unwrap_or(provider.internal_error(request));
         let message = failure
             .message
             .as_deref()

@@ -7,13 +7,11 @@ use serde_json::Value;
 
 use super::conditions::Cloud;
 use super::faults::Bucket;
+use super::json::is_storable;
 use super::operations::Operation;
 use super::store::Store;
 use super::world::World;
 use super::{aws, azure, gcp};
-
-/// Saving a document wraps it in a few more levels, and the journal must stay readable.
-const DEEPEST_BODY: usize = 100;
 
 pub struct Request {
     pub method: String,
@@ -87,21 +85,12 @@ impl Request {
             &self.body
         };
         match serde_json::from_str(text) {
-            Ok(map @ Value::Object(_)) if depth(&map) <= DEEPEST_BODY => Ok(map),
+            Ok(map @ Value::Object(_)) if is_storable(&map) => Ok(map),
             Ok(_) => Err("it is not an object, or is nested too deeply".to_owned()),
             Err(error) => Err(error.to_string()),
         }
         .map_err(|why| Refusal::bad(code, format!("The request content is not valid: {why}.")))
     }
-}
-
-fn depth(value: &Value) -> usize {
-    let deepest = match value {
-        Value::Object(map) => map.values().map(depth).max(),
-        Value::Array(items) => items.iter().map(depth).max(),
-        _ => None,
-    };
-    deepest.map_or(0, |depth| depth + 1)
 }
 
 pub struct Reply {
@@ -225,7 +214,7 @@ pub trait Provider: Sync {
     fn throttled(&self, request: &Request) -> Refusal;
     fn expired(&self, request: &Request) -> Refusal;
     /// The code of an HTTP 500.
-    fn internal_error(&self) -> &'static str;
+    fn internal_error(&self, request: &Request) -> &'static str;
     /// Adds a tag or label to what this write is about to change, if that exists and can hold one.
     fn interfere(&self, store: &mut Store, request: &Request, key: &str) -> Option<ForeignChange>;
 }

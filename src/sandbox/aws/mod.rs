@@ -252,8 +252,11 @@ impl Provider for Aws {
         )
     }
 
-    fn internal_error(&self) -> &'static str {
-        "InternalError"
+    fn internal_error(&self, request: &Request) -> &'static str {
+        match protocol(request) {
+            Protocol::Ec2 | Protocol::S3 => "InternalError",
+            Protocol::Query | Protocol::Json => "InternalFailure",
+        }
     }
 
     fn interfere(&self, store: &mut Store, request: &Request, key: &str) -> Option<ForeignChange> {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::types::{REQUIRED, Type, WRITE_ONLY};
 use super::{ACCOUNT, ec2, s3};
-use crate::sandbox::json::{Json, entries};
+use crate::sandbox::json::{Json, entries, is_storable};
 use crate::sandbox::stamps;
 use crate::sandbox::store::Store;
 use crate::sandbox::wire::{Outcome, Refusal, require};
@@ -47,7 +47,7 @@ impl Models<'_> {
     pub fn validate(&self, model: &Value) -> Outcome<()> {
         const CODE: &str = "ValidationException";
         require!(
-            model.is_object(),
+            model.is_object() && is_storable(model),
             CODE,
             "Model validation failed (#: expected type: JSONObject)"
         );

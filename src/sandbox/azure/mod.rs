@@ -108,7 +108,7 @@ impl Provider for Azure {
         )
     }
 
-    fn internal_error(&self) -> &'static str {
+    fn internal_error(&self, _: &Request) -> &'static str {
         "InternalServerError"
     }
 

@@ -108,17 +108,15 @@ pub fn write(world: &mut World, request: &Request, id: &Id) -> Outcome {
         "PATCH" if id.is_network() => Style::Done,
         _ => Style::of_write(id, live.is_none()),
     };
-    match before {
-        // Microsoft.Network has nothing to provision when at most the tags change.
-        Some(before) if id.is_network() && before["properties"] == record["properties"] => {
-            if before != record {
-                shape::renew_etag(&mut record);
-            }
-        }
-        _ if style.is_asynchronous() => {
-            shape::stamp(&mut record, style.running_state(id, live.is_none()))
-        }
-        _ => {}
+    // Microsoft.Network has nothing to provision when at most the tags change.
+    let settled = id.is_network()
+        && before
+            .as_ref()
+            .is_some_and(|before| before["properties"] == record["properties"]);
+    if style.is_asynchronous() && !settled {
+        shape::stamp(&mut record, style.running_state(id, live.is_none()));
+    } else if before.as_ref() != Some(&record) {
+        shape::renew_etag(&mut record);
     }
     let answer = embedded::extract(&record, id).unwrap_or_default();
     let status = match live {

@@ -145,7 +145,7 @@ impl Provider for Gcp {
         )
     }
 
-    fn internal_error(&self) -> &'static str {
+    fn internal_error(&self, _: &Request) -> &'static str {
         "backendError"
     }
 
