@@ -226,7 +226,7 @@ fn next_links_lead_through_every_page() {
             .ok();
     }
     let (mut link, mut pages) = (json!(arm("Network/routeTables")), Vec::new());
-    while let Some(next) = link.as_str() {
+    while let Some(next) = link.as_str().filter(|_| pages.len() < 5) {
         let page = rig.sandbox().get(next).json();
         pages.push(
             page["value"]

@@ -1,4 +1,5 @@
 use std::fs;
+use std::io::Read;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -11,14 +12,20 @@ fn journal(rig: &Rig) -> PathBuf {
 }
 
 fn start_another(rig: &Rig) -> Outcome {
-    rig.run(&[
+    let folder = rig.sandbox_folder();
+    let mut child = rig.spawn(&[
         "sandbox",
         "--port",
         "0",
         "--conditions",
         "{}",
-        rig.sandbox_folder().to_str().unwrap(),
-    ])
+        folder.to_str().unwrap(),
+    ]);
+    // One that does start would run for ever.
+    if child.stdout.as_mut().unwrap().read(&mut [0]).unwrap() > 0 {
+        child.kill().unwrap();
+    }
+    child.wait_with_output().unwrap().into()
 }
 
 #[test]
