@@ -15,12 +15,9 @@ pub fn tool(variable: &str) -> Option<String> {
     if value.is_none() {
         // The harness hides `eprintln!` of a passing test, but not a write to the stream itself.
         let test = thread::current();
-        writeln!(
-            io::stderr(),
-            "skipped {}: {variable} is not set",
-            test.name().unwrap_or("a test")
-        )
-        .unwrap();
+        let name = test.name().unwrap_or("a test");
+        let line = format!("skipped {name}: {variable} is not set\n");
+        io::stderr().write_all(line.as_bytes()).unwrap();
     }
     value
 }
