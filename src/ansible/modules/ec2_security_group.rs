@@ -5,7 +5,6 @@ use serde_json::{Map, Value, json};
 use super::{Live, Module, STATE, TRUST_THE_CA, Translation};
 use crate::ansible::options::{Options, Spec, Takes, is_pending};
 use crate::error::Result;
-use crate::load::Data;
 
 pub(super) struct SecurityGroup;
 
@@ -135,10 +134,15 @@ impl Module for SecurityGroup {
         for list in ["rules", "rules_egress"] {
             document.change_each(list, |rule| {
                 rule.put_default("proto", "tcp");
+                // A list may be empty as long as another names a peer.
+                for peer in PEERS {
+                    if !rule.is_filled(peer) {
+                        rule.0.remove(peer);
+                    }
+                }
                 warnings.extend(drop_meaningless_ports(rule));
                 Ok(())
             })?;
-            drop_rules_without_peers(&mut document, list);
         }
         Ok(Translation::of(document, warnings))
     }
@@ -179,22 +183,4 @@ fn drop_meaningless_ports(rule: &mut Options) -> Option<String> {
         let line = rule.0.place.line;
         format!("the rule on line {line} names ports, but `proto: {protocol}` allows every port")
     })
-}
-
-/// A variable that holds no addresses gives no rule in Ansible.
-fn drop_rules_without_peers(document: &mut Options, list: &str) {
-    let Some(mut rules) = document.get(list).cloned() else {
-        return;
-    };
-    if let Data::List(rules) = &mut rules.data {
-        rules.retain_mut(|rule| {
-            let written = Options(rule.clone());
-            let empty = PEERS
-                .iter()
-                .filter(|peer| written.has(peer) && !written.is_filled(peer));
-            let emptied = empty.filter_map(|peer| rule.remove(peer)).count() > 0;
-            !emptied || PEERS.iter().any(|peer| written.is_filled(peer))
-        });
-    }
-    document.0.set(list, rules);
 }

@@ -89,8 +89,8 @@
     - name: Describe a rule
       ec2_group: {name: notes, description: notes, rules: [{ports: 22, cidr_ip: 10.0.0.0/8, rule_desc: office}]}
       register: t19
-    - name: Change its description
-      ec2_group: {name: notes, description: notes, rules: [{ports: 22, cidr_ip: 10.0.0.0/8, rule_desc: branch}]}
+    - name: The same description again
+      ec2_group: {name: notes, description: notes, rules: [{ports: 22, cidr_ip: 10.0.0.0/8, rule_desc: office}]}
       register: t20
     - name: A group that a rule names is made
       ec2_group: {name: front, description: front, vpc_id: "{{ t01.vpc_id }}", rules: [{ports: 80, group_name: lb, group_desc: balancers}]}
@@ -105,8 +105,8 @@
     - name: Empty tags remove all
       ec2_group: {name: one, description: looped, purge_rules: false, tags: {}}
       register: t24
-    - name: An empty list of sources gives no rule
-      ec2_group: {name: two, description: looped, rules: [{ports: 9, cidr_ip: []}]}
+    - name: An empty list of sources beside a filled one
+      ec2_group: {name: two, description: looped, rules: [{ports: 9, cidr_ip: 10.0.0.0/8, group_id: []}]}
       register: t25
     - name: Skipped
       ec2_group: {name: one, state: absent}

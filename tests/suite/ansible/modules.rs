@@ -30,7 +30,7 @@ fn rules(rig: &Rig, group: &str) -> Vec<String> {
 fn ec2_group_without_rules_revokes_all_ingress_and_keeps_egress() {
     let rig = Rig::with_sandbox();
     let task = |options| format!("- ec2_group: {{name: web, description: web, {options}}}");
-    settle(&rig, &task("rules: [{ports: '22,80', cidr_ip: 10.0.0.0/8}, {ports: 1, cidr_ip: []}],
+    settle(&rig, &task("rules: [{ports: '22,80', cidr_ip: 10.0.0.0/8, cidr_ipv6: []}],
         egress_rules: [{proto: all, from_port: 0, to_port: 65535, cidr_ip: 10.1.0.0/16}], tags: {a: 1, b: yes}"));
     let all = [
         "in tcp 22 10.0.0.0/8",
@@ -38,6 +38,8 @@ fn ec2_group_without_rules_revokes_all_ingress_and_keeps_egress() {
         "out -1 -1 10.1.0.0/16",
     ];
     assert_eq!(rules(&rig, "web"), all);
+    rig.apply(&task("rules: [{ports: 22, cidr_ip: []}]"))
+        .exits(2);
     settle(&rig, &task("purge_rules: no"));
     assert_eq!(rules(&rig, "web"), all);
     assert_eq!(
