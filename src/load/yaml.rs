@@ -25,13 +25,14 @@ pub(super) struct Reader {
 impl Reader {
     pub fn parse(&mut self, text: &str, name: &str) -> Result<Vec<Node>> {
         let values = MAX_VALUES.saturating_sub(self.values.get());
+        // A short file gets a short allowance for aliases, so that a bomb of them is refused at once.
         let options = serde_saphyr::options! {
             strict_booleans: true,
             leading_zero_numbers_as_strings: true,
             allow_numeric_underscores: false,
             non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
             with_snippet: false,
-            alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: values / 2 },
+            alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: (values / 2).min(100_000 + 100 * text.len()) },
             budget: serde_saphyr::budget! {
                 max_nodes: values,
                 max_events: 2 * values,

@@ -156,6 +156,9 @@ fn mistake(expression: &str, error: &minijinja::Error) -> Error {
     );
     let mistake = Error::input(format!("in `{expression}`: {reason}"));
     match error.kind() {
+        ErrorKind::OutOfFuel => {
+            mistake.hint("the work or its result is too large for one expression")
+        }
         ErrorKind::SyntaxError => mistake.hint("put !unsafe before text that is no template"),
         _ => mistake,
     }

@@ -9,8 +9,8 @@ use uuid::Uuid;
 
 /// Ansible's namespace, so that a role assignment keeps the name that `to_uuid` gave it there.
 const UUID_NAMESPACE: Uuid = uuid::uuid!("361e6d51-faec-444a-9079-341386da8e2e");
-/// Instructions per expression.
-const FUEL: u64 = 100_000;
+/// The work that one expression may do.
+const FUEL: u64 = 5_000_000;
 
 pub(super) fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
     let mut environment = Environment::new();

@@ -26,7 +26,7 @@ fn pages() -> Vec<(String, String)> {
 
 /// Each block's language and text.
 fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
-    page.split("```")
+    page.split("\n```")
         .skip(1)
         .step_by(2)
         .filter_map(|block| block.split_once('\n'))
@@ -64,7 +64,7 @@ fn every_command_in_the_docs_prints_what_they_show() {
         std::os::unix::fs::symlink(definitions(), rig.path("definitions")).unwrap();
         for (language, block) in blocks(&page) {
             if let Some(file) = file_name(block) {
-                rig.write(file, block);
+                rig.write(file, format!("{block}\n"));
             }
             for example in format!("\n{block}")
                 .split("\n$ ")

@@ -73,7 +73,8 @@ fn assert_explained(resource: &Value, requests: &[Logged]) {
     };
     assert!(
         explained && !error["message"].as_str().unwrap().is_empty(),
-        "no fault explains {resource:#}"
+        "no fault explains {} {error:#}",
+        resource["address"]
     );
 }
 
