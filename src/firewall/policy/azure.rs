@@ -258,10 +258,19 @@ fn members(policy: &Policy, target: &AzureTarget, name: &Located<String>) -> Res
             "this Azure subscription and location",
         )),
         Some(other) if !elsewhere(&other) => Ok(name.value.clone()),
-        Some(other) => Ok(format!(
-            "/resourceGroups/{}{MEMBERS}/{}",
-            other.group.value, name.value
-        )),
+        Some(other) => {
+            let subscription = other.subscription_id.as_ref();
+            let Some(subscription) = subscription.or(target.subscription_id.as_ref()) else {
+                return Err(name
+                    .error(format!("the policy `{}` is in another resource group, so its members go by a full id", name.value))
+                    .hint("add `subscription_id: \"{{ subscription_id }}\"` to this Azure target"));
+            };
+            let (subscription, group) = (subscription.trim(), other.group.trim());
+            Ok(format!(
+                "/subscriptions/{subscription}/resourceGroups/{group}{MEMBERS}/{}",
+                name.value
+            ))
+        }
     }
 }
 

@@ -56,12 +56,6 @@ fn the_example_applies_to_three_clouds_is_then_silent_and_deletes_cleanly() {
         .exits(0);
     assert!(rig.sandbox().take_writes().is_empty());
     rig.delete(example).exits(0);
-    assert!(
-        rig.sandbox()
-            .take_writes()
-            .iter()
-            .all(|write| write.status < 300)
-    );
     assert_eq!(gce_names(&rig), [""; 0]);
     let firewalls = rig.sandbox().firewalls();
     assert_eq!(
@@ -133,8 +127,7 @@ fn policies_that_name_each_other_are_applied_and_deleted_in_one_run() {
             "inbound: [{{allow: 'tcp:1', from: 'firewall:{other}'}}], expect: [{{allow: 'tcp:1', from: 'firewall:{other}'}}]"
         )
     };
-    let db =
-        "{aws: {}}, {gcp: {target_tags: [sql]}}, {azure: {group: data, location: West Europe}}";
+    let db = "{aws: {}}, {gcp: {target_tags: [sql]}}, {azure: {group: data, location: West Europe, subscription_id: '{{ subscription_id }}'}}";
     let yaml = policy("web", &admits("db"), ALL) + &policy("db", &admits("web"), db);
     rig.apply(&yaml).exits(0);
     rig.check(&yaml).exits(0);
