@@ -1,6 +1,6 @@
 //! AWS's own client builds the requests and reads the answers.
 
-use crate::support::Rig;
+use crate::support::{DEFAULT_VPC, Rig};
 
 const PRELUDE: &str = r#"
 import json, boto3, botocore.exceptions
@@ -14,7 +14,9 @@ def code(call, **arguments):
 "#;
 
 fn passes(conditions: serde_json::Value, script: &str) {
-    if let Some(outcome) = Rig::with_conditions(conditions).python(&format!("{PRELUDE}{script}")) {
+    if let Some(outcome) =
+        Rig::with_conditions(conditions).python(&format!("VPC = {DEFAULT_VPC:?}{PRELUDE}{script}"))
+    {
         outcome.exits(0);
     }
 }
@@ -103,7 +105,7 @@ assert ec2.describe_key_pairs(KeyNames=["me"], IncludePublicKey=True)["KeyPairs"
 ec2.delete_key_pair(KeyName="me")
 assert code(ec2.describe_key_pairs, KeyNames=["me"]) == "InvalidKeyPair.NotFound"
 
-table, again = (ec2.create_route_table(VpcId="vpc-0abc", ClientToken="t")["RouteTable"]["RouteTableId"] for _ in range(2))
+table, again = (ec2.create_route_table(VpcId=VPC, ClientToken="t")["RouteTable"]["RouteTableId"] for _ in range(2))
 assert table == again
 route = {"RouteTableId": table, "DestinationCidrBlock": "0.0.0.0/0"}
 assert [code(ec2.create_route, GatewayId="igw-0abc", **route) for _ in range(2)] == [None, "RouteAlreadyExists"]
