@@ -27,6 +27,8 @@ pub struct Resource {
     pub kind: String,
     /// Where the resource lives in its cloud.
     pub address: String,
+    /// What `--only` knows it by.
+    pub name: String,
     /// The document's `register`.
     pub register: Option<String>,
     /// What was done, or would be.
@@ -58,6 +60,20 @@ pub struct Resource {
     /// Its `when` is not yet known.
     #[serde(skip)]
     pub(crate) conditional: bool,
+}
+
+impl Resource {
+    /// The address, and the name where an id that the cloud invented would hide it.
+    pub(crate) fn title(&self) -> String {
+        match self
+            .address
+            .to_lowercase()
+            .contains(&self.name.to_lowercase())
+        {
+            true => self.address.clone(),
+            false => format!("{} ({})", self.address, self.name),
+        }
+    }
 }
 
 /// What a run does to a resource.

@@ -117,10 +117,9 @@ fn accept_as_typed(schema: &mut Schema) {
         return;
     }
     let types = match schema.get("type") {
-        Some(Value::Array(types)) => types
-            .iter()
-            .filter_map(Value::as_str)
-            .find(|name| *name != "null"),
+        Some(Value::Array(types)) if types.len() == 2 && types.contains(&json!("null")) => {
+            types.first().and_then(Value::as_str)
+        }
         other => other.and_then(Value::as_str),
     };
     let (types, pattern) = match types {

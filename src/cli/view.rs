@@ -62,7 +62,7 @@ impl View {
                 } else {
                     words(resource.action).1
                 };
-                locked(&self.progress).finish(&format!("{word} {}", resource.address));
+                locked(&self.progress).finish(&format!("{word} {}", resource.title()));
             }
         }
     }
@@ -81,7 +81,7 @@ impl View {
         resource
             .warnings
             .iter()
-            .for_each(|warning| self.warn(format!("{}: {warning}", resource.address)));
+            .for_each(|warning| self.warn(format!("{}: {warning}", resource.title())));
     }
 
     /// Warnings and errors, with one error for all the resources that share it.
@@ -99,7 +99,7 @@ impl View {
             if let Some(url) = &resource.async_url {
                 self.output.status(&format!(
                     "still running in the cloud: {}\n  {url}",
-                    resource.address
+                    resource.title()
                 ));
             }
         }
@@ -109,11 +109,11 @@ impl View {
             };
             let others = others
                 .iter()
-                .map(|(other, _)| format!("\n  also: {}", other.address));
+                .map(|(other, _)| format!("\n  also: {}", other.title()));
             let more = (failed.len() > 6).then(|| format!("\n  and {} more", failed.len() - 6));
             let text = format!(
                 "{}\n  {}{}",
-                resource.address,
+                resource.title(),
                 described(failure),
                 String::from_iter(others.take(5).chain(more))
             );
@@ -160,7 +160,7 @@ impl View {
                         DIM,
                         &format!(
                             "skipped {}: {}",
-                            resource.address,
+                            resource.title(),
                             resource.notes.join("; ")
                         )
                     )
@@ -238,7 +238,7 @@ fn words(action: Action) -> (&'static str, &'static str) {
 fn heading(verb: &str, resource: &Resource, style: Style) -> String {
     paint(
         style,
-        &format!("{verb} {} {}", resource.kind, resource.address),
+        &format!("{verb} {} {}", resource.kind, resource.title()),
     )
 }
 

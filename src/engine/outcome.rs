@@ -26,6 +26,7 @@ pub(crate) struct Outcome {
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
     pub(super) id: String,
+    pub(super) name: String,
     /// The first plan, then each later one that showed something new.
     pub(super) changes: Vec<Arc<Change>>,
     pub(super) effect: Effect,
@@ -90,6 +91,7 @@ impl Outcome {
             kind: item.kind_name,
             address: item.identity.address.clone(),
             id: item.identity.id.clone(),
+            name: item.identity.name.clone(),
             register: item
                 .source
                 .common
@@ -276,6 +278,7 @@ impl Outcome {
         Resource {
             kind: self.kind.to_owned(),
             address: secrets.mask_text(&self.address),
+            name: secrets.mask_text(&self.name),
             register: self.register.clone(),
             action: self.action,
             changed: self.changed,

@@ -87,6 +87,25 @@ fn the_quickstart_converges_and_an_edit_shows_as_one_line() {
         key
     );
 
+    let file = rig.path("quickstart/2-firewalls.yaml");
+    std::fs::write(
+        &file,
+        std::fs::read_to_string(&file)
+            .unwrap()
+            .replace("10.0.0.0/24", "10.0.0.0/23"),
+    )
+    .unwrap();
+    let (_, shown) = include_str!("../../../README.md")
+        .split_once("```diff\n")
+        .unwrap();
+    let (_, diff) = shown
+        .split("```")
+        .next()
+        .unwrap()
+        .split_once(" (web)")
+        .unwrap();
+    run(&["check"]).exits(1).says(diff);
+
     run(&["delete", "--check"]).exits(1).says("6 to delete");
     run(&["delete", "--yes"]).exits(0).says("6 deleted");
     assert!(
@@ -104,7 +123,7 @@ fn the_report_has_its_documented_fields() {
         .json();
     assert_eq!(report["resources"][0]["response"].take()["name"], "shop");
     let resource = json!({
-        "kind": "azure.resource", "address": format!("/subscriptions/{SUBSCRIPTION}/resourceGroups/shop"), "register": "shop",
+        "kind": "azure.resource", "address": format!("/subscriptions/{SUBSCRIPTION}/resourceGroups/shop"), "name": "shop", "register": "shop",
         "action": "create", "changed": true, "failed": false, "diff": "--- live\n+++ desired\n@@ -0,0 +1 @@\n+location: westeurope\n",
         "response": null, "warnings": [], "notes": [], "async_url": null, "traffic": null, "error": null,
     });
