@@ -234,7 +234,7 @@ fn spec(
     vocabulary: &'static Vocabulary,
 ) -> Spec {
     let state = source.common.state;
-    let has_definition = state == State::Present || state == State::Check && written;
+    let has_definition = state != State::Check || written;
     Spec {
         project: link.project().map(str::to_owned),
         definition: has_definition.then(|| definition.into()),

@@ -76,7 +76,8 @@ impl Keys {
         let project = self.project(&link, node, gcp).await?;
         let is_unknown = |value: &Value| value.as_str().is_some_and(|text| text.contains(UNKNOWN));
         let definition = match (state, self.definition) {
-            (State::Absent, _) => None,
+            // Not compared, but what it mentions must be deleted after it.
+            (State::Absent, definition) => definition.filter(Value::is_object),
             (State::Present, None) => {
                 return Err(node
                     .error("definition", "a resource that is to be present needs a `definition`")
@@ -240,6 +241,7 @@ async fn check_offline(spec: &Spec, node: &Node, gcp: &Gcp) -> Result<()> {
         }
         (State::Check, None) => Ok(()),
         _ if api.is_none() => Ok(()),
+        (State::Absent, _) => Recipe::new(api, &spec.link, spec.project.as_deref()).map(drop),
         _ => prepare(
             spec,
             &Recipe::new(api, &spec.link, spec.project.as_deref())?,

@@ -276,14 +276,21 @@ fn a_subscription_waits_for_its_topic_and_is_deleted_before_it() {
         resource("pubsub", "topics/orders", "{}")
     );
     rig.apply(&both).exits(0);
-    rig.delete(&both).exits(0);
+    // One at a time, they would otherwise go in written order or its reverse, so both orders are tried.
+    let (subscription, topic) = both.split_once("---\n").unwrap();
+    rig.run_on(&both, &["delete", "--yes", "--parallel", "1"])
+        .exits(0);
+    let swapped = format!("{topic}---\n{subscription}");
+    rig.apply(&swapped).exits(0);
+    rig.run_on(&swapped, &["delete", "--yes", "--parallel", "1"])
+        .exits(0);
     let topic: Vec<_> = rig
         .sandbox()
         .take_writes()
         .iter()
         .map(|write| write.path.starts_with(TOPICS))
         .collect();
-    assert_eq!(topic, [true, false, false, true]);
+    assert_eq!(topic, [true, false, false, true].repeat(2));
 }
 
 #[test]
