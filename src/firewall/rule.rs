@@ -101,6 +101,10 @@ impl Rule {
         }
     }
 
+    pub(super) fn names_symbols(&self) -> bool {
+        !(self.peers.symbols.is_empty() && self.targets.symbols.is_empty())
+    }
+
     /// False only if no packet can match both.
     pub fn may_overlap(&self, other: &Self) -> bool {
         let by_address = self.peers.symbols.is_empty() && other.peers.symbols.is_empty();

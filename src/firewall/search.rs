@@ -43,10 +43,18 @@ impl<'a> Goal<'a> {
     /// The parts of the region that meet the goal, which may overlap, and the parts that might with
     /// further memberships.
     fn sift(&self, region: Region, placement: Placement) -> (Vec<Region>, Vec<Region>) {
+        let services = region.services.clone();
         let mut open = vec![region];
         let (mut met, mut joined) = (Vec::<Region>::new(), Vec::new());
-        for rule in self.rules {
+        // Rules passed so far that would meet the goal for a machine with further memberships.
+        let mut hopes: Vec<&Rule> = Vec::new();
+        for rule in self.rules.iter().filter(|rule| rule.services.overlaps(&services)) {
             if rule.access != self.access {
+                if !hopes.is_empty() {
+                    for lost in open.iter().filter_map(|piece| piece.matched_by(rule)) {
+                        joined.extend(hopes.iter().flat_map(|hope| lost.matched_by_joining(hope, placement)));
+                    }
+                }
                 Region::remove_matches(&mut open, rule);
             } else if !self.passes {
                 // What a rule matches in part stays open: cutting it out would only make more pieces.
@@ -55,12 +63,13 @@ impl<'a> Goal<'a> {
                     let whole = part.is_some() && piece.is_inside(rule);
                     if whole {
                         met.retain(|earlier| !piece.covers(earlier));
-                    } else if self.may_join {
-                        joined.extend(piece.matched_by_joining(rule, placement));
                     }
                     met.extend(part);
                     !whole
                 });
+                if self.may_join && rule.names_symbols() {
+                    hopes.push(rule);
+                }
             }
             if open.is_empty() {
                 break;
