@@ -74,7 +74,7 @@ impl Change {
 }
 
 /// The positions in each list of the rules that are not common to both, in the same order.
-pub(super) fn differing(old: &[Arc<Rule>], new: &[Arc<Rule>]) -> (Vec<usize>, Vec<usize>) {
+fn differing(old: &[Arc<Rule>], new: &[Arc<Rule>]) -> (Vec<usize>, Vec<usize>) {
     let [old, new] = [old, new].map(|rules| Vec::from_iter(rules.iter().map(|rule| rule.effect())));
     let (mut removed, mut added) = (Vec::new(), Vec::new());
     for edit in capture_diff_slices(Algorithm::Myers, &old, &new) {

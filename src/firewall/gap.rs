@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use super::change::differing;
 use super::region::{Placement, Region};
 use super::search::{Goal, search};
-use super::{Access, Direction, Rule, Ruleset};
+use super::{Access, Rule, Ruleset};
 
 /// A packet that the old and the new rules agree on, and that a state between them treats otherwise.
 #[derive(Debug, Clone)]
@@ -16,19 +15,8 @@ pub struct Gap {
 }
 
 impl Gap {
-    /// `None` when `during` is a hitless state on the way from `before` to `after`.
-    pub fn find(before: &Ruleset, during: &Ruleset, after: &Ruleset) -> Option<Self> {
-        Direction::BOTH.into_iter().find_map(|direction| {
-            let (old, now) = (before.rules(direction), during.rules(direction));
-            let (removed, added) = differing(old, now);
-            let removed = removed.into_iter().map(|position| &*old[position]);
-            let added = added.into_iter().map(|position| &*now[position]);
-            Self::find_within(before, during, after, removed.chain(added))
-        })
-    }
-
-    /// Looks only at what some rules match. That is enough after a step from a hitless state, given the
-    /// rules that the step added and removed.
+    /// `None` when `during` is a hitless state on the way from `before` to `after`, as far as the packets go that
+    /// `rules` match. After a step from a hitless state, the rules that it added and removed are enough.
     pub fn find_within<'a>(
         before: &Ruleset,
         during: &Ruleset,

@@ -6,7 +6,7 @@
 //! | Question | Answer |
 //! |---|---|
 //! | What does a change open and close? | [`Change::between`] |
-//! | Is a state on the way hitless? | [`Gap::find`] |
+//! | Is a state on the way hitless? | [`Gap::find_within`] |
 //! | Is this traffic allowed, and by which rule? | [`Ruleset::explain`] |
 //! | Does an `expect` hold? | [`Expectation::check`] |
 //! | Does a rule look like a mistake? | [`Ruleset::warnings`] |

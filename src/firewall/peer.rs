@@ -161,10 +161,6 @@ impl Peers {
         }
     }
 
-    pub fn addresses(&self) -> &Addresses {
-        &self.addresses
-    }
-
     pub fn symbols(&self) -> &[Symbol] {
         &self.symbols
     }

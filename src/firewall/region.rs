@@ -180,8 +180,12 @@ impl Region {
 
     /// The parts that the rule would match if their machines had further memberships.
     pub fn matched_by_joining(&self, rule: &Rule, placement: Placement) -> Vec<Self> {
-        let peers_meet = !rule.peers.symbols.is_empty() || self.peer.addresses.overlaps(&rule.peers.addresses);
-        if !peers_meet || !self.services.overlaps(&rule.services) || !self.source_ports.0.overlaps(&rule.source_ports.0) {
+        let peers_meet =
+            !rule.peers.symbols.is_empty() || self.peer.addresses.overlaps(&rule.peers.addresses);
+        if !peers_meet
+            || !self.services.overlaps(&rule.services)
+            || !self.source_ports.0.overlaps(&rule.source_ports.0)
+        {
             return Vec::new();
         }
         let mut parts = Self::between(

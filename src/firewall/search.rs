@@ -48,11 +48,19 @@ impl<'a> Goal<'a> {
         let (mut met, mut joined) = (Vec::<Region>::new(), Vec::new());
         // Rules passed so far that would meet the goal for a machine with further memberships.
         let mut hopes: Vec<&Rule> = Vec::new();
-        for rule in self.rules.iter().filter(|rule| rule.services.overlaps(&services)) {
+        for rule in self
+            .rules
+            .iter()
+            .filter(|rule| rule.services.overlaps(&services))
+        {
             if rule.access != self.access {
                 if !hopes.is_empty() {
                     for lost in open.iter().filter_map(|piece| piece.matched_by(rule)) {
-                        joined.extend(hopes.iter().flat_map(|hope| lost.matched_by_joining(hope, placement)));
+                        joined.extend(
+                            hopes
+                                .iter()
+                                .flat_map(|hope| lost.matched_by_joining(hope, placement)),
+                        );
                     }
                 }
                 Region::remove_matches(&mut open, rule);

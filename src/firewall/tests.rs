@@ -221,7 +221,9 @@ fn only_the_public_at_large_counts_as_the_internet() {
 #[test]
 fn a_gap_is_found_even_when_it_takes_a_machine_in_two_groups() {
     let gap = |before: &[&str], during: &[&str], after: &[&str]| {
-        Gap::find(&rules(before), &rules(during), &rules(after)).map(|gap| gap.to_string())
+        let everything = Rule::fallback("", Direction::Inbound, Access::Deny);
+        Gap::find_within(&rules(before), &rules(during), &rules(after), [&everything])
+            .map(|gap| gap.to_string())
     };
     let (narrow, wide) = ("allow tcp:22 10.0.0.0/24", "allow tcp:22 10.0.0.0/16");
     assert_eq!(gap(&[narrow], &[narrow, wide], &[wide]), None);

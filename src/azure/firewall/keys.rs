@@ -113,7 +113,7 @@ pub struct Spec {
     pub tags: Option<BTreeMap<String, String>>,
     pub purge_tags: bool,
     pub expect: Vec<Located<Expectation>>,
-    /// The application security groups that the rules name.
+    /// The application security groups that the rules name, and the one named like the NSG.
     pub needs: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -139,8 +139,11 @@ impl Keys {
             let source = rule.source_application_security_groups.iter();
             source.chain(&rule.destination_application_security_groups)
         });
+        // A policy that is being deleted gives no rules, but its group must still outlast the NSG.
+        let own_group = network_resource(&id, APPLICATION_GROUPS, id.name()).ok();
         let needs = (groups.flat_map(|groups| groups.iter()))
             .filter_map(|group| Some(application_group(&id, group).ok()?.key()))
+            .chain(own_group.map(|own| own.key()))
             .collect();
         let mut spec = Spec {
             url: url(&id)?,
