@@ -7,7 +7,7 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 use super::region::{Placement, Region};
 use super::search::{Goal, search};
 use super::summary::summarise;
-use super::{Access, Direction, Flow, Rule, Ruleset};
+use super::{Access, Direction, Flow, Protocol, Rule, Ruleset, Services};
 
 #[derive(Debug, Clone, Default)]
 pub struct Change {
@@ -62,7 +62,7 @@ impl Change {
                 ];
                 for region in Region::of(rule, Placement::Usual) {
                     search(region, &goals, Placement::Usual, &mut |part| {
-                        regions.push(part);
+                        regions.extend(Some(part).filter(|part| !is_phantom(part)));
                         true
                     });
                 }
@@ -71,6 +71,15 @@ impl Change {
         self.opened.extend(summarise(direction, opened));
         self.closed.extend(summarise(direction, closed));
     }
+}
+
+/// ICMP of the other address family, which no machine sends. A group would be named whole on its account.
+fn is_phantom(region: &Region) -> bool {
+    let is_only = |protocol| Services::protocol(protocol).covers(&region.services);
+    let addresses = &region.peer.addresses;
+    !region.peer.memberships.is_empty()
+        && ((is_only(Protocol::ICMP) && !addresses.has_ipv4())
+            || (is_only(Protocol::ICMPV6) && !addresses.has_ipv6()))
 }
 
 /// The positions in each list of the rules that are not common to both, in the same order.

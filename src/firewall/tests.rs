@@ -193,6 +193,11 @@ fn a_change_is_told_in_few_lines() {
             &["closes tcp:80 from 0.0.0.0/0 on tag:bad and tag:web"],
         ),
         (
+            &["allow icmp 0.0.0.0/0", "allow icmp sg-1"],
+            &["allow icmp 0.0.0.0/0"],
+            &[],
+        ),
+        (
             &["allow icmp 10.0.0.0/8"],
             &["allow icmp:8 10.0.0.0/8"],
             &["closes icmp:0-7,9-255 from 10.0.0.0/8"],
