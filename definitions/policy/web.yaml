@@ -10,6 +10,7 @@ outbound:
   - {allow: "tcp:443", to: any}
 expect:
   - {deny: "tcp:22", from: internet}
+  - {allow: "tcp:9300", from: self}
 targets:
   - aws: {region: eu-west-1, vpc_id: vpc-0abc}
   - gcp: {project: sandbox, network: default}

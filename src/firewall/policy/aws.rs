@@ -39,7 +39,10 @@ pub(super) fn compile(policy: &Policy, target: &AwsTarget, place: &Place) -> Res
         .written("tags", target.tags.as_ref())
         .list("rules", direction(policy, target, &policy.inbound)?)
         .list("rules_egress", outbound);
-    Ok(vec![policy.guard(group).finish()])
+    let spell = |name: &Located<String>| {
+        check_neighbour(policy, target, name).map(|()| vec![format!("group:{}", name.value)])
+    };
+    Ok(vec![policy.guard(group, spell)?.finish()])
 }
 
 #[derive(Default)]

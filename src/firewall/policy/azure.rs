@@ -34,12 +34,12 @@ pub(super) fn compile(policy: &Policy, target: &AzureTarget, place: &Place) -> R
             .written("subscription_id", target.subscription_id.as_ref())
             .written("group", Some(&target.group))
     };
-    let members = document("azure.resource")
+    let own_members = document("azure.resource")
         .with("path", format!("{MEMBERS}/{}", name.value))
         .with("api_version", API_VERSION);
     let group = document("azure.nsg").written("name", Some(name));
     if policy.absent {
-        return Ok(vec![members.finish(), group.finish()]);
+        return Ok(vec![own_members.finish(), group.finish()]);
     }
     if target.location.is_none() {
         return Err(Error::input("an Azure target needs a `location`")
@@ -53,9 +53,12 @@ pub(super) fn compile(policy: &Policy, target: &AzureTarget, place: &Place) -> R
     };
     let definition = placed(Fields::new(place, json!({}))).finish();
     let group = placed(group).list("rules", rules(policy, target, place)?);
+    let spell = |name: &Located<String>| {
+        members(policy, target, name).map(|group| vec![format!("asg:{group}")])
+    };
     Ok(vec![
-        members.node("definition", definition).finish(),
-        policy.guard(group).finish(),
+        own_members.node("definition", definition).finish(),
+        policy.guard(group, spell)?.finish(),
     ])
 }
 

@@ -9,11 +9,11 @@ use serde_json::json;
 
 use super::document::{Fields, digest};
 use super::keys::GcpTarget;
-use super::rule::{Rule, member_name, runs};
+use super::rule::{Rule, runs};
 use super::{Policy, may_agree, no_target_beside};
 use crate::error::{Error, Place, Result};
 use crate::firewall::{Access, Addresses, Direction, Services};
-use crate::load::{Data, Located, Node};
+use crate::load::{Located, Node};
 
 const CLOUD: &str = "Google Cloud";
 const FIRST_PRIORITY: usize = 1000;
@@ -58,7 +58,10 @@ pub(super) fn compile(policy: &Policy, target: &GcpTarget, place: &Place) -> Res
         let mut document = compiler.document(&entry, &name, place);
         // The first final deny is the one rule that every version of a policy has.
         if entry.rule.is_none() && !std::mem::replace(&mut guarded, true) {
-            document = compiler.guard(document)?;
+            document = policy.guard(document, |name| {
+                let tags = compiler.tags_of(name)?;
+                Ok(tags.iter().map(|tag| format!("tag:{tag}")).collect())
+            })?;
         }
         documents.push(document.finish());
     }
@@ -223,32 +226,5 @@ impl Compiler<'_> {
             )
             .with(entry.peers.0, &entry.peers.1)
             .with("target_tags", &self.tags)
-    }
-
-    /// In `expect`, `firewall:NAME` must become that policy's tags, which need not be its name.
-    fn guard(&self, document: Fields) -> Result<Fields> {
-        let document = self.policy.guard(document);
-        let Some(written) = (self.policy.node.get("expect")).filter(|_| !self.policy.absent) else {
-            return Ok(document);
-        };
-        let mut expectations = written.items().to_vec();
-        for (node, expectation) in expectations.iter_mut().zip(&self.policy.keys.expect) {
-            for (key, peers) in [("from", &expectation.from), ("to", &expectation.to)] {
-                let Some(peers) = peers else { continue };
-                let mut words = Vec::new();
-                for word in peers.split() {
-                    let Some(name) = member_name(word, self.policy.name()) else {
-                        words.push(word.to_owned());
-                        continue;
-                    };
-                    let (value, place) = (name.to_owned(), node.place.clone());
-                    let tags = self.tags_of(&Located { value, place })?;
-                    words.extend(tags.iter().map(|tag| format!("tag:{tag}")));
-                }
-                node.set(key, Node::from_json(json!(words), &node.place));
-            }
-        }
-        let (place, data) = (written.place.clone(), Data::List(expectations));
-        Ok(document.node("expect", Node { place, data }))
     }
 }

@@ -15,7 +15,7 @@ use crate::error::{Error, Place, Result};
 use crate::load::{Common, Located, Node};
 use document::Fields;
 use keys::{RuleKeys, Target};
-use rule::Rule;
+use rule::{Rule, member_name};
 
 /// The native documents of a policy. `all_policies` are those that `firewall:NAME` may name.
 ///
@@ -136,15 +136,37 @@ impl<'a> Policy<'a> {
         Fields::new(place, serde_json::json!({"kind": kind}))
     }
 
-    /// Adds `expect` and `allow_gap` to the document that stands for a target.
-    fn guard(&self, mut document: Fields) -> Fields {
-        if let Some(expect) = self.node.get("expect").filter(|_| !self.absent) {
-            document = document.node("expect", expect.clone());
-        }
+    /// Adds `expect` and `allow_gap` to the document that stands for a target. `spell` gives that cloud's words
+    /// for a policy's members.
+    fn guard(
+        &self,
+        mut document: Fields,
+        spell: impl Fn(&Located<String>) -> Result<Vec<String>>,
+    ) -> Result<Fields> {
         if self.keys.allow_gap {
             document = document.with("allow_gap", true);
         }
-        document
+        let Some(written) = self.node.get("expect").filter(|_| !self.absent) else {
+            return Ok(document);
+        };
+        let mut expectations = written.items().to_vec();
+        for (node, expectation) in expectations.iter_mut().zip(&self.keys.expect) {
+            for (key, peers) in [("from", &expectation.from), ("to", &expectation.to)] {
+                let Some(peers) = peers else { continue };
+                let words = peers
+                    .split()
+                    .map(|word| match member_name(word, self.name()) {
+                        Some(name) => spell(&Located {
+                            value: name.to_owned(),
+                            place: node.place.clone(),
+                        }),
+                        None => Ok(vec![word.to_owned()]),
+                    });
+                let words = Error::gather(words)?.concat();
+                node.set(key, Node::from_json(words.into(), &node.place));
+            }
+        }
+        Ok(document.list("expect", expectations))
     }
 }
 
