@@ -181,16 +181,18 @@ impl Dialect for Spelling {
     }
 }
 
-pub(super) fn creation(view: &Value) -> Query {
+/// `kept_data` is the encoded user data of the one that it replaces, which may be compressed.
+pub(super) fn creation(view: &Value, kept_data: Option<&str>) -> Query {
     let mut query = Api::AUTO_SCALING.query("CreateLaunchConfiguration");
     for (key, field) in OWN_KEYS {
         match view
             .get(key)
             .filter(|value| **value != "" && **value != json!([]))
         {
-            Some(Value::String(text)) if key == "user_data" => {
-                query.push(field, BASE64_STANDARD.encode(text))
-            }
+            Some(Value::String(text)) if key == "user_data" => query.push(
+                field,
+                kept_data.map_or_else(|| BASE64_STANDARD.encode(text), str::to_owned),
+            ),
             Some(value) => push_members(&mut query, field, value),
             None => {}
         }

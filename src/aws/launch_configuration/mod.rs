@@ -72,6 +72,8 @@ pub(crate) struct Live {
 struct Found {
     view: Value,
     arn: Value,
+    /// In base64, since it need not be text.
+    user_data: Option<String>,
 }
 
 pub(crate) enum Write {
@@ -202,6 +204,7 @@ async fn configurations(aws: &Aws, location: &Location, name: Option<&str>) -> R
         item.required("LaunchConfigurationName")?;
         Ok(Found {
             view: fields::view(item),
+            user_data: item.text_at("UserData").map(str::to_owned),
             arn: item.text_at("LaunchConfigurationARN").into(),
         })
     };
@@ -339,10 +342,15 @@ fn plan(document: &Document<Spec>, live: &Live) -> Result<(Change, Vec<(String, 
             Vec::new(),
         ));
     }
+    let unwritten = live
+        .found
+        .as_ref()
+        .filter(|_| spec.written.get("user_data").is_none());
+    let kept_data = unwritten.and_then(|found| found.user_data.as_deref());
     // What is not written carries over to a replacement: an instance profile, say, must not be lost unseen.
     let mut writes = vec![(
         "create".to_owned(),
-        Write::Create(spec.location.clone(), creation(&merged.body)),
+        Write::Create(spec.location.clone(), creation(&merged.body, kept_data)),
     )];
     let mut change = typed::change(
         before,

@@ -183,17 +183,7 @@ fn by_match(
     wanted: Value,
     definition: &mut Value,
 ) -> Result<(Lookup, Option<Error>)> {
-    if let Some(hidden) = schema
-        .write_only
-        .iter()
-        .find(|pointer| !pointer.all(&wanted).is_empty())
-    {
-        return Err(Error::input(format!(
-            "AWS never returns {}, so nothing can be found by it",
-            hidden.dotted()
-        ))
-        .hint("match on a tag or another property"));
-    }
+    check_readable(schema, &wanted)?;
     let unfindable = pin(schema, &wanted, definition)?;
     let by_name = identifier_in(&schema.identifier, &wanted).filter(|_| {
         wanted
@@ -205,6 +195,21 @@ fn by_match(
         None => search(schema, wanted, definition)?,
     };
     Ok((lookup, unfindable))
+}
+
+fn check_readable(schema: &Schema, wanted: &Value) -> Result<()> {
+    match schema
+        .write_only
+        .iter()
+        .find(|pointer| !pointer.all(wanted).is_empty())
+    {
+        Some(hidden) => Err(Error::input(format!(
+            "AWS never returns {}, so nothing can be found by it",
+            hidden.dotted()
+        ))
+        .hint("use `match` with a tag or another property")),
+        None => Ok(()),
+    }
 }
 
 /// Adds to the definition what the resource is found by. Gives the reason if that cannot be written.
@@ -317,6 +322,7 @@ fn by_name(schema: &Schema, definition: &Value) -> Result<Lookup> {
             include(schema, &mut wanted, &part.holding(value.clone()))?;
         }
     }
+    check_readable(schema, &wanted)?;
     // Handlers need not honour an additional identifier, so a search is the surer way.
     match search(schema, wanted.clone(), definition) {
         Err(_) if other.is_some() => Ok(Lookup::Identifier(wanted.to_string())),

@@ -15,6 +15,9 @@ mod spec;
 mod spelling;
 mod write;
 
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use async_trait::async_trait;
