@@ -39,6 +39,7 @@ mod http;
 mod kinds;
 mod load;
 mod merge;
+mod placeholder;
 mod report;
 #[cfg(feature = "sandbox")]
 mod sandbox;

@@ -1,6 +1,6 @@
 //! Azure: credentials, the client, operations, and the kinds of document.
 
-mod addresses;
+mod address;
 mod app_service;
 mod auth;
 mod client;

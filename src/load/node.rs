@@ -3,9 +3,7 @@
 use serde_json::{Number, Value};
 
 use crate::error::{Error, Place};
-
-/// Stands, in a plan, for text that exists only once another document has been applied.
-pub(crate) const UNKNOWN: &str = "(known after apply)";
+use crate::placeholder::UNKNOWN;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Node {

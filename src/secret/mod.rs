@@ -12,8 +12,9 @@ use serde_json::Value;
 pub(crate) use names::is_secret_field;
 use walk::Walk;
 
-pub(crate) const MASK: &str = "(secret)";
-const CHANGED: &str = "(secret, changed)";
+pub(crate) use crate::placeholder::MASK;
+use crate::placeholder::{CHANGED_MASK, UNKNOWN};
+
 /// A shorter secret is masked only where it is a whole value: inside other text it would match by chance.
 const SHORTEST_IN_TEXT: usize = 6;
 
@@ -48,10 +49,7 @@ impl Secrets {
     }
 
     pub fn add(&self, value: &str) {
-        if !value.is_empty()
-            && !value.contains(crate::load::UNKNOWN)
-            && !value.chars().all(|c| c == '*')
-        {
+        if !value.is_empty() && !value.contains(UNKNOWN) && !value.chars().all(|c| c == '*') {
             self.values
                 .write()
                 .unwrap_or_else(PoisonError::into_inner)
@@ -195,7 +193,7 @@ impl Secrets {
     fn mask_value(&self, value: &mut Value, secret: bool) {
         match value {
             Value::Null => {}
-            Value::String(text) if text.is_empty() || text == crate::load::UNKNOWN => {}
+            Value::String(text) if text.is_empty() || text == UNKNOWN => {}
             _ if secret => *value = MASK.into(),
             Value::String(text)
                 if self
@@ -340,7 +338,9 @@ fn mark_changes(
                 *old = MASK.into();
             }
             match new {
-                Value::String(text) if text.contains(MASK) => *text = text.replace(MASK, CHANGED),
+                Value::String(text) if text.contains(MASK) => {
+                    *text = text.replace(MASK, CHANGED_MASK)
+                }
                 _ => {}
             }
         }

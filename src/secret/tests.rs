@@ -39,7 +39,7 @@ fn a_changed_secret_shows_as_changed_and_hides_the_value_that_it_replaces() {
     let after = json!({"note": "new-key-value", "password": "same"});
     let masked = (
         json!({"note": MASK, "password": MASK}),
-        json!({"note": CHANGED, "password": MASK}),
+        json!({"note": CHANGED_MASK, "password": MASK}),
     );
     assert_eq!(secrets.mask_sides(&before, &after, &[]), masked);
 }
