@@ -230,5 +230,15 @@ impl Builder<'_> {
             ""
         };
         self.method("delete", ("DELETE", &member, guard), None, deleted);
+        if collection == "secrets" {
+            let (add, access) = (
+                format!("{member}:addVersion"),
+                format!("{member}/versions/{{versionsId}}:access"),
+            );
+            self.schema("SecretVersion", "name! payload.data:byte");
+            let version = Some("SecretVersion");
+            self.method("addVersion", ("POST", &add, ""), version, version);
+            self.method("access", ("GET", &access, ""), None, version);
+        }
     }
 }
