@@ -26,11 +26,13 @@ type Values = Located<Many<Located<String>>>;
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "NsgKeys")]
 pub struct Keys {
+    /// The name of the network security group.
     name: Located<String>,
     /// The resource group.
     #[serde(alias = "resource_group")]
     #[schemars(extend("x-aliases" = ["resource_group"]))]
     group: Located<String>,
+    /// The default is the run's.
     pub subscription_id: Option<String>,
     /// The default is the resource group's.
     location: Option<String>,
@@ -38,6 +40,7 @@ pub struct Keys {
     rules: Option<Vec<Located<RuleKeys>>>,
     /// Remove rules that are not written. The default is true.
     purge_rules: Option<bool>,
+    /// Tags to set. Left out, they are not managed.
     tags: Option<BTreeMap<String, String>>,
     /// Remove tags that are not written. The default is false.
     #[serde(default)]
@@ -55,15 +58,19 @@ pub struct Keys {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "NsgRule")]
 struct RuleKeys {
+    /// Unique in the group, whatever the letter case.
     name: Located<String>,
     /// From 100 to 4096, unique in its direction. The lowest number that matches decides.
     priority: Located<i64>,
+    /// The default is Inbound.
     #[serde(default)]
     direction: DirectionKey,
+    /// The default is Allow.
     #[serde(default)]
     access: AccessKey,
     /// Tcp, Udp, Icmp, Esp, Ah or `*`, the default.
     protocol: Option<Located<String>>,
+    /// At most 140 characters.
     description: Option<Located<String>>,
     /// Addresses and networks, one service tag, or `*`. An inbound allow needs this or its groups.
     #[serde(alias = "source_address_prefixes")]

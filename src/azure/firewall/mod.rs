@@ -6,6 +6,7 @@ mod plan;
 mod rule;
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
@@ -34,6 +35,7 @@ pub(crate) struct Nsg;
 impl Kind for Nsg {
     const NAME: &'static str = "azure.nsg";
     const FIREWALL: bool = true;
+    const READ_LAG: Duration = Duration::from_secs(15);
 
     type Cloud = Azure;
     type Keys = Keys;

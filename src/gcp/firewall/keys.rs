@@ -32,13 +32,16 @@ type Values = Many<Located<String>>;
 pub struct Keys {
     /// Unique in the project.
     name: Located<String>,
+    /// The default is the run's.
     pub project: Option<String>,
     /// A name or a link. The default is `default`.
     network: Option<Located<String>>,
+    /// Free text.
     #[serde(default)]
     description: String,
     /// Marks the rule as this policy's. Marked rules of the network that no document defines are removed.
     policy: Option<Located<String>>,
+    /// The default is INGRESS. A change needs `replace: true`.
     #[serde(default)]
     direction: DirectionKey,
     /// From 0 to 65535; the default is 1000. The lowest number that matches decides, and a deny wins a tie.
@@ -51,18 +54,22 @@ pub struct Keys {
     source_ranges: Option<Values>,
     /// On an egress rule, the default is 0.0.0.0/0.
     destination_ranges: Option<Values>,
+    /// Network tags of the machines that send. Ingress only.
     #[serde(default)]
     source_tags: Values,
     /// Without target tags or service accounts, the rule is for every machine in the network.
     #[serde(default)]
     target_tags: Values,
+    /// Service accounts of the machines that send. Ingress only, and not beside tags.
     #[serde(default)]
     source_service_accounts: Values,
+    /// Service accounts of the machines that the rule is for. Not beside tags.
     #[serde(default)]
     target_service_accounts: Values,
     /// Keeps the rule without enforcing it.
     #[serde(default)]
     disabled: bool,
+    /// Logs the connections that the rule decides. Left out, logging is off.
     log_config: Option<LogConfig>,
     /// Traffic of this rule's targets that the network's planned rules must allow or deny, or nothing is written.
     #[serde(default)]
@@ -87,6 +94,7 @@ enum DirectionKey {
 struct LogConfig {
     /// The default is true.
     enable: Option<bool>,
+    /// The default is INCLUDE_ALL_METADATA.
     metadata: Option<Metadata>,
 }
 
@@ -108,6 +116,7 @@ enum Entry {
 #[serde(deny_unknown_fields)]
 #[schemars(inline)]
 struct EntryFields {
+    /// A name such as tcp, a number, or `all`.
     #[serde(alias = "IPProtocol", alias = "protocol")]
     #[schemars(extend("x-aliases" = ["IPProtocol", "protocol"]))]
     ip_protocol: String,
