@@ -79,6 +79,7 @@ pub(crate) const fn cloud<C: Addresses>() -> &'static dyn AnyCloud {
 pub(crate) trait AnyKind: Send + Sync {
     fn name(&self) -> &'static str;
     fn is_firewall(&self) -> bool;
+    fn is_joint(&self) -> bool;
     fn has_actions(&self) -> bool;
     fn read_lag(&self) -> Duration;
     fn schema(&self, generator: &mut SchemaGenerator) -> Schema;
@@ -133,6 +134,10 @@ impl<K: Kind> AnyKind for Erased<K> {
 
     fn is_firewall(&self) -> bool {
         K::FIREWALL
+    }
+
+    fn is_joint(&self) -> bool {
+        K::JOINT
     }
 
     fn has_actions(&self) -> bool {

@@ -66,6 +66,15 @@ impl Item {
         Some((self.kind_name, scope?))
     }
 
+    /// The scope that must not be written without it.
+    pub fn joint_scope(&self) -> Option<(&'static str, &str)> {
+        self.scope().filter(|_| {
+            self.parsed
+                .as_ref()
+                .is_some_and(|(kind, _)| kind.is_joint())
+        })
+    }
+
     pub fn document(&self, force_update: bool) -> Option<Document<Anything>> {
         Some(Document {
             spec: self.parsed.as_ref()?.1.clone(),

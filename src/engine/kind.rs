@@ -24,6 +24,8 @@ pub(crate) trait Kind: Send + Sync + 'static {
     const NAME: &'static str;
     /// A firewall refuses `force_async`, and fails where other kinds warn that the read-back differs.
     const FIREWALL: bool = false;
+    /// A scope's writes are safe only together, so when one of its documents cannot start, none does.
+    const JOINT: bool = false;
     /// Whether `state: special-post` is accepted.
     const ACTIONS: bool = false;
     /// For how long a read may still miss a write.

@@ -260,6 +260,16 @@ impl<'a> Pass<'a> {
                 Err(error) => outcomes[index] = self.failed(start, &error),
             }
         }
+        let mut halted = HashMap::new();
+        for (start, failed) in starts.iter().zip(&outcomes) {
+            let failure = start
+                .upstream
+                .failure
+                .as_ref()
+                .or(failed.first().map(|outcome| &outcome.address));
+            let scopes = start.piece.items.iter().filter_map(Item::joint_scope);
+            halted.extend(scopes.filter_map(|scope| Some((scope, failure?.clone()))));
+        }
         let items = || pieces.iter().flat_map(|piece| &piece.items);
         let mut files = None;
         if starts.iter().any(|start| start.results.is_some())
@@ -302,7 +312,21 @@ impl<'a> Pass<'a> {
                     .iter()
                     .map(move |item| (item.clone(), upstream.clone()))
             });
-            self.scope(items.collect(), around).boxed()
+            let mut items: Vec<_> = items.collect();
+            let failure = items.iter().find_map(|(item, upstream)| {
+                let scope = item.joint_scope()?;
+                upstream
+                    .failure
+                    .clone()
+                    .or_else(|| halted.get(&scope).cloned())
+            });
+            for (_, upstream) in items
+                .iter_mut()
+                .filter(|(_, upstream)| upstream.failure.is_none())
+            {
+                upstream.failure.clone_from(&failure);
+            }
+            self.scope(items, around).boxed()
         });
         for (piece, outcome) in pieces.iter().zip(finished.await) {
             outcomes[piece.entry].push(outcome);

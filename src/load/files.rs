@@ -64,7 +64,7 @@ pub(crate) fn parse_value(text: &str, name: &str) -> Result<Node> {
 }
 
 /// UTF-8, or UTF-16 with its byte order mark. `-` is standard input.
-pub(crate) fn read_text(path: &Path) -> Result<String> {
+fn read_text(path: &Path) -> Result<String> {
     let place = Place::whole(&name_of(path));
     let unreadable = |error: std::io::Error| match error.kind() {
         std::io::ErrorKind::InvalidData => Error::input("is not UTF-8 text")

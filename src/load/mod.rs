@@ -11,7 +11,7 @@ mod yaml;
 
 pub(crate) use crate::placeholder::UNKNOWN;
 pub(crate) use common::{Common, State};
-pub(crate) use files::{parse_documents, parse_value, read_documents, read_text, read_value};
+pub(crate) use files::{parse_documents, parse_value, read_documents, read_value};
 pub(crate) use node::{Data, Key, Node, Style};
 pub(crate) use print::{Protected, to_yaml, to_yaml_line};
 pub(crate) use template::{

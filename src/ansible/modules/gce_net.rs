@@ -66,7 +66,8 @@ impl Module for Net {
     }
 
     fn translate(&self, options: &Options, live: &Live) -> Result<Translation> {
-        if !options.has("fwname") && !(deletes(options) && options.has("subnet_name")) {
+        let deletes_subnet = deletes(options) && options.has("subnet_name");
+        if !options.has("fwname") && !deletes_subnet {
             options.require("name", "gce_net without `fwname`")?;
         }
         if deletes(options) {

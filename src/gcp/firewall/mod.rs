@@ -75,6 +75,7 @@ impl Live {
 impl Kind for Firewall {
     const NAME: &'static str = "gcp.firewall";
     const FIREWALL: bool = true;
+    const JOINT: bool = true;
     const READ_LAG: Duration = Duration::from_secs(10);
 
     type Cloud = Gcp;

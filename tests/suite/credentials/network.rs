@@ -33,7 +33,11 @@ impl Proxy {
     fn to(mock: &Mock) -> Self {
         let made = rcgen::generate_simple_self_signed(HOSTS.map(String::from)).unwrap();
         let key = made.signing_key.serialize_der().try_into().unwrap();
-        let config = ServerConfig::builder().with_no_client_auth();
+        let provider = Arc::new(tokio_rustls::rustls::crypto::aws_lc_rs::default_provider());
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth();
         let config = config.with_single_cert(vec![made.cert.der().clone()], key);
         let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
         let runtime = Runtime::new().unwrap();

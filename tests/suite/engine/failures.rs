@@ -37,6 +37,23 @@ fn a_failure_skips_its_dependants_and_lets_the_rest_finish() {
 }
 
 #[test]
+fn an_allow_does_not_land_when_the_deny_above_it_cannot_start() {
+    let rig = rig_with_group();
+    let rules = "kind: gcp.firewall\nname: guard\npriority: 10\ndenied: tcp:22\nsource_ranges: 10.9.0.0/16\ndepends_on: broken\n---\n\
+                 kind: gcp.firewall\nname: ssh\nallowed: tcp:22\nsource_ranges: 10.0.0.0/8";
+    refuse(&rig, "Identities/broken");
+    rig.apply(&(identity("broken", "", "register: broken") + rules))
+        .exits(2)
+        .says("2 never started");
+    assert!(
+        rig.sandbox()
+            .take_writes()
+            .iter()
+            .all(|write| write.cloud == "azure")
+    );
+}
+
+#[test]
 fn ignore_errors_lets_a_later_document_react() {
     let rig = rig_with_group();
     refuse(&rig, "Identities/broken");
