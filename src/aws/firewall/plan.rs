@@ -289,10 +289,7 @@ fn difference(naming: &Naming, before: Option<&Group>, after: Option<&Group>) ->
     let side = |group: Option<&Group>| group.map_or(Value::Null, |group| naming.side(group));
     let ruleset =
         |group: Option<&Group>| naming.ruleset(group.map_or(&Rules::new(), |group| &group.rules));
-    // The address of an existing group is its id, which tells a reviewer nothing.
-    let name = before.map(|group| format!("{} is `{}` in {}", group.id, group.name, group.vpc));
     Change {
-        notes: Vec::from_iter(name),
         diffs: vec![sides(side(before), side(after))],
         traffic: Some(firewall::Change::between(&ruleset(before), &ruleset(after)).traffic()),
         ..Change::default()

@@ -56,6 +56,12 @@ fn the_example_applies_to_three_clouds_is_then_silent_and_deletes_cleanly() {
         .exits(0);
     assert!(rig.sandbox().take_writes().is_empty());
     rig.delete(example).exits(0);
+    assert!(
+        rig.sandbox()
+            .take_writes()
+            .iter()
+            .all(|write| write.status < 300)
+    );
     assert_eq!(gce_names(&rig), [""; 0]);
     let firewalls = rig.sandbox().firewalls();
     assert_eq!(
