@@ -50,9 +50,9 @@ impl Walk {
     pub async fn run(&mut self, tasks: &[Task]) {
         for task in tasks {
             if self.engine.context.is_interrupted() {
-                self.skip(task, "never started, because the run was interrupted");
+                self.never_start(task, "the run was interrupted");
             } else if self.stage != Stage::Validate && self.has_failed() {
-                self.skip(task, "never started, because an earlier task failed");
+                self.never_start(task, "an earlier task failed");
             } else {
                 let result = self.task(task).await.unwrap_or_else(|error| {
                     self.errors.push(error.at(&task.place));
@@ -90,6 +90,14 @@ impl Walk {
 
     fn has_failed(&self) -> bool {
         !self.errors.is_empty() || self.outcomes.iter().any(Outcome::fails_run)
+    }
+
+    fn never_start(&mut self, task: &Task, because: &str) {
+        if let Does::Cloud(_) = task.does {
+            let mut outcome = outcome_of(task, Action::Skipped);
+            outcome.never_start(because);
+            self.outcomes.push(outcome);
+        }
     }
 
     fn skip(&mut self, task: &Task, why: &str) {

@@ -167,7 +167,7 @@ impl Outcome {
         self.notes = vec![why.to_owned()];
     }
 
-    pub(super) fn never_start(&mut self, because: &str) {
+    pub fn never_start(&mut self, because: &str) {
         self.skip(&format!("never started, because {because}"));
         self.never_started = true;
     }

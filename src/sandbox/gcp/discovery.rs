@@ -238,7 +238,7 @@ impl Builder<'_> {
             self.schema("SecretVersion", "name! payload.data:byte");
             let version = Some("SecretVersion");
             self.method("addVersion", ("POST", &add, ""), version, version);
-            self.method("access", ("GET", &access, ""), None, version);
+            self.method("versions.access", ("GET", &access, ""), None, version);
         }
     }
 }

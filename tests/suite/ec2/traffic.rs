@@ -16,9 +16,7 @@ fn ssh(networks: &str) -> String {
 fn widening_opens_only_the_new_half_and_splitting_changes_nothing() {
     let rig = Rig::with_sandbox();
     rig.apply(&ssh("10.0.0.0/24")).exits(0);
-    rig.check(&ssh("10.0.0.0/23"))
-        .exits(1)
-        .says("is `web` in vpc-0abc");
+    rig.check(&ssh("10.0.0.0/23")).exits(1).says(" (web)");
     let report = rig.apply_json(&ssh("10.0.0.0/23")).exits(0).json();
     let opened = json!([{"direction": "inbound", "service": "tcp:22", "peer": "10.0.1.0/24"}]);
     assert_eq!(
