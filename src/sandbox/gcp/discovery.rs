@@ -79,12 +79,14 @@ impl Builder<'_> {
             api, style, path, ..
         } = self.service;
         let (verb, suffix, query) = call;
-        let resources: Vec<&str> = match style {
+        let mut resources: Vec<&str> = match style {
             Style::Storage => vec!["buckets"],
             Style::Compute if path.ends_with("global/addresses") => vec!["globalAddresses"],
             Style::Compute => vec![self.service.collection()],
             _ => path.split('/').step_by(2).collect(),
         };
+        let (child, name) = name.split_once('.').unwrap_or(("", name));
+        resources.extend((!child.is_empty()).then_some(child));
         let version = if matches!(style, Style::Compute | Style::Storage) {
             ""
         } else {
