@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use http::Method;
+use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use url::Url;
 
 use super::auth::Auth;
@@ -103,17 +105,33 @@ impl Azure {
         Ok(self.find_settled(&get(url), task).await?.document())
     }
 
-    /// The items of every page; `None` if the collection's group or parent does not exist.
-    pub async fn list(&self, url: &Url) -> Result<Option<Vec<Value>>> {
-        let Some(mut list) = self.find_all(&get(url)).await?.document() else {
-            return Ok(None);
-        };
-        match list.get_mut("value").map(Value::take) {
-            Some(Value::Array(items)) => Ok(Some(items)),
-            _ => Err(Error::failed(format!(
-                "the answer to {} is not a list",
-                get(url)
-            ))),
+    /// The items of every page, unparsed; none if the collection's group or parent does not exist.
+    pub async fn list_as_text(&self, url: &Url) -> Result<Vec<Box<str>>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Page {
+            value: Option<Vec<Box<RawValue>>>,
+            next_link: Option<String>,
+        }
+        let (mut request, mut items, mut seen) = (get(url), Vec::new(), HashSet::new());
+        loop {
+            let response = match self.send(&request).await {
+                Err(error) if error::is_absent(&error) && seen.is_empty() => return Ok(items),
+                response => response?,
+            };
+            let page =
+                serde_json::from_str::<Page>(response.text().trim_start_matches('\u{feff}')).ok();
+            // Anything else would pass for an empty list, and every resource for missing.
+            let page = page.filter(|page| {
+                page.value.is_some() || page.next_link.is_some() || !seen.is_empty()
+            });
+            let page = page
+                .ok_or_else(|| Error::failed(format!("the answer to {request} is not a list")))?;
+            items.extend(page.value.into_iter().flatten().map(Box::<str>::from));
+            let Some(next) = page.next_link.filter(|next| !next.is_empty()) else {
+                return Ok(items);
+            };
+            request = get(&next_page(url, &next, &mut seen)?);
         }
     }
 
@@ -164,11 +182,8 @@ impl Azure {
         let mut link = first.shift_remove("nextLink").unwrap_or_default();
         let mut seen = HashSet::new();
         while let Some(next) = link.as_str().filter(|next| !next.is_empty()) {
-            if !seen.insert(next.to_owned()) || seen.len() > MAX_PAGES {
-                return Err(Error::failed(format!("the pages of {request} do not end")));
-            }
             let next = Request {
-                url: follow(&request.url, next)?,
+                url: next_page(&request.url, next, &mut seen)?,
                 ..request.clone()
             };
             let mut page = self.send(&next).await?.json()?;
@@ -191,6 +206,16 @@ impl Azure {
 
 pub(super) fn get(url: &Url) -> Request {
     Request::new(Method::GET, url.clone())
+}
+
+fn next_page(first: &Url, link: &str, seen: &mut HashSet<String>) -> Result<Url> {
+    if !seen.insert(link.to_owned()) || seen.len() > MAX_PAGES {
+        return Err(Error::failed(format!(
+            "the pages of {} do not end",
+            get(first)
+        )));
+    }
+    follow(first, link)
 }
 
 /// A link from an answer, unedited. It may be relative.

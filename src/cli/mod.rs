@@ -169,6 +169,7 @@ impl Invocation {
             check,
             only: files.only.clone(),
             parallel: self.common.parallel.into(),
+            responses: self.output.wants_data(),
             ..Options::default()
         }
     }

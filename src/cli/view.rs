@@ -344,8 +344,12 @@ fn summary(report: &Report, applied: bool) -> String {
             .into();
     parts.push((count(&drifted), "differing".into()));
     parts.push((
-        count(&|resource| resource.failed && !resource.ignored),
+        count(&|resource| resource.failed && !resource.ignored && resource.async_url.is_none()),
         "failed".into(),
+    ));
+    parts.push((
+        count(&|resource| resource.failed && !resource.ignored && resource.async_url.is_some()),
+        "still running".into(),
     ));
     parts.push((
         count(&|resource| resource.ignored),

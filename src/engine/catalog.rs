@@ -119,6 +119,7 @@ fn typed<K: Kind>(documents: &[&Document<Anything>]) -> Result<Vec<Document<K::S
             spec: document.spec.clone().downcast().map_err(|_| mixed_up())?,
             source: document.source.clone(),
             force_update: document.force_update,
+            wants_response: document.wants_response,
             done: document.done.clone(),
             setbacks: document.setbacks.clone(),
         })

@@ -34,7 +34,9 @@ fn groups<'a>(items: impl Iterator<Item = (usize, &'a Item)>) -> Vec<Group> {
     for (index, item) in
         items.filter(|(_, item)| matches!(item.status, Status::Ready | Status::Waiting))
     {
-        if let (Some((kind, _)), Some(document)) = (&item.parsed, item.document(false)) {
+        if let (Some((kind, _)), Some(document)) =
+            (&item.parsed, item.document(&super::Options::default()))
+        {
             let group = groups
                 .entry(item.scope().ok_or(index))
                 .or_insert_with(|| Group {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::catalog::{AnyKind, Anything};
-use super::{Document, Identity, Source};
+use super::{Document, Identity, Options, Source};
 use crate::context::Polling;
 use crate::load::{State, Variables};
 
@@ -75,11 +75,15 @@ impl Item {
         })
     }
 
-    pub fn document(&self, force_update: bool) -> Option<Document<Anything>> {
+    pub fn document(&self, options: &Options) -> Option<Document<Anything>> {
         Some(Document {
             spec: self.parsed.as_ref()?.1.clone(),
             source: self.source.clone(),
-            force_update: (force_update || self.source.common.force_update)
+            wants_response: options.responses
+                || self.result_used
+                || self.state() != State::Present
+                || self.source.common.until.is_some(),
+            force_update: (options.force_update || self.source.common.force_update)
                 && self.state() == State::Present,
             done: Vec::new(),
             setbacks: Vec::new(),

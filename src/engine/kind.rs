@@ -109,6 +109,8 @@ pub(crate) struct Document<S: ?Sized> {
     pub source: Arc<Source>,
     /// The key or `--force-update`; false again once a write has gone through.
     pub force_update: bool,
+    /// Whether anyone will look at its `response`, which a large scope may otherwise leave out.
+    pub wants_response: bool,
     /// The intent and answer of each of its steps that went through, oldest first.
     pub done: Vec<(String, Value)>,
     /// Why earlier rounds had to be planned again, oldest first.

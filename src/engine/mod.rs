@@ -64,6 +64,8 @@ pub(crate) struct Options {
     pub parallel: usize,
     /// The documents' templates are filled in already, so all their text is literal.
     pub rendered: bool,
+    /// The report will hold every resource's `response`.
+    pub responses: bool,
     /// Something outside the documents uses their results, so the preview sends the actions that only fetch.
     pub results_used: bool,
     /// An earlier run was only planned, and the documents may need what it would make.
@@ -80,6 +82,7 @@ impl Default for Options {
             cascade: false,
             parallel: 32,
             rendered: false,
+            responses: true,
             results_used: false,
             after_unborn: false,
         }

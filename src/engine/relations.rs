@@ -9,7 +9,9 @@ use crate::load::{Data, Node, UNKNOWN};
 /// A name that more documents share than this says nothing about which one is meant.
 const MOST_NAMESAKES: usize = 4;
 /// Text under these keys describes; it does not refer.
-const DESCRIPTIVE_KEYS: [&str; 8] = [
+const DESCRIPTIVE_KEYS: [&str; 10] = [
+    "source_tags",
+    "target_tags",
     "tags",
     "labels",
     "description",

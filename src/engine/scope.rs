@@ -51,7 +51,7 @@ impl Scope {
         let kind = items.first()?.0.parsed.as_ref()?.0;
         let member = |(item, upstream): (Item, Upstream)| {
             Some(Member {
-                document: item.document(options.force_update)?,
+                document: item.document(options)?,
                 outcome: Outcome::of(&item, &upstream),
                 upstream: upstream.effect,
                 latest: None,

@@ -68,9 +68,17 @@ impl FromStr for Network {
             Some((address, length)) => (address, Some(length.trim())),
             None => (text, None),
         };
-        // The standard parser refuses leading zeros, which some tools read as octal.
+
         let address: IpAddr = address.trim().parse().map_err(|_| {
-            format!("{text:?} is not an address or a network such as 10.0.0.0/24 or 2001:db8::/32")
+            let padded = |part: &str| part.len() > 1 && part.starts_with('0');
+            let cause = if text.contains("${") {
+                "; a variable is written \"{{ name }}\""
+            } else if address.contains('.') && address.split('.').any(padded) {
+                "; leave out the leading zero, which some tools read as octal"
+            } else {
+                ""
+            };
+            format!("{text:?} is not an address or a network such as 10.0.0.0/24 or 2001:db8::/32{cause}")
         })?;
         let host = IpNet::from(address);
         let Some(length) = length else {

@@ -287,12 +287,16 @@ impl File<'_> {
         } else if [": {{", "- {{"].iter().any(|start| line.contains(start)) {
             Error::input(message).hint(QUOTE_IT)
         } else if line.starts_with("```") {
- Error::input(message).hint("remove the Markdown fence")
-} else if self.text.contains('\u{a0}') {
- Error::input(message).hint("the file holds a no-break space, as text copied from a web page does: use plain spaces")
-} else if self.text.lines().any(|line| line.trim_start().starts_with("//")) {
- Error::input(message).hint("a comment starts with #, not //")
-} else if line.contains('\t') {
+            Error::input(message).hint("remove the Markdown fence")
+        } else if self.text.contains('\u{a0}') {
+            Error::input(message).hint("the file holds a no-break space, as text copied from a web page does: use plain spaces")
+        } else if self
+            .text
+            .lines()
+            .any(|line| line.trim_start().starts_with("//"))
+        {
+            Error::input(message).hint("a comment starts with #, not //")
+        } else if line.contains('\t') {
             Error::input(message).hint("YAML is indented with spaces, not tabs")
         } else if message.contains("alias") || line.trim_end().ends_with('*') {
             Error::input(message).hint("text that starts with * needs quotes: \"*\"")

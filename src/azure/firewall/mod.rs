@@ -2,6 +2,7 @@
 
 mod group;
 mod keys;
+mod live;
 mod plan;
 mod rule;
 
@@ -14,7 +15,7 @@ use serde_json::{Map, Value};
 
 use self::group::Group;
 use self::keys::{Keys, Spec};
-use self::plan::{Home, Live};
+use self::live::{Home, Live, Stored};
 use super::id::Id;
 use super::operation::Write;
 use super::{Azure, order, state};
@@ -71,7 +72,7 @@ impl Kind for Nsg {
         }
         // The etag of a group that is being written is about to change.
         let unsettled = |document: &&Document<Spec>| {
-            let provisioning = live.of(&document.spec).and_then(state::provisioning);
+            let provisioning = live.stored(&document.spec).and_then(Stored::provisioning);
             documents.len() == 1 || provisioning.is_some_and(state::is_surely_running)
         };
         let reads = documents.iter().filter(unsettled).map(|document| async {
@@ -80,12 +81,14 @@ impl Kind for Nsg {
         });
         for (name, found) in try_join_all(reads.collect::<Vec<_>>()).await? {
             match found {
-                Some(found) => live.groups.insert(name, found),
+                Some(found) => live
+                    .groups
+                    .insert(name, Stored::new(found.to_string().into())?),
                 None => live.groups.remove(&name),
             };
         }
         let creates = |document: &Document<Spec>| {
-            document.state() != State::Absent && live.of(&document.spec).is_none()
+            document.state() != State::Absent && live.stored(&document.spec).is_none()
         };
         if documents.iter().any(creates) {
             let url = azure.url(&resource_group(&first.spec.id), GROUP_API_VERSION)?;
@@ -149,8 +152,8 @@ impl Kind for Nsg {
         let mut explanations = Vec::new();
         for document in documents {
             let (spec, address) = (&document.spec, document.spec.id.to_string());
-            let (rules, is_whole) = match live.map(|live| live.of(spec)) {
-                Some(Some(found)) => (Group::read(found)?.rules, true),
+            let (rules, is_whole) = match live.map(|live| live.of(spec)).transpose()? {
+                Some(Some(found)) => (Group::read(&found)?.rules, true),
                 _ if document.state() == State::Absent => continue,
                 Some(None) => {
                     let error = Error::failed(format!("{address} does not exist"));
@@ -185,7 +188,8 @@ impl Kind for Nsg {
             groups.remove(&document.spec.id.name().to_lowercase());
         }
         let mut changes = Vec::new();
-        for found in groups.into_values() {
+        for stored in groups.into_values() {
+            let found = stored.value()?;
             let id = id_of(&found)?;
             if !files.defined.contains(&id.key()) && !files.deleted.contains(&id.key()) {
                 let shown = Group::read(&found)?.show(&id).into();
@@ -231,12 +235,13 @@ fn network_resource(beside: &Id, collection: &str, name: &str) -> Result<Id, Str
 }
 
 /// Every network security group beside this one, by its name in lower case.
-async fn list(azure: &Azure, beside: &Id) -> Result<HashMap<String, Value>> {
+async fn list(azure: &Azure, beside: &Id) -> Result<HashMap<String, Stored>> {
     let url = azure.url(&beside.prefix(7), API_VERSION)?;
-    let found = azure.list(&url).await?.unwrap_or_default();
-    let name = |group: &Value| group["name"].as_str().unwrap_or_default().to_lowercase();
-    Ok(found
+    let named = |text| Stored::new(text).map(|stored| (stored.name(), stored));
+    azure
+        .list_as_text(&url)
+        .await?
         .into_iter()
-        .map(|group| (name(&group), group))
-        .collect())
+        .map(named)
+        .collect()
 }

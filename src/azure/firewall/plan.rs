@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::group::{self, Group};
 use super::keys::Spec;
+use super::live::{Home, Live};
 use super::resource_group;
 use super::rule::{Rule, ruleset};
 use crate::azure::operation::Write;
@@ -15,34 +16,6 @@ use crate::error::{Error, Result};
 use crate::firewall::{self, Expectation};
 use crate::load::{State, UNKNOWN};
 use crate::report::Action;
-
-#[derive(Default)]
-pub struct Live {
-    /// By name in lower case.
-    pub groups: HashMap<String, Value>,
-    pub home: Home,
-}
-
-/// The resource group, which is read only when something is to be made in it.
-#[derive(Default)]
-pub enum Home {
-    #[default]
-    Unread,
-    Missing,
-    At(String),
-}
-
-impl Home {
-    pub fn at(location: &str) -> Self {
-        Self::At(location.to_owned())
-    }
-}
-
-impl Live {
-    pub fn of(&self, spec: &Spec) -> Option<&Value> {
-        self.groups.get(&spec.id.name().to_lowercase())
-    }
-}
 
 type Planned = (Change, Vec<(&'static str, Write)>);
 
@@ -55,7 +28,8 @@ pub fn sides(before: Value, after: Value) -> Sides {
 
 pub fn plan(document: &Document<Spec>, live: &Live, files: &Files) -> Result<Planned> {
     let spec = &*document.spec;
-    let found = live.of(spec);
+    let found = live.of(spec)?;
+    let found = found.as_ref();
     if document.state() == State::Absent {
         return Ok(found.map(|found| delete(spec, found)).unwrap_or_default());
     }
@@ -66,7 +40,10 @@ pub fn plan(document: &Document<Spec>, live: &Live, files: &Files) -> Result<Pla
         } else {
             Action::None
         },
-        response: found.cloned().unwrap_or_default(),
+        response: found
+            .filter(|_| document.wants_response)
+            .cloned()
+            .unwrap_or_default(),
         warnings: spec.warnings.clone(),
         ..Change::default()
     };

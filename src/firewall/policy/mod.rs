@@ -19,8 +19,15 @@ use rule::{Rule, member_name};
 
 /// The native documents of a policy. `all_policies` are those that `firewall:NAME` may name.
 ///
-/// For one that is to be deleted, the documents only name what the policy owns.
+/// One that is to be deleted needs no valid rules: without them, the documents only name what the policy owns.
 pub(crate) fn expand(policy: &Node, all_policies: &[&Node], absent: bool) -> Result<Vec<Node>> {
+    match compile(policy, all_policies, false) {
+        Err(_) if absent => compile(policy, all_policies, true),
+        documents => documents,
+    }
+}
+
+fn compile(policy: &Node, all_policies: &[&Node], absent: bool) -> Result<Vec<Node>> {
     let policy = Policy::parse(policy, all_policies, absent)?;
     let compile = |target: &Located<Target>| match (&target.aws, &target.gcp, &target.azure) {
         (Some(aws), None, None) => aws::compile(&policy, aws, &target.place),

@@ -159,6 +159,7 @@ fn mistake(expression: &str, error: &minijinja::Error) -> Error {
         ErrorKind::OutOfFuel => {
             mistake.hint("the work or its result is too large for one expression")
         }
+        ErrorKind::SyntaxError if expression.contains(" = ") => mistake.hint("compare with =="),
         ErrorKind::SyntaxError => mistake.hint("put !unsafe before text that is no template"),
         _ => mistake,
     }

@@ -68,9 +68,12 @@ fn every_way_to_save_or_spell_a_file_gives_the_same_plan() {
 fn what_is_ambiguous_is_refused_by_its_cause() {
     let rig = Rig::new();
     let cases: [(Vec<u8>, &str); 13] = [
-(format!("```yaml\n{CLEAN}```").into(), "Markdown fence"),
-(CLEAN.replace("name: ", "name:\u{a0}").into(), "no-break space"),
-(format!("// web\n{CLEAN}").into(), "not //"),
+        (format!("```yaml\n{CLEAN}```").into(), "Markdown fence"),
+        (
+            CLEAN.replace("name: ", "name:\u{a0}").into(),
+            "no-break space",
+        ),
+        (format!("// web\n{CLEAN}").into(), "not //"),
         (
             format!("{CLEAN}name: other").into(),
             "main.yaml:11:1: duplicate",

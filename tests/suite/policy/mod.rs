@@ -55,7 +55,10 @@ fn the_example_applies_to_three_clouds_is_then_silent_and_deletes_cleanly() {
     rig.check(&rig.run_on(example, &["render"]).exits(0).stdout)
         .exits(0);
     assert!(rig.sandbox().take_writes().is_empty());
-    rig.delete(example).exits(0);
+    rig.delete(example)
+        .exits(0)
+        .says("15 deleted")
+        .never_says("no longer in the policy");
     assert!(
         rig.sandbox()
             .take_writes()
