@@ -74,6 +74,8 @@ pub(super) struct Entry {
     /// Every entry that its expressions refer to.
     pub uses: BTreeSet<usize>,
     pub depends_on: BTreeSet<usize>,
+    /// In `delete`, the results that its `when` uses.
+    pub guards: BTreeSet<String>,
     /// The fields of its definition that an action's answer goes into.
     pub secret_paths: Vec<String>,
 }
@@ -205,6 +207,7 @@ impl Entry {
             address_uses: BTreeSet::new(),
             uses: BTreeSet::new(),
             depends_on: BTreeSet::new(),
+            guards: BTreeSet::new(),
             secret_paths: Vec::new(),
         })
     }
@@ -217,7 +220,6 @@ impl Entry {
         variables: &Variables,
         mode: Mode,
     ) -> Result<()> {
-        let mut guarded_by_result = false;
         let observes = matches!(
             literal(&self.node, "state", variables),
             Ok(Some(State::Check | State::SpecialPost))
@@ -241,7 +243,12 @@ impl Entry {
                     self.address_uses.insert(other);
                 }
                 if mode == Mode::Delete && key == "when" {
-                    guarded_by_result = true;
+                    self.guards.extend(
+                        names
+                            .iter()
+                            .filter(|name| registered.contains_key(*name))
+                            .cloned(),
+                    );
                 } else if self.absent && in_address && absent[other] {
                     self.peeks.extend((!observes).then_some(other));
                 } else if !self.absent
@@ -254,10 +261,6 @@ impl Entry {
             self.names.append(&mut names);
         }
         if mode == Mode::Delete {
-            // "Create it unless it exists" must not turn into "delete it unless it exists".
-            if guarded_by_result {
-                self.node.remove("when");
-            }
             self.node.remove("until");
         }
         let depends_on = literal::<Many<Located<String>>>(&self.node, "depends_on", variables)?

@@ -10,6 +10,7 @@ mod entry;
 mod inspect;
 mod item;
 mod kind;
+mod only;
 mod order;
 mod outcome;
 mod plan;

@@ -45,14 +45,57 @@ fn components_of(vertices: usize, waits: &[Wait]) -> Vec<usize> {
     )
 }
 
+fn is_joint(piece: &Piece) -> bool {
+    piece.items.iter().any(|item| item.joint_scope().is_some())
+}
+
+/// For each piece that writes in a joint scope, a tie to the first that does.
+fn joint_ties(pieces: &[Piece], scope: &[usize]) -> Vec<Wait> {
+    let mut first = HashMap::new();
+    let writers = (0..pieces.len()).filter(|piece| {
+        pieces[*piece]
+            .items
+            .iter()
+            .any(|item| item.defines() && item.joint_scope().is_some())
+    });
+    writers
+        .map(|waiter| Wait {
+            waiter,
+            awaited: *first.entry(scope[waiter]).or_insert(waiter),
+            reason: Reason::Mention,
+        })
+        .collect()
+}
+
+fn torn_error(pieces: &[Piece], tie: &Wait) -> Error {
+    let item = |piece: usize| {
+        pieces[piece]
+            .items
+            .iter()
+            .find(|item| item.joint_scope().is_some())
+    };
+    let [one, other] =
+        [tie.waiter, tie.awaited].map(|piece| item(piece).map_or("", |item| &item.identity.name));
+    let error = Error::input(format!("`{one}` and `{other}` must be planned together for a safe order, but a result or `depends_on` puts one after the other"))
+        .hint("use a variable in place of the result, or apply them in two runs");
+    item(tie.waiter)
+        .into_iter()
+        .fold(error, |error, item| error.at(&item.source.node.place))
+}
+
 /// Pieces with the same number belong to the same scopes.
 fn scope_numbers(pieces: &[Piece]) -> Vec<usize> {
     let mut first_with = HashMap::new();
     let number = |(index, piece): (usize, &Piece)| {
-        let scopes: BTreeSet<_> = piece
-            .items
-            .iter()
-            .filter_map(|item| item.scope())
+        let joint = is_joint(piece);
+        let scopes = piece.items.iter().filter_map(|item| {
+            if joint {
+                item.joint_scope()
+            } else {
+                item.scope()
+            }
+        });
+        let scopes: BTreeSet<_> = scopes
             .map(|(kind, scope)| (kind, scope.to_owned()))
             .collect();
         if scopes.is_empty() {
@@ -69,10 +112,32 @@ impl Order {
         let scope = scope_numbers(pieces);
         // The kind orders what refers to each other inside one scope.
         let inside = |wait: &Wait| {
-            scope[wait.waiter] == scope[wait.awaited] && wait.reason <= Reason::Mention
+            let declared = wait.reason == Reason::Declared && is_joint(&pieces[wait.waiter]);
+            scope[wait.waiter] == scope[wait.awaited]
+                && (wait.reason <= Reason::Mention || declared)
         };
         waits.retain(|wait| !(inside(wait) && wait.reason == Reason::Name));
-        let mutual = drop_in_cycles(pieces.len(), &mut waits, inside);
+        waits.retain(|wait| !(inside(wait) && is_joint(&pieces[wait.waiter])));
+        // A name that only happens to match is no reason to split a scope.
+        let joined = components(
+            pieces.len(),
+            waits
+                .iter()
+                .map(|wait| (scope[wait.waiter], scope[wait.awaited])),
+        );
+        let shared = |piece: usize| is_joint(&pieces[piece]);
+        waits.retain(|wait| {
+            let tangles = joined[scope[wait.waiter]] == joined[scope[wait.awaited]];
+            !(wait.reason == Reason::Name
+                && tangles
+                && (shared(wait.waiter) || shared(wait.awaited)))
+        });
+        let ties = joint_ties(pieces, &scope);
+        let mutual = [
+            drop_in_cycles(pieces.len(), &mut waits, inside),
+            ties.clone(),
+        ]
+        .concat();
         for reason in [Reason::Name, Reason::Mention, Reason::WrittenOrder] {
             drop_in_cycles(pieces.len(), &mut waits, |wait| {
                 wait.reason <= reason && wait.waiter < wait.awaited
@@ -112,6 +177,12 @@ impl Order {
             units.resize_with(units.len().max(unit + 1), Vec::new);
             units[unit].push(piece);
             unit_of.push(unit);
+        }
+        if let Some(tie) = ties
+            .iter()
+            .find(|tie| unit_of[tie.waiter] != unit_of[tie.awaited])
+        {
+            return Err(torn_error(pieces, tie));
         }
         let mut awaited = vec![Vec::new(); pieces.len()];
         for wait in waits

@@ -11,10 +11,10 @@ use super::entry::{self, Entry, Form};
 use super::item::{Item, Piece, Status};
 use super::order::{Order, components};
 use super::outcome::{Upstream, registered};
-use super::relations::{self, Reason, Wait, with_parents};
+use super::relations::{self, with_parents};
 use super::resolve::{Purpose, Resolver};
 use super::scope::{Scope, Surroundings};
-use super::{Engine, Files, Mode, Options, Run};
+use super::{Engine, Files, Mode, Options, Run, only};
 use crate::error::{Error, Result};
 use crate::load::{Node, State, UNKNOWN, Variables};
 
@@ -239,8 +239,11 @@ impl Engine {
                 .collect::<Vec<_>>()
         };
         if !options.only.is_empty() {
-            let mut selected = select(&pieces, &waits(&pieces), &options)?.into_iter();
-            pieces.retain(|_| selected.next().unwrap_or(false));
+            let mut selected = only::select(&pieces, &waits(&pieces), &options)?.into_iter();
+            let left_out: Vec<Piece> = pieces
+                .extract_if(.., |_| !selected.next().unwrap_or(false))
+                .collect();
+            only::warn_of_left_out(&mut pieces, &left_out);
         }
         let deleted = ids(pieces.iter().flat_map(|piece| &piece.items), State::Absent).collect();
         let order = Order::new(&pieces, waits(&pieces))?;
@@ -314,73 +317,4 @@ fn refuse_contradictions<'a>(items: impl Iterator<Item = &'a Item> + Clone) -> R
         );
     }
     Error::all(errors)
-}
-
-/// For each piece, whether `--only` names it or something named needs it.
-fn select(pieces: &[Piece], waits: &[Wait], options: &Options) -> Result<Vec<bool>> {
-    fn names(piece: &Piece) -> impl Iterator<Item = &str> {
-        piece.items.iter().flat_map(|item| {
-            let register = item
-                .source
-                .common
-                .register
-                .as_ref()
-                .map(|name| name.as_str());
-            [
-                Some(item.identity.name.as_str()),
-                Some(&item.identity.address),
-                item.origin.as_deref(),
-                register,
-            ]
-            .into_iter()
-            .flatten()
-        })
-    }
-    let mut queue = Vec::new();
-    for name in &options.only {
-        let before = queue.len();
-        queue.extend((0..pieces.len()).filter(|piece| {
-            !name.is_empty() && names(&pieces[*piece]).any(|known| known.eq_ignore_ascii_case(name))
-        }));
-        if queue.len() == before {
-            return Err(Error::input(format!(
-                "--only {name}: no resource has that name, and no result is registered under it"
-            ))
-            .suggest(name, pieces.iter().flat_map(names)));
-        }
-    }
-    let mut needs = vec![Vec::new(); pieces.len()];
-    // A delete takes along its children and declared dependants, not whatever happens to mention it.
-    let goes = |piece: usize| pieces[piece].items.iter().any(Item::goes);
-    for wait in waits
-        .iter()
-        .filter(|wait| wait.reason >= Reason::WrittenOrder || !goes(wait.waiter))
-    {
-        needs[wait.waiter].push(wait.awaited);
-    }
-    // The rules of one policy are safe only together.
-    let mut of_policy: HashMap<(usize, &str), Vec<usize>> = HashMap::new();
-    let policy = |piece: usize| {
-        Some((
-            pieces[piece].entry,
-            pieces[piece].items.first()?.origin.as_deref()?,
-        ))
-    };
-    (0..pieces.len()).for_each(|piece| {
-        policy(piece)
-            .into_iter()
-            .for_each(|key| of_policy.entry(key).or_default().push(piece))
-    });
-    let mut selected = vec![false; pieces.len()];
-    while let Some(piece) = queue.pop() {
-        if !std::mem::replace(&mut selected[piece], true) {
-            queue.extend(&needs[piece]);
-            queue.extend(
-                policy(piece)
-                    .and_then(|key| of_policy.remove(&key))
-                    .unwrap_or_default(),
-            );
-        }
-    }
-    Ok(selected)
 }

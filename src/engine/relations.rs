@@ -31,7 +31,9 @@ pub(super) enum Reason {
     Mention,
     /// Both are about one resource.
     WrittenOrder,
-    /// It is the other's child, uses its result, or `depends_on` it.
+    /// It `depends_on` the other, or both are deleted and one was made from the other.
+    Declared,
+    /// It is the other's child, or uses its result.
     Required,
 }
 
@@ -213,10 +215,15 @@ pub(super) fn by_reference(pieces: &[Piece], entries: &[Entry]) -> Vec<Wait> {
                 } else {
                     (index, other)
                 };
+                let reason = if entry.reads.contains(&other_entry) {
+                    Reason::Required
+                } else {
+                    Reason::Declared
+                };
                 waits.push(Wait {
                     waiter,
                     awaited,
-                    reason: Reason::Required,
+                    reason,
                 });
             }
         }

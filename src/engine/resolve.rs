@@ -112,7 +112,14 @@ impl Resolver<'_> {
     fn instance(&self, entry: &Entry, variables: Variables) -> Result<Instance> {
         let holds = match entry.node.get("when") {
             Some(when) if self.purpose != Purpose::Peek || entry.uses.is_empty() => {
-                variables.holds(when)?
+                // "Create it unless it exists" must not turn into "delete it unless it exists".
+                entry
+                    .guards
+                    .iter()
+                    .fold(variables.clone(), |variables, name| {
+                        variables.with(name, UNKNOWN.into())
+                    })
+                    .holds(when)?
             }
             _ => Some(true),
         };
@@ -136,6 +143,10 @@ impl Resolver<'_> {
             .get("state")
             .is_some_and(|state| state.parse::<State>().is_err());
         let (mut status, mut warnings) = (Status::Ready, Vec::new());
+        let unguarded = holds.is_none() && !entry.guards.is_empty();
+        warnings.extend(
+            unguarded.then(|| "its `when` depends on a result, so `delete` ignores it".to_owned()),
+        );
         let place = node.place.clone();
         let secret_paths = [
             entry.secret_paths.clone(),
@@ -181,7 +192,7 @@ impl Resolver<'_> {
             node,
             variables,
             status,
-            conditional: holds.is_none(),
+            conditional: holds.is_none() && !unguarded,
             warnings,
             secret_paths,
         })

@@ -134,11 +134,22 @@ impl Variables {
         if let [Part::Expression(expression)] = parts.as_slice() {
             return self.evaluate(expression);
         }
-        let texts = parts.into_iter().map(|part| match part {
-            Part::Text(text) => Ok(text.to_owned()),
-            Part::Expression(expression) => printed(&self.evaluate(expression)?, expression),
-        });
-        texts.collect::<Result<String>>().map(Value::String)
+        let (mut whole, mut secret) = (String::new(), false);
+        for part in parts {
+            match part {
+                Part::Text(text) => whole += text,
+                Part::Expression(expression) => {
+                    let text = printed(&self.evaluate(expression)?, expression)?;
+                    secret |= self.secrets.holds(&text);
+                    whole += &text;
+                }
+            }
+        }
+        // A secret that is too short to be found inside other text hides all of it.
+        if secret && !self.secrets.holds(&whole) {
+            self.secrets.add(&whole);
+        }
+        Ok(whole.into())
     }
 
     /// For `render`: the document with what can be known filled in, and every other expression left as written.

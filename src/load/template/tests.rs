@@ -96,6 +96,7 @@ fn what_is_made_of_a_secret_is_secret() {
     for template in [
         "{{ keys.response.primaryKey | b64encode }}",
         "{{ name | secret | upper }}",
+        "pin-{{ 123 | secret }}",
     ] {
         let value = variables.fill(template).unwrap();
         assert!(

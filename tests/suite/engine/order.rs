@@ -101,6 +101,44 @@ fn only_takes_a_resource_and_what_it_needs() {
     assert_eq!(last_segments(&rig.sandbox().take_writes()), ["app"]);
 }
 
+#[test]
+fn depends_on_cannot_put_a_gce_allow_before_the_deny_above_it() {
+    let rig = Rig::with_sandbox();
+    let rules = "kind: gcp.firewall\nname: wide\nregister: wide\nallowed: tcp:5432\nsource_ranges: 10.0.0.0/8\n---\n\
+                 kind: gcp.firewall\nname: guard\npriority: 900\ndenied: tcp:5432\nsource_ranges: 10.9.0.0/16\n";
+    rig.apply(&format!("{rules}description: '{{{{ wide.response.id }}}}'"))
+        .exits(2)
+        .says("must be planned together");
+    rig.run_on(rules, &["check", "--only", "wide"])
+        .exits(1)
+        .says("--only leaves out");
+    rig.apply(&format!("{rules}depends_on: wide")).exits(0);
+    let names: Vec<_> = rig
+        .sandbox()
+        .take_writes()
+        .iter()
+        .map(|write| write.json()["name"].clone())
+        .collect();
+    assert_eq!(names, ["guard", "wide"]);
+}
+
+#[test]
+fn delete_keeps_to_a_when_that_is_false_whatever_the_results() {
+    let rig = rig_with_group();
+    let yaml = identity("base", "", "register: base\nstate: check")
+        + &identity("app", "", "when: stage == 'prod' and base.response is none");
+    rig.run_on(&yaml, &["apply", "--var", "stage=prod"])
+        .exits(0)
+        .says("1 created");
+    rig.run_on(&yaml, &["delete", "--yes", "--var", "stage=dev"])
+        .exits(0)
+        .says("No changes");
+    rig.run_on(&yaml, &["delete", "--yes", "--var", "stage=prod"])
+        .exits(0)
+        .says("1 deleted")
+        .says("ignores it");
+}
+
 /// No operation ever ends, so the writes that arrive are those that ran side by side.
 fn writes_while_none_ends(parallel: &str, expected: usize) {
     let rig = rig_with_group();
