@@ -132,10 +132,18 @@ pub(super) fn by_content(pieces: &[Piece]) -> BTreeSet<Wait> {
                     definers(&text).for_each(|other| needs(other, Reason::Mention));
                 }
                 if text != own_name {
-                    names
-                        .get(&text)
-                        .into_iter()
-                        .flatten()
+                    let namesakes = names.get(&text).map_or(&[][..], Vec::as_slice);
+                    let is_near = |other: &&usize| {
+                        pieces[**other]
+                            .items
+                            .iter()
+                            .any(|other| other.identity.account == item.identity.account)
+                    };
+                    // Where a name is used on several clouds, the nearest one is meant.
+                    let any_near = namesakes.iter().any(|other| is_near(&other));
+                    namesakes
+                        .iter()
+                        .filter(|other| !any_near || is_near(other))
                         .for_each(|other| needs(*other, Reason::Name));
                 }
             });

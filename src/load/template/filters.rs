@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use minijinja::value::{Rest, Serde};
+use minijinja::value::{Rest, Serde, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
 use regex_lite::Regex;
 use uuid::Uuid;
@@ -11,6 +11,8 @@ use uuid::Uuid;
 const UUID_NAMESPACE: Uuid = uuid::uuid!("361e6d51-faec-444a-9079-341386da8e2e");
 /// The work that one expression may do.
 const FUEL: u64 = 5_000_000;
+
+const MAX_FLATTEN_DEPTH: usize = 64;
 
 pub(super) fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
     let mut environment = Environment::new();
@@ -39,6 +41,9 @@ pub(super) fn environment(undefined: UndefinedBehavior) -> Environment<'static> 
     );
     environment.add_filter("combine", combine);
     environment.add_filter("dict2items", dict2items);
+    environment.add_filter("flatten", |list: Vec<Value>| {
+        flatten(list, MAX_FLATTEN_DEPTH)
+    });
     environment.add_filter("basename", |path: &str| {
         path.rsplit('/').next().unwrap_or_default().to_owned()
     });
@@ -112,6 +117,21 @@ fn combine(maps: Rest<Value>) -> Result<Value, Error> {
             .collect::<Result<Vec<_>, _>>()?
             .concat(),
     ))
+}
+
+/// As in Ansible, nulls are dropped.
+fn flatten(list: Vec<Value>, depth: usize) -> Result<Vec<Value>, Error> {
+    let mut flat = Vec::new();
+    for item in list.into_iter().filter(|item| !item.is_none()) {
+        match depth
+            .checked_sub(1)
+            .filter(|_| item.kind() == ValueKind::Seq)
+        {
+            Some(depth) => flat.extend(flatten(item.try_iter()?.collect(), depth)?),
+            None => flat.push(item),
+        }
+    }
+    Ok(flat)
 }
 
 fn dict2items(map: Value) -> Result<Vec<Value>, Error> {

@@ -25,6 +25,10 @@ fn expressions_give_what_their_users_expect() {
         ("{{ ports + [22] }}", json!([80, 443, 22])),
         ("{{ ports[-1] }}", json!(443)),
         (
+            "{{ [ports, [[22]], none] | flatten }}",
+            json!([80, 443, 22]),
+        ),
+        (
             "{{ name | lower }}-{{ ports | length }}\n",
             json!("shop-2\n"),
         ),
