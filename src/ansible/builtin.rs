@@ -9,6 +9,12 @@ use crate::load::{Data, Node};
 
 pub(super) fn facts(scope: Scope<'_>) -> Result<Vec<(String, Value)>> {
     let facts = scope.render(&scope.task.options)?;
+    if let Some(other) = facts
+        .as_ref()
+        .filter(|facts| !matches!(facts.data, crate::load::Data::Map(_)))
+    {
+        return Err(Error::input("set_fact takes a map of names and values").at(&other.place));
+    }
     let facts = facts.iter().flat_map(Node::entries);
     let facts = facts.filter(|(key, _)| key.name != "cacheable");
     Error::gather(facts.map(|(key, value)| {

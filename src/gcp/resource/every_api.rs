@@ -45,6 +45,7 @@ fn request(
         spec: spec.into(),
         source: source.into(),
         force_update: false,
+        wants_response: true,
         done: Vec::new(),
         setbacks: Vec::new(),
     };
