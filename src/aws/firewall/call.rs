@@ -25,6 +25,8 @@ pub(super) enum Call {
         name: String,
         description: String,
         tags: Tags,
+        /// Sent right after, since EC2 throttles each action apart: waiting for all creates would double the time.
+        inbound: Rules,
     },
     Authorize(Rules, IfFull),
     Revoke(Rules),
@@ -86,7 +88,9 @@ impl Call {
     pub fn effect(&self) -> Value {
         let names = |rules: &Rules| Vec::from_iter(rules.keys().map(ToString::to_string));
         match self {
-            Self::Authorize(rules, _) => json!({"added": names(rules)}),
+            Self::Authorize(rules, _) | Self::Create { inbound: rules, .. } => {
+                json!({"added": names(rules)})
+            }
             Self::Revoke(rules) | Self::Unlink { rules, .. } => json!({"removed": names(rules)}),
             Self::Swap { old, new, .. } => {
                 json!({"added": [new.0.to_string()], "removed": [old.to_string()]})

@@ -31,8 +31,22 @@ pub(super) async fn execute(aws: &Aws, write: &Write, task: &Task) -> Result<Don
             name,
             description,
             tags,
+            inbound,
         } => {
-            send(ec2, &call::create(vpc, name, description, tags)).await?;
+            let created = aws
+                .query(location, &call::create(vpc, name, description, tags))
+                .await;
+            let created = created.map_err(stale_if_overtaken)?;
+            if let Some(id) = created.text_at("groupId").filter(|_| !inbound.is_empty())
+                && send(ec2, &call::authorize(id, inbound)).await.is_ok()
+            {
+                return Ok(Done {
+                    answer: call.effect(),
+                    ..Done::default()
+                });
+            }
+            // The group exists. The next round sends its rules again, and reports what stops them.
+            return Ok(Done::default());
         }
         Call::Authorize(rules, if_full) => {
             let sent = send(ec2, &call::authorize(group, rules)).await;

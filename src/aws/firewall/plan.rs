@@ -1,6 +1,7 @@
 //! Plans the groups of one profile and region together.
 //!
-//! A rule can name a group only by its id, so new groups take two rounds: all are created, then all get their rules.
+//! A rule can name a group only by its id, so new groups that name each other take two rounds: all are created, then
+//! all get their rules.
 
 use std::collections::{HashMap, HashSet};
 
@@ -229,20 +230,30 @@ fn keep(
         return Ok((change, Vec::new()));
     }
 
-    let mut calls = Vec::from_iter(before.is_none().then(|| create(after)));
+    let has_ids = after
+        .rules
+        .keys()
+        .all(|rule| !matches!(rule.peer, Peer::Named(_)));
+    let inbound = || {
+        by_direction(&after.rules, |rule, _| {
+            has_ids && rule.direction == Direction::Inbound
+        })
+        .next()
+    };
+    let mut calls = Vec::from_iter(
+        before
+            .is_none()
+            .then(|| create(after, inbound().unwrap_or_default())),
+    );
     for peer in &wanted.new_peers {
         if claimed.insert((peer.vpc.clone(), peer.name.to_lowercase())) {
-            calls.push(create(peer));
+            calls.push(create(peer, Rules::new()));
             change.diffs.push(Sides {
                 label: Some(format!("{}/{}", peer.vpc, peer.name)),
                 ..sides(Value::Null, naming.side(peer))
             });
         }
     }
-    let has_ids = after
-        .rules
-        .keys()
-        .all(|rule| !matches!(rule.peer, Peer::Named(_)));
     if let Some(before) = before.filter(|_| has_ids) {
         match unseen(document, before) {
             Some(wait) => calls.push(wait),
@@ -253,12 +264,13 @@ fn keep(
     Ok((change, calls))
 }
 
-fn create(group: &Group) -> Call {
+fn create(group: &Group, inbound: Rules) -> Call {
     Call::Create {
         vpc: group.vpc.clone(),
         name: group.name.clone(),
         description: group.description.clone(),
         tags: group.tags.clone(),
+        inbound,
     }
 }
 

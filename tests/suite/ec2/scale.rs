@@ -22,7 +22,7 @@ fn count(rig: &Rig, yaml: &str) -> (usize, usize) {
 #[test]
 fn two_hundred_groups_are_read_as_one() {
     let (rig, all) = (Rig::with_sandbox(), groups(200));
-    assert_eq!(count(&rig, &all), (4, 400));
+    assert_eq!(count(&rig, &all), (3, 400));
     assert_eq!(count(&rig, &all), (1, 0));
     assert_eq!(count(&rig, &groups(1)), (1, 0));
     assert_eq!(
