@@ -49,7 +49,17 @@ fn assert_explained(resource: &Value, requests: &[Logged]) {
         })
     };
     let error = &resource["error"];
+    let message = error["message"].as_str().unwrap();
+    // A request that is safe to repeat is given up after its sixth fault.
+    let faulted = requests
+        .iter()
+        .filter(|request| request.cloud == cloud && request.fault.is_some());
+    let exhausted = faulted
+        .filter(|request| message.contains(&request.path) && message.contains(&request.action))
+        .count()
+        >= 6;
     let explained = match error["code"].as_str() {
+        None if exhausted => true,
         Some("PollingTimeout") => struck(&["endless_operation"]),
         _ if resource["action"] == "post"
             && struck(&[
@@ -72,7 +82,7 @@ fn assert_explained(resource: &Value, requests: &[Logged]) {
         }
     };
     assert!(
-        explained && !error["message"].as_str().unwrap().is_empty(),
+        explained && !message.is_empty(),
         "no fault explains {} {error:#}",
         resource["address"]
     );

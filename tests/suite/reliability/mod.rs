@@ -85,7 +85,7 @@ fn for_each_case<T: Send>(count: usize, case: impl Fn(usize) -> T + Sync) -> Vec
                 .map(&case)
                 .collect::<Vec<_>>()
         };
-        let threads: Vec<_> = (0..6).map(|_| scope.spawn(work)).collect();
+        let threads: Vec<_> = (0..10).map(|_| scope.spawn(work)).collect();
         threads
             .into_iter()
             .flat_map(|thread| thread.join().unwrap())
