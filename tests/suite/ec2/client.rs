@@ -86,8 +86,8 @@ fn an_old_rule_is_revoked_by_its_own_text_and_a_silent_miss_is_noticed() {
     assert_eq!(Vec::from_iter(sent), ["192.168.0.1/31"; 2]);
 }
 
+/// This waits out the minute for which reads may lag.
 #[test]
-#[ignore = "waits out the minute for which reads may lag"]
 fn a_write_that_does_not_stick_fails_and_is_named() {
     let mock = Mock::start(|seen| match seen.param("Action").unwrap().as_str() {
         "DescribeSecurityGroups" => page(&web("10.0.0.0/8"), ""),
