@@ -27,7 +27,7 @@ pub struct Options {
 /// What applying would do. Making one changes nothing.
 #[must_use]
 pub struct Plan {
-    session: Session,
+    _session: Session,
     run: Run,
 }
 
@@ -73,13 +73,12 @@ impl Definitions {
         {
             Ok(mut run) => {
                 run.preview().await;
-                Ok(Plan { session, run })
+                Ok(Plan {
+                    _session: session,
+                    run,
+                })
             }
-            Err(error) => {
-                let error = error.masked(&session.engine.context.secrets);
-                session.stop().await;
-                Err(error)
-            }
+            Err(error) => Err(error.masked(&session.engine.context.secrets)),
         }
     }
 }
@@ -137,8 +136,6 @@ impl Plan {
     /// Makes the cloud match, and reads it back. If the plan holds a mistake or a refusal, nothing is written.
     pub async fn apply(mut self) -> Report {
         self.run.apply().await;
-        let report = self.report();
-        self.session.stop().await;
-        report
+        self.report()
     }
 }

@@ -41,8 +41,6 @@ mod load;
 mod merge;
 mod placeholder;
 mod report;
-#[cfg(feature = "sandbox")]
-mod sandbox;
 mod secret;
 mod session;
 

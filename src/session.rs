@@ -14,7 +14,7 @@ use crate::load::Variables;
 pub(crate) struct Session {
     pub engine: Arc<Engine>,
     #[cfg(feature = "sandbox")]
-    sandbox: Option<crate::sandbox::Sandbox>,
+    _sandbox: Option<cloudbare_sandbox::Sandbox>,
 }
 
 fn process_environment() -> impl Iterator<Item = (String, String)> {
@@ -38,7 +38,7 @@ impl Session {
         #[cfg(feature = "sandbox")]
         let sandbox = match folder {
             Some(folder) => {
-                let sandbox = crate::sandbox::start(&folder, 0, Default::default()).await;
+                let sandbox = cloudbare_sandbox::start(&folder, 0, Default::default()).await;
                 let sandbox = sandbox.map_err(|error| {
                     Error::failed(format!("sandbox {}: {error}", folder.display()))
                 })?;
@@ -51,7 +51,7 @@ impl Session {
         Ok(Self {
             engine: Engine::new(Context::new(settings, observer), &CATALOG),
             #[cfg(feature = "sandbox")]
-            sandbox,
+            _sandbox: sandbox,
         })
     }
 
@@ -64,12 +64,5 @@ impl Session {
             .into_iter()
             .for_each(|(name, value)| variables.set(&name, value));
         variables
-    }
-
-    pub async fn stop(self) {
-        #[cfg(feature = "sandbox")]
-        if let Some(sandbox) = self.sandbox {
-            sandbox.stop().await;
-        }
     }
 }

@@ -154,7 +154,6 @@ async fn in_session(command: Command, common: Common, output: Arc<Output>) -> Re
     };
     let result = result.map_err(|error| error.masked(&invocation.context().secrets));
     invocation.view.close();
-    invocation.session.stop().await;
     result
 }
 
