@@ -66,13 +66,17 @@ impl Definitions {
         )
         .await?;
         let variables = session.variables(options.variables.clone());
+        let reviewed = engine::Options {
+            check: true,
+            ..engine::Options::default()
+        };
         match session
             .engine
-            .prepare(self.0.clone(), variables, engine::Options::default())
+            .prepare(self.0.clone(), variables, reviewed)
             .await
         {
             Ok(mut run) => {
-                run.preview().await;
+                run.plan().await;
                 Ok(Plan {
                     _session: session,
                     run,
@@ -134,6 +138,8 @@ impl Plan {
     }
 
     /// Makes the cloud match, and reads it back. If the plan holds a mistake or a refusal, nothing is written.
+    ///
+    /// Each resource is read again first. One that by then needs a change which the plan did not show fails unwritten.
     pub async fn apply(mut self) -> Report {
         self.run.apply().await;
         self.report()

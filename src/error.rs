@@ -77,6 +77,8 @@ pub(crate) struct Details {
     /// An operation that goes on in the cloud although this run stopped waiting.
     pub async_url: Option<String>,
     missing_field: bool,
+    /// Nothing that is still to be written or to become known can put it right.
+    pub certain: bool,
     /// Further mistakes that were found in the same pass.
     pub others: Vec<Error>,
 }
@@ -94,6 +96,7 @@ impl Error {
             body: None,
             async_url: None,
             missing_field: false,
+            certain: false,
             others: Vec::new(),
         }))
     }
@@ -189,6 +192,11 @@ impl Error {
 
     pub(crate) fn for_missing_field(mut self) -> Self {
         self.0.missing_field = true;
+        self
+    }
+
+    pub(crate) fn certain(mut self) -> Self {
+        self.0.certain = true;
         self
     }
 

@@ -36,6 +36,7 @@ pub(crate) static CATALOG: Catalog = Catalog {
     ],
     implied_kind,
     is_address_key,
+    known_part: crate::firewall::known_part,
     variables: &[("subscription_id", |clients| {
         async { clients.get::<azure::Azure>().subscription(None).await }.boxed()
     })],

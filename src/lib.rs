@@ -30,6 +30,7 @@ mod api;
 mod aws;
 mod azure;
 mod cli;
+mod conform;
 mod context;
 mod engine;
 mod error;

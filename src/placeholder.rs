@@ -1,4 +1,4 @@
-//! The texts that stand in for a value which cannot be shown.
+//! What a view prints for a value that it cannot show. A file or a cloud may hold the same text as an ordinary value.
 
 /// In a plan, for text that exists only once another document has been applied.
 pub(crate) const UNKNOWN: &str = "(known after apply)";

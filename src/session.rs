@@ -59,10 +59,10 @@ impl Session {
     pub fn variables(&self, values: impl IntoIterator<Item = (String, Value)>) -> Variables {
         let secrets = &self.engine.context.secrets;
         let mut variables = Variables::new(secrets.clone());
-        variables.set("env", process_environment().collect());
+        variables.set("env", Value::from_iter(process_environment()).into());
         values
             .into_iter()
-            .for_each(|(name, value)| variables.set(&name, value));
+            .for_each(|(name, value)| variables.set(&name, value.into()));
         variables
     }
 }

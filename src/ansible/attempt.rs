@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::builtin;
 use super::cloud::failure_fields;
+use super::runner::{Runner, Stage, outcome_of};
 use super::scope::Scope;
 use super::task::{Does, Task};
-use super::walk::{Stage, Walk, outcome_of};
 use crate::context::Details;
-use crate::engine::Outcome;
+use crate::engine::{Outcome, control};
 use crate::error::{Cause, Error, Result};
-use crate::load::UNKNOWN;
+use crate::load::Partial;
 use crate::report::Action;
 
 /// Ansible's defaults.
@@ -21,53 +21,59 @@ const RETRIES: u32 = 3;
 const DELAY: Duration = Duration::from_secs(5);
 
 /// What one call of a module came to.
-#[derive(Default)]
 pub(super) struct Attempt {
-    pub fields: Map<String, Value>,
+    /// What the module adds to the result.
+    pub fields: Partial,
+    /// What `set_fact` sets.
+    pub facts: Vec<(String, Partial)>,
     pub changed: bool,
     pub error: Option<Error>,
     pub outcomes: Vec<Outcome>,
 }
 
 impl Attempt {
-    pub fn unknown() -> Self {
-        Self::answering("changed", UNKNOWN.into())
-    }
-
-    fn answering(name: &str, value: Value) -> Self {
+    pub fn of(fields: Partial) -> Self {
         Self {
-            fields: Map::from_iter([(name.to_owned(), value)]),
-            ..Self::default()
+            fields,
+            facts: Vec::new(),
+            changed: false,
+            error: None,
+            outcomes: Vec::new(),
         }
     }
 
-    pub fn result(&self) -> Value {
-        if self
+    fn answering(name: &str, value: Partial) -> Self {
+        Self::of(Partial::map([(name, value)]))
+    }
+
+    pub fn result(&self) -> Partial {
+        let flags = [
+            ("changed", self.changed),
+            ("failed", self.error.is_some()),
+            ("skipped", false),
+        ];
+        self.fields
+            .extended(flags.map(|(name, value)| (name.to_owned(), value.into())))
+    }
+
+    fn add(&mut self, fields: impl IntoIterator<Item = (String, Value)>) {
+        self.fields = self
             .fields
-            .get("changed")
-            .is_some_and(|changed| changed == UNKNOWN)
-        {
-            return UNKNOWN.into();
-        }
-        let mut fields = self.fields.clone();
-        fields.insert("changed".into(), self.changed.into());
-        fields.insert("failed".into(), self.error.is_some().into());
-        fields.insert("skipped".into(), false.into());
-        fields.into()
+            .extended(fields.into_iter().map(|(name, value)| (name, value.into())));
     }
 
     fn fail(&mut self, error: Error) {
-        self.fields.extend(failure_fields(&error));
+        self.add(failure_fields(&error));
         self.error = Some(error);
     }
 }
 
-impl Walk {
+impl Runner {
     /// Calls the module until `until` holds. With `retries` alone, until it succeeds.
     pub(super) async fn attempts(
         &self,
         task: &Task,
-        locals: &[(String, Value)],
+        locals: &[(String, Partial)],
         stage: Stage,
     ) -> Result<Attempt> {
         let scope = self.facts.scope(task, locals);
@@ -94,7 +100,7 @@ impl Walk {
                     return Err(error);
                 }
                 Err(error) => {
-                    let mut attempt = Attempt::default();
+                    let mut attempt = Attempt::of(Partial::map::<String>([]));
                     let is_cloud = matches!(task.does, Does::Cloud(_)) && stage != Stage::Validate;
                     attempt
                         .outcomes
@@ -107,7 +113,7 @@ impl Walk {
                 attempt.fail(error);
             }
             if has("until") || has("retries") {
-                attempt.fields.insert("attempts".into(), count.into());
+                attempt.add([("attempts".into(), count.into())]);
             }
             let settled = self
                 .judge(task, locals, &mut attempt)
@@ -146,7 +152,7 @@ impl Walk {
     fn judge(
         &self,
         task: &Task,
-        locals: &[(String, Value)],
+        locals: &[(String, Partial)],
         attempt: &mut Attempt,
     ) -> Result<bool> {
         let holds = |keyword, attempt: &Attempt| {
@@ -157,9 +163,12 @@ impl Walk {
                 .register()
                 .map(|name| (name.to_owned(), attempt.result()));
             let locals: Vec<_> = locals.iter().cloned().chain(own).collect();
-            match self.facts.scope(task, &locals).condition(keyword) {
-                // The field that it waits for may be what does not exist yet.
-                Err(error) if keyword == "until" && error.is_missing_field() => Ok(Some(false)),
+            let holds = self.facts.scope(task, &locals).condition(keyword);
+            match if keyword == "until" {
+                control::until(holds)
+            } else {
+                holds
+            } {
                 // The task's own failure is the better explanation.
                 Err(_) if attempt.error.is_some() => Ok(None),
                 holds => holds,
@@ -185,10 +194,11 @@ impl Walk {
     async fn attempt(&self, scope: Scope<'_>, stage: Stage) -> Result<Attempt> {
         match scope.task.does {
             Does::Cloud(module) => self.call(module, scope, stage).await,
-            Does::Assert => Ok(Attempt::answering("msg", builtin::assert(scope)?)),
+            Does::Assert => Ok(Attempt::answering("msg", builtin::assert(scope)?.into())),
             Does::SetFact => {
-                let facts = builtin::facts(scope)?.into_iter().collect();
-                Ok(Attempt::answering("ansible_facts", Value::Object(facts)))
+                let facts = builtin::facts(scope)?;
+                let attempt = Attempt::answering("ansible_facts", Partial::map(facts.clone()));
+                Ok(Attempt { facts, ..attempt })
             }
             Does::Debug => self.debug(scope, stage),
         }
@@ -208,7 +218,7 @@ impl Walk {
         };
         if stage != Stage::Validate && level <= self.engine.context.settings.details {
             let mut outcome = outcome_of(scope.task, Action::Read);
-            outcome.response = Arc::new(attempt.fields.clone().into());
+            outcome.response = Arc::new(attempt.fields.shown());
             attempt.outcomes.push(outcome);
         }
         Ok(attempt)

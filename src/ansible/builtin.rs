@@ -5,13 +5,13 @@ use serde_json::Value;
 use super::scope::Scope;
 use super::task::check_name;
 use crate::error::{Error, Result};
-use crate::load::{Data, Node};
+use crate::load::{Data, Node, Partial};
 
-pub(super) fn facts(scope: Scope<'_>) -> Result<Vec<(String, Value)>> {
+pub(super) fn facts(scope: Scope<'_>) -> Result<Vec<(String, Partial)>> {
     let facts = scope.render(&scope.task.options)?;
     if let Some(other) = facts
         .as_ref()
-        .filter(|facts| !matches!(facts.data, crate::load::Data::Map(_)))
+        .filter(|facts| !matches!(facts.data, Data::Map(_)))
     {
         return Err(Error::input("set_fact takes a map of names and values").at(&other.place));
     }
@@ -19,12 +19,20 @@ pub(super) fn facts(scope: Scope<'_>) -> Result<Vec<(String, Value)>> {
     let facts = facts.filter(|(key, _)| key.name != "cacheable");
     Error::gather(facts.map(|(key, value)| {
         check_name(&key.name).map_err(|error| error.at(&key.place))?;
-        Ok((key.name.clone(), value.to_json()))
+        // Rendered, a result that is still to gain fields would lose those that it has.
+        let written = scope
+            .task
+            .options
+            .get(&key.name)
+            .filter(|_| value.is_unknown());
+        let value =
+            written.map_or_else(|| Ok(value.to_partial()), |written| scope.value_of(written))?;
+        Ok((key.name.clone(), value))
     }))
 }
 
 /// What `debug` shows: its `msg`, or its `var` with the value.
-pub(super) fn message(scope: Scope<'_>) -> Result<(String, Value)> {
+pub(super) fn message(scope: Scope<'_>) -> Result<(String, Partial)> {
     let options = &scope.task.options;
     match (options.get("var"), options.get("msg")) {
         (Some(_), Some(_)) => Err(options.error("var", "debug takes `msg` or `var`, not both")),
@@ -42,7 +50,9 @@ pub(super) fn message(scope: Scope<'_>) -> Result<(String, Value)> {
         }
         (None, _) => Ok((
             "msg".into(),
-            option(scope, "msg")?.unwrap_or("Hello world!".into()),
+            option(scope, "msg")?
+                .unwrap_or("Hello world!".into())
+                .into(),
         )),
     }
 }

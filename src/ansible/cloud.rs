@@ -7,14 +7,14 @@ use serde_json::{Map, Value, json};
 use super::attempt::Attempt;
 use super::modules::{Live, Module};
 use super::options::Options;
+use super::runner::{Runner, Stage, never_known};
 use super::scope::Scope;
-use super::walk::{Stage, Walk, never_known};
 use crate::context::Event;
 use crate::engine::{self, Outcome, Responses, Run};
 use crate::error::{Error, Result};
-use crate::load::{Node, UNKNOWN, Variables, partly_known};
+use crate::load::{More, Node, Partial, Variables};
 
-impl Walk {
+impl Runner {
     pub(super) async fn call(
         &self,
         module: &dyn Module,
@@ -27,22 +27,25 @@ impl Walk {
         if stage == Stage::Apply && written.holds_unknown() {
             return Err(never_known());
         }
-        if written.as_str() == Some(UNKNOWN) {
-            return Ok(Attempt::unknown());
+        if written.is_unknown() {
+            return Ok(Attempt::of(Partial::Unknown));
         }
         let mut options = Options::read(&written, &module.options(), &task.module)?;
         options.0.place = task.place.clone();
         if module.needs_subscription(&options) && !options.has("subscription_id") {
-            options.put("subscription_id", super::subscription(&self.engine).await?);
+            let subscription = super::subscription(&self.engine).await?;
+            options
+                .0
+                .set("subscription_id", subscription.to_node(&task.place));
         }
         let live = self.read(module.reads(&options), stage).await?;
         let translation = match module.translate(&options, &live) {
             Err(_)
                 if ["state", "mode"]
                     .iter()
-                    .any(|name| options.text(name).contains(UNKNOWN)) =>
+                    .any(|name| options.get(name).is_some_and(Node::is_unknown)) =>
             {
-                return Ok(Attempt::unknown());
+                return Ok(Attempt::of(Partial::Unknown));
             }
             translation => translation?,
         };
@@ -68,10 +71,10 @@ impl Walk {
             Error::all(run.outcomes().filter_map(|outcome| outcome.error.clone()))?;
             return Ok(Attempt {
                 outcomes: outcomes(&run),
-                ..Attempt::unknown()
+                ..Attempt::of(Partial::Unknown)
             });
         }
-        run.preview().await;
+        run.plan().await;
         outcomes(&run).iter().for_each(|outcome| self.show(outcome));
         if stage == Stage::Apply {
             run.apply().await;
@@ -95,7 +98,7 @@ impl Walk {
             check: stage != Stage::Apply,
             rendered: true,
             results_used,
-            after_unborn: self.unborn && stage != Stage::Apply,
+            after_pending: self.has_pending && stage != Stage::Apply,
             ..self.options.clone()
         };
         let documents = documents.into_iter().map(|document| document.0).collect();
@@ -106,7 +109,7 @@ impl Walk {
     async fn read(&self, mut documents: Vec<Options>, stage: Stage) -> Result<Live> {
         let kinds = documents
             .iter()
-            .map(|document| (document.text("kind"), UNKNOWN.into()));
+            .map(|document| (document.text("kind"), None));
         let mut live = Live(kinds.collect());
         documents.retain(|document| !document.0.holds_unknown());
         if stage == Stage::Validate || documents.is_empty() {
@@ -116,13 +119,15 @@ impl Walk {
             document.put("state", "check");
         }
         let mut run = self.prepare(documents, stage, false).await?;
-        run.preview().await;
+        run.plan().await;
         for outcome in run.outcomes() {
             Error::all(outcome.error.clone())?;
             // An earlier task of this check may be about to make it.
-            if !(outcome.response.is_null() && self.unborn && stage == Stage::Check) {
-                live.0
-                    .insert(outcome.kind.to_owned(), Value::clone(&outcome.response));
+            if !(outcome.response.is_null() && self.has_pending && stage == Stage::Check) {
+                live.0.insert(
+                    outcome.kind.to_owned(),
+                    Some(Value::clone(&outcome.response)),
+                );
             }
         }
         Ok(live)
@@ -135,39 +140,47 @@ impl Walk {
         outcomes: Vec<Outcome>,
         stage: Stage,
     ) -> Attempt {
-        let secrets = &self.engine.context.secrets;
-        let results: Vec<Value> = (outcomes.iter())
-            .map(|outcome| outcome.result(stage == Stage::Check, secrets))
+        let (secrets, planned) = (&self.engine.context.secrets, stage == Stage::Check);
+        let mut responses: Vec<_> = outcomes
+            .iter()
+            .map(|outcome| outcome.partial_response(planned, secrets))
             .collect();
-        let field = |name| {
-            results
-                .last()
-                .and_then(|result| result.get(name))
-                .unwrap_or(&Value::Null)
-        };
-        let response = field("response");
-        let mut fields = if response == UNKNOWN {
-            Map::new()
-        } else {
-            module.result(options, response)
-        };
-        if response == UNKNOWN || response.get(UNKNOWN).is_some() {
-            fields = partly_known(fields.into())
-                .as_object()
-                .cloned()
-                .unwrap_or_default();
-        }
-        if !field("async_url").is_null() {
-            fields.insert("async_url".into(), field("async_url").clone());
-        }
+        let fields =
+            match (responses.pop(), outcomes.last()) {
+                (Some(Partial::Unknown), _) => pending(Map::new().into()),
+                (Some(Partial::Map(..) | Partial::List(_)), Some(last)) => {
+                    pending(module.result(options, &last.known_response()).into())
+                }
+                (_, last) => {
+                    let mut fields =
+                        module.result(options, last.map_or(&Value::Null, |last| &last.response));
+                    fields.extend(last.and_then(|last| {
+                        Some(("async_url".into(), last.async_url.clone()?.into()))
+                    }));
+                    Partial::map(fields.into_iter().map(|(name, value)| (name, value.into())))
+                }
+            };
         Attempt {
-            fields,
-            changed: results
-                .iter()
-                .any(|result| result.get("changed") == Some(&json!(true))),
+            changed: outcomes.iter().any(Outcome::changes_anything),
             error: outcomes.iter().find_map(|outcome| outcome.error.clone()),
             outcomes,
+            ..Attempt::of(fields)
         }
+    }
+}
+
+/// A module's result for a resource that is yet to be written: whatever it lacks is unknown.
+fn pending(result: Value) -> Partial {
+    match result {
+        Value::Null => Partial::Unknown,
+        Value::Array(items) => Partial::list(items.into_iter().map(pending)),
+        Value::Object(fields) => {
+            let fields = fields
+                .into_iter()
+                .map(|(name, value)| (name, pending(value)));
+            Partial::Map(Arc::new(fields.collect()), More::Any)
+        }
+        known => known.into(),
     }
 }
 

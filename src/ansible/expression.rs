@@ -154,7 +154,11 @@ fn adopt_text(text: &mut String, condition: bool, variables: &Variables) -> Resu
 
 fn adopt_expression(expression: &str, variables: &Variables) -> Result<String> {
     let tokens = tokens(expression);
-    let holds = |test: String| variables.evaluate(&test).is_ok_and(|value| value == true);
+    let holds = |test: String| {
+        variables
+            .evaluate(&test)
+            .is_ok_and(|value| value.known() == Some(true.into()))
+    };
     let (mut adopted, mut index) = (String::new(), 0);
     while let Some(token) = tokens.get(index) {
         let name = token.text.trim_start_matches("ansible.builtin.");

@@ -14,8 +14,7 @@ pub(super) fn options(line: &str, place: &Place) -> Result<Node> {
             return Err(error.hint("quote a value that holds spaces").at(place));
         };
         let data = Data::Text(unquoted(value), Style::Quoted);
-        let place = place.clone();
-        options.set(name, Node { place, data });
+        options.set(name, Node::new(data, place));
     }
     Ok(options)
 }

@@ -8,24 +8,22 @@ mod inline;
 mod modules;
 mod native;
 mod options;
+mod runner;
 mod scope;
 mod symbols;
 mod task;
-mod walk;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use crate::engine::{Engine, Mode, Options, Responses};
 use crate::error::{Error, Result};
-use crate::load::{Node, UNKNOWN, Variables, names_used};
+use crate::load::{Node, Partial, Variables, names_used};
 use crate::report::Report;
 use expression::{ENVIRONMENT, SUBSCRIPTION};
+use runner::{Runner, Stage};
 use scope::Facts;
 use task::Task;
-use walk::{Stage, Walk};
 
 pub(crate) fn holds_tasks(documents: &[Node]) -> bool {
     documents.iter().any(task::is_task)
@@ -54,8 +52,8 @@ impl Playbook {
                 .hint("run them one after the other, or convert the tasks with `cloudbare render`")
                 .at(&native.place));
         }
-        let environment = variables.get("env").map(|env| Value::clone(env));
-        variables.set(ENVIRONMENT, environment.unwrap_or_default());
+        let environment = variables.get("env").cloned();
+        variables.set(ENVIRONMENT, environment.unwrap_or_else(|| ().into()));
         Error::gather(
             given
                 .iter_mut()
@@ -70,10 +68,10 @@ impl Playbook {
 
     /// Goes through the tasks with every result unknown, and sends no request.
     pub async fn validate(&self) -> Result<Report> {
-        let mut walk = self.walk(Stage::Validate, Options::default()).await?;
-        walk.run(&self.tasks).await;
-        Error::all(std::mem::take(&mut walk.errors))?;
-        Ok(walk.report(Responses::AskedFor))
+        let mut runner = self.runner(Stage::Validate, Options::default()).await?;
+        runner.run(&self.tasks).await;
+        Error::all(std::mem::take(&mut runner.errors))?;
+        Ok(runner.report(Responses::AskedFor))
     }
 
     /// `apply`, or with `options.check`, `check`.
@@ -88,9 +86,9 @@ impl Playbook {
         } else {
             Stage::Apply
         };
-        let mut walk = self.walk(stage, options).await?;
-        walk.run(&self.tasks).await;
-        Ok(walk.report(responses))
+        let mut runner = self.runner(stage, options).await?;
+        runner.run(&self.tasks).await;
+        Ok(runner.report(responses))
     }
 
     /// Native documents with the tasks' meaning. For a delete, only their addresses are of use.
@@ -98,7 +96,7 @@ impl Playbook {
         native::convert(&self.tasks, self.facts.clone(), mode, &self.engine.context)
     }
 
-    async fn walk(&self, stage: Stage, options: Options) -> Result<Walk> {
+    async fn runner(&self, stage: Stage, options: Options) -> Result<Runner> {
         let mut facts = self.facts.clone();
         let mut names = BTreeSet::new();
         for value in facts.given.values() {
@@ -119,14 +117,14 @@ impl Playbook {
         {
             facts.provide("subscription_id", subscription);
         }
-        Ok(Walk::new(self.engine.clone(), facts, stage, options))
+        Ok(Runner::new(self.engine.clone(), facts, stage, options))
     }
 }
 
-async fn subscription(engine: &Engine) -> Result<Value> {
+async fn subscription(engine: &Engine) -> Result<Partial> {
     let mut variables = engine.catalog.variables.iter();
     match variables.find(|(name, _)| *name == "subscription_id") {
         Some((_, look_up)) => Ok(look_up(&engine.clients).await?.into()),
-        None => Ok(UNKNOWN.into()),
+        None => Ok(Partial::Unknown),
     }
 }

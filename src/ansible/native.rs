@@ -2,19 +2,20 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::builtin;
 use super::expression::SUBSCRIPTION;
 use super::modules::{Live, Module};
 use super::options::{Options, Takes, is_pending};
+use super::runner::skipped;
 use super::scope::{Facts, Passes, Scope};
 use super::symbols::{Symbol, Symbols};
 use super::task::{Does, Task};
 use crate::context::Context;
 use crate::engine::Mode;
 use crate::error::{Error, Place, Result};
-use crate::load::{Data, Node, Style, UNKNOWN};
+use crate::load::{Data, Node, Partial, Style};
 
 /// The keys that tell one resource from another.
 const ADDRESS: [&str; 10] = [
@@ -69,8 +70,8 @@ pub(super) fn convert(
     mode: Mode,
     context: &Context,
 ) -> Result<Vec<Node>> {
-    facts.provide(SUBSCRIPTION, UNKNOWN.into());
-    facts.provide("subscription_id", UNKNOWN.into());
+    facts.provide(SUBSCRIPTION, Partial::Unknown);
+    facts.provide("subscription_id", Partial::Unknown);
     let mut conversion = Conversion {
         context,
         mode,
@@ -101,16 +102,23 @@ impl Conversion<'_> {
         let (passes, open) = match scope.passes()? {
             Passes::Once => return self.pass(task, &[], false),
             Passes::Each(passes) => (passes, false),
-            Passes::Unknown => (vec![scope.locals_of(UNKNOWN.into(), UNKNOWN.into())], true),
+            Passes::Unknown => (
+                vec![scope.locals_of(Partial::Unknown, Partial::Unknown)],
+                true,
+            ),
         };
         for locals in passes {
             self.pass(task, &locals, open)?;
         }
-        self.bind(task.register(), UNKNOWN.into(), Some(Symbol::Inexpressible));
+        self.bind(
+            task.register(),
+            Partial::Unknown,
+            Some(Symbol::Inexpressible),
+        );
         Ok(())
     }
 
-    fn bind(&mut self, name: Option<&str>, value: Value, symbol: Option<Symbol>) {
+    fn bind(&mut self, name: Option<&str>, value: Partial, symbol: Option<Symbol>) {
         let Some(name) = name.filter(|name| !self.facts.given.contains_key(*name)) else {
             return;
         };
@@ -122,15 +130,11 @@ impl Conversion<'_> {
     }
 
     /// `open` for the one pass that stands for a loop whose list is not yet known.
-    fn pass(&mut self, task: &Task, locals: &[(String, Value)], open: bool) -> Result<()> {
+    fn pass(&mut self, task: &Task, locals: &[(String, Partial)], open: bool) -> Result<()> {
         let scope = self.facts.scope(task, locals);
         let holds = scope.condition("when")?;
         if holds == Some(false) {
-            self.bind(
-                task.register(),
-                json!({"changed": false, "failed": false, "skipped": true}),
-                None,
-            );
+            self.bind(task.register(), skipped(), None);
             return Ok(());
         }
         let certain = holds.is_some() && !open;
@@ -139,12 +143,16 @@ impl Conversion<'_> {
             // A fact that cannot be made matters to a delete only if an address needs it.
             Does::SetFact if self.mode == Mode::Delete && builtin::facts(scope).is_err() => {
                 for (key, _) in task.options.entries() {
-                    self.bind(Some(&key.name), UNKNOWN.into(), Some(Symbol::Inexpressible));
+                    self.bind(
+                        Some(&key.name),
+                        Partial::Unknown,
+                        Some(Symbol::Inexpressible),
+                    );
                 }
             }
             Does::SetFact => {
                 let facts = builtin::facts(scope)?.into_iter().map(|(name, value)| {
-                    if certain && !value.to_string().contains(UNKNOWN) {
+                    if certain && value.known().is_some() {
                         return (name, value, None);
                     }
                     let written = task.options.get(&name).filter(|_| certain);
@@ -152,7 +160,7 @@ impl Conversion<'_> {
                         written.and_then(|written| self.symbols.expression(written, scope).ok());
                     (
                         name,
-                        UNKNOWN.into(),
+                        Partial::Unknown,
                         Some(expression.map_or(Symbol::Inexpressible, Symbol::Fact)),
                     )
                 });
@@ -168,7 +176,11 @@ impl Conversion<'_> {
             }
             Does::Debug => {}
         }
-        self.bind(task.register(), UNKNOWN.into(), Some(Symbol::Inexpressible));
+        self.bind(
+            task.register(),
+            Partial::Unknown,
+            Some(Symbol::Inexpressible),
+        );
         Ok(())
     }
 
@@ -182,7 +194,7 @@ impl Conversion<'_> {
         &mut self,
         module: &'static dyn Module,
         task: &Task,
-        locals: &[(String, Value)],
+        locals: &[(String, Partial)],
         open: bool,
     ) -> Result<()> {
         let name = self.free_name(task.register().unwrap_or("step"));
@@ -218,7 +230,7 @@ impl Conversion<'_> {
         }
         self.bind(
             task.register(),
-            UNKNOWN.into(),
+            Partial::Unknown,
             Some(Symbol::Result(name.clone(), module)),
         );
         if let Some((until, last)) = task
@@ -253,7 +265,7 @@ impl Conversion<'_> {
         let mut written = task.options.clone();
         let contents = CONTENTS.iter().filter(|_| self.mode == Mode::Delete);
         for name in contents.filter(|name| task.options.get(name).is_some()) {
-            written.set(name, Node::from_json(UNKNOWN.into(), &task.place));
+            written.set(name, Node::unknown(&task.place));
         }
         let written = self.symbols.render(&written, scope)?;
         let written = written.unwrap_or_else(|| Node::from_json(Value::Null, &task.place));
@@ -375,8 +387,5 @@ impl Conversion<'_> {
 }
 
 fn template(text: String, place: &Place) -> Node {
-    Node {
-        place: place.clone(),
-        data: Data::Text(text, Style::Quoted),
-    }
+    Node::new(Data::Text(text, Style::Quoted), place)
 }

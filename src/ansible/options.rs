@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::error::{Error, Result};
-use crate::load::{Data, Key, Node, Style, UNKNOWN, has_templates};
+use crate::load::{Data, Key, Node, Style, has_templates};
 
 /// An option's name, then its aliases; and what it takes.
 pub(super) type Spec = (&'static [&'static str], Takes);
@@ -31,8 +31,7 @@ pub(super) enum Takes {
 
 /// Whether the value itself is yet to be filled in.
 pub(super) fn is_pending(node: &Node) -> bool {
-    node.as_str()
-        .is_some_and(|text| text.contains(UNKNOWN) || has_templates(node))
+    node.is_unknown() || (node.as_str().is_some() && has_templates(node))
 }
 
 /// Options under their main names. One without a value counts as left out, as in Ansible.
@@ -243,7 +242,7 @@ fn convert(value: &Node, takes: Takes, name: &str, module: &str) -> Result<Node>
         _ => value.data.clone(),
     };
     Ok(Node {
-        place: value.place.clone(),
         data,
+        ..value.clone()
     })
 }

@@ -3,16 +3,14 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::options::as_flag;
 use super::task::Task;
+use crate::engine::control;
 use crate::error::{Error, Result};
-use crate::load::{Data, Node, UNKNOWN, Variables, names_used};
+use crate::load::{Node, Partial, Variables, names_used};
 
 /// How far `vars` may refer to one another.
 const MAX_DEPTH: usize = 64;
-const MAX_ITEMS: usize = 10_000;
 
 /// What lasts from one task to the next.
 #[derive(Clone)]
@@ -32,7 +30,7 @@ impl Facts {
         }
     }
 
-    pub fn set(&mut self, name: &str, value: Value) {
+    pub fn set(&mut self, name: &str, value: Partial) {
         if !self.given.contains_key(name) {
             self.variables.set(name, value);
             self.set.insert(name.to_owned());
@@ -40,11 +38,11 @@ impl Facts {
     }
 
     /// A variable of cloudbare's own, which any other of that name outranks.
-    pub fn provide(&mut self, name: &str, value: Value) {
+    pub fn provide(&mut self, name: &str, value: Partial) {
         self.variables.set(name, value);
     }
 
-    pub fn scope<'a>(&'a self, task: &'a Task, locals: &'a [(String, Value)]) -> Scope<'a> {
+    pub fn scope<'a>(&'a self, task: &'a Task, locals: &'a [(String, Partial)]) -> Scope<'a> {
         Scope {
             facts: self,
             task,
@@ -59,13 +57,13 @@ pub(super) struct Scope<'a> {
     facts: &'a Facts,
     pub task: &'a Task,
     /// The loop's item, and the result that `until` looks at.
-    locals: &'a [(String, Value)],
+    locals: &'a [(String, Partial)],
 }
 
 /// The loop variables of each pass through a task.
 pub(super) enum Passes {
     Once,
-    Each(Vec<Vec<(String, Value)>>),
+    Each(Vec<Vec<(String, Partial)>>),
     /// The list is not yet known.
     Unknown,
 }
@@ -100,13 +98,17 @@ impl<'a> Scope<'a> {
         self.with_variables(node, false, |variables| variables.render(node))
     }
 
+    pub fn value_of(&self, node: &Node) -> Result<Partial> {
+        self.with_variables(node, false, |variables| variables.value_of(node))
+    }
+
     /// `None` if not yet known.
     pub fn holds(&self, condition: &Node) -> Result<Option<bool>> {
         self.with_variables(condition, true, |variables| variables.holds(condition))
     }
 
     /// An expression without braces.
-    pub fn evaluate(&self, expression: &str) -> Result<Value> {
+    pub fn evaluate(&self, expression: &str) -> Result<Partial> {
         let node = Node::from_json(expression.into(), &self.task.place);
         self.with_variables(&node, true, |variables| variables.evaluate(expression))
     }
@@ -134,37 +136,20 @@ impl<'a> Scope<'a> {
         let Some((keyword, written)) = found.next() else {
             return Ok(Passes::Once);
         };
-        let list = match self.render(written) {
+        let mut list = match self.value_of(written) {
             // The condition may be what guards the list.
             Err(_) if matches!(self.condition("when"), Ok(Some(false))) => {
                 return Ok(Passes::Each(Vec::new()));
             }
-            list => list?.unwrap_or(Node {
-                place: written.place.clone(),
-                data: Data::Null,
-            }),
+            list => list?,
         };
-        let items: Vec<Value> = match (list.to_json(), keyword) {
-            (Value::String(text), _) if text.contains(UNKNOWN) => return Ok(Passes::Unknown),
-            (Value::Array(items), "with_items") => items
-                .into_iter()
-                .flat_map(|item| match item {
-                    Value::Array(inner) => inner,
-                    item => vec![item],
-                })
-                .collect(),
-            (Value::Array(items), _) => items,
-            (single, "with_items") => vec![single],
-            _ => {
-                return Err(written.error(
-                    "",
-                    format!("`{keyword}` takes a list, not {}", list.describe()),
-                ));
-            }
-        };
-        if items.len() > MAX_ITEMS {
-            return Err(written.error("", format!("a loop has at most {MAX_ITEMS} items")));
+        if keyword == "with_items" && !list.is_unknown() {
+            let spread = |value: Partial| value.items().unwrap_or_else(|| vec![value]);
+            list = Partial::list(spread(list).into_iter().flat_map(spread));
         }
+        let Some(items) = control::loop_items(keyword, &list, written)? else {
+            return Ok(Passes::Unknown);
+        };
         let passes = items.into_iter().enumerate();
         Ok(Passes::Each(
             passes
@@ -173,7 +158,7 @@ impl<'a> Scope<'a> {
         ))
     }
 
-    pub fn locals_of(&self, item: Value, index: Value) -> Vec<(String, Value)> {
+    pub fn locals_of(&self, item: Partial, index: Partial) -> Vec<(String, Partial)> {
         let item = (
             self.task.loop_name("loop_var").unwrap_or("item").to_owned(),
             item,
@@ -225,12 +210,7 @@ impl<'a> Scope<'a> {
             binding.under_way.push(name.clone());
             self.bind(definition, false, binding)?;
             binding.under_way.pop();
-            let value = match binding.variables.render(definition) {
-                Ok(Some(value)) => Ok(value.to_json()),
-                Ok(None) => binding.variables.evaluate("omit"),
-                Err(error) => Err(error),
-            };
-            match value {
+            match binding.variables.value_of(definition) {
                 Ok(value) => binding.variables = binding.variables.with(&name, value),
                 Err(error) => binding.trouble = binding.trouble.take().or(Some(error)),
             }

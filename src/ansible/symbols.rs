@@ -8,7 +8,7 @@ use super::expression::{ENVIRONMENT, SUBSCRIPTION, substitute};
 use super::modules::Module;
 use super::scope::Scope;
 use crate::error::{Error, Result};
-use crate::load::{Data, Key, Node, Part, Style, UNKNOWN, parts, protect};
+use crate::load::{Data, Key, Node, Part, Style, parts, protect};
 
 /// Facts that are made of one another could otherwise double in length with each task.
 const LONGEST_EXPRESSION: usize = 4096;
@@ -69,10 +69,7 @@ impl Symbols {
             }
             other => other.clone(),
         };
-        Ok(Some(Node {
-            place: node.place.clone(),
-            data,
-        }))
+        Ok(Some(Node::new(data, &node.place)))
     }
 
     /// A condition, or a list of them, as one native expression.
@@ -111,10 +108,7 @@ impl Symbols {
             }
             Data::Map(entries) => {
                 let entries = entries.iter().map(|(key, value)| {
-                    let name = Node {
-                        place: key.place.clone(),
-                        data: Data::Text(key.name.clone(), Style::Quoted),
-                    };
+                    let name = Node::new(Data::Text(key.name.clone(), Style::Quoted), &key.place);
                     Ok(format!(
                         "{}: {}",
                         self.expression(&name, scope)?,
@@ -130,12 +124,10 @@ impl Symbols {
     fn piece(&self, part: &Part<'_>, scope: Scope<'_>) -> Result<String> {
         match part {
             Part::Text(text) => Ok((*text).to_owned()),
-            Part::Expression(expression) => match scope.evaluate(expression)? {
-                value if value == UNKNOWN => {
-                    Ok(format!("{{{{ {} }}}}", self.rewrite(expression, scope)?))
-                }
-                Value::String(text) => Ok(protect(&text)),
-                value => Ok(value.to_string()),
+            Part::Expression(expression) => match scope.evaluate(expression)?.known() {
+                None => Ok(format!("{{{{ {} }}}}", self.rewrite(expression, scope)?)),
+                Some(Value::String(text)) => Ok(protect(&text)),
+                Some(value) => Ok(value.to_string()),
             },
         }
     }
@@ -155,8 +147,8 @@ impl Symbols {
                 (_, Some(Symbol::Inexpressible), _) => return Err(inexpressible(path)),
                 (_, Some(Symbol::Fact(expression)), _) => enclosed(expression),
                 _ if !scope.defines(name) => name.to_owned(),
-                (.., definition) => match (scope.evaluate(name)?, definition) {
-                    (value, _) if !value.to_string().contains(UNKNOWN) => literal(&value),
+                (.., definition) => match (scope.evaluate(name)?.known(), definition) {
+                    (Some(value), _) => literal(&value),
                     (_, Some(definition)) => enclosed(&self.expression(definition, scope)?),
                     // The item of a list that is not yet known.
                     _ if name == scope.task.loop_name("loop_var").unwrap_or("item") => {

@@ -270,8 +270,10 @@ fn take(
         return Ok(());
     }
     adopt(&mut value, CONDITIONS.contains(&name), variables)?;
-    let mut words = Vec::new();
-    value.each_text(&mut |text| words.extend(text.split(',').map(str::trim)));
+    let texts = value.descendants().filter_map(Node::as_str);
+    let words: Vec<_> = texts
+        .flat_map(|text| text.split(',').map(str::trim))
+        .collect();
     let is_here = |word: &&str| HERE.contains(word) || name == "hosts" && *word == "all";
     match name {
         "hosts" | "connection" | "delegate_to" if !words.iter().all(is_here) => {
@@ -327,11 +329,9 @@ fn task(
     for (key, value) in inherited.keywords.into_iter().chain(own) {
         keywords.0.set(&key.name, value);
     }
-    let when = Node {
-        place: place.clone(),
-        data: Data::List(inherited.when),
-    };
-    keywords.0.set("when", when);
+    keywords
+        .0
+        .set("when", Node::new(Data::List(inherited.when), &place));
     if ["loop", "with_items", "with_list"]
         .iter()
         .filter(|name| keywords.has(name))

@@ -1,4 +1,4 @@
-//! The `tags` and `purge_tags` of the typed kinds.
+//! Tags, and the `tags` and `purge_tags` keys of AWS's typed kinds.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +6,13 @@ use serde_json::Value;
 
 use super::api::{Api, Query};
 use super::xml::Element;
+use crate::engine::{Intent, Writes};
 use crate::error::{Error, Result};
 use crate::load::Located;
 
 pub(super) type Tags = BTreeMap<String, String>;
 
-const MOST_TAGS: usize = 50;
+pub(super) const MOST_TAGS: usize = 50;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct WrittenTags {
@@ -21,7 +22,8 @@ pub(super) struct WrittenTags {
 
 /// AWS's own, which can be neither set nor removed.
 pub(super) fn is_reserved(key: &str) -> bool {
-    key.starts_with("aws:")
+    key.get(..4)
+        .is_some_and(|start| start.eq_ignore_ascii_case("aws:"))
 }
 
 /// XML cannot carry a control character, so it would not read back as written.
@@ -45,7 +47,7 @@ impl WrittenTags {
             if index == MOST_TAGS {
                 return Err(value.error(format!("AWS allows {MOST_TAGS} tags")));
             }
-            if key.trim().is_empty() || is_reserved(&key.to_lowercase()) {
+            if key.trim().is_empty() || is_reserved(&key) {
                 return Err(value
                     .error(format!("`{key}` cannot be a tag's key"))
                     .hint("a key is not empty and does not start with aws:"));
@@ -73,6 +75,12 @@ impl WrittenTags {
         tags.extend(self.tags.clone());
         tags
     }
+}
+
+/// The tags that a new resource can be given.
+pub(super) fn settable(mut tags: Tags) -> Tags {
+    tags.retain(|key, _| !is_reserved(key));
+    tags
 }
 
 /// The tags that a document can write.
@@ -114,7 +122,7 @@ pub(super) fn at_creation(mut query: Query, resource_type: &str, tags: &Tags) ->
 }
 
 /// The EC2 calls from one set of tags to another, with their intents. Removing comes first, to make room.
-pub(super) fn ec2_writes(id: &str, before: &Tags, after: &Tags) -> Vec<(String, Query)> {
+pub(super) fn ec2_writes(id: &str, before: &Tags, after: &Tags) -> Writes<Query> {
     let call = |action| Api::EC2.query(action).with("ResourceId.1", id).repeatable();
     let mut writes = Vec::new();
     let removed: Vec<_> = before
@@ -127,7 +135,7 @@ pub(super) fn ec2_writes(id: &str, before: &Tags, after: &Tags) -> Vec<(String, 
         for (number, key) in (1..).zip(removed) {
             query.push(format!("Tag.{number}.Key"), key);
         }
-        writes.push(("remove tags".into(), query));
+        writes.push((Intent::only("remove tags"), query));
     }
     let set: Vec<_> = after
         .iter()
@@ -136,7 +144,7 @@ pub(super) fn ec2_writes(id: &str, before: &Tags, after: &Tags) -> Vec<(String, 
     if !set.is_empty() {
         let mut query = call("CreateTags");
         push(&mut query, "Tag", set);
-        writes.push(("set tags".into(), query));
+        writes.push((Intent::only("set tags"), query));
     }
     writes
 }

@@ -1,16 +1,14 @@
-//! The steps of planning and exporting that AWS's kinds share.
+//! Names, views and exports, as AWS's typed kinds share them.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::{Map, Value};
 
 use super::location::Location;
 use super::tagging::check_text;
-use crate::engine::{Change, Document, Exported, Identity, Plan, Sides, Source, Step};
+use crate::engine::{Exported, Identity};
 use crate::error::{Cause, Error, Result};
-use crate::load::{Located, State};
-use crate::report::Action;
+use crate::load::Located;
 
 /// For how long EC2, Auto Scaling and S3 may answer as if a write had not happened.
 pub(super) const READ_LAG: Duration = Duration::from_secs(60);
@@ -72,93 +70,6 @@ pub(super) fn extended<'a>(
         );
     }
     view
-}
-
-/// The change from one view to another, where null stands for no resource.
-pub(super) fn change(before: Value, after: Value, response: Value) -> Change {
-    let action = match (&before, &after) {
-        _ if before == after => {
-            return Change {
-                action: Action::None,
-                response,
-                ..Change::default()
-            };
-        }
-        (Value::Null, _) => Action::Create,
-        (_, Value::Null) => Action::Delete,
-        _ => Action::Update,
-    };
-    let fields = if action == Action::Update {
-        differing(&before, &after)
-    } else {
-        Vec::new()
-    };
-    Change {
-        action,
-        fields,
-        response,
-        diffs: vec![Sides::new(before, after)],
-        ..Change::default()
-    }
-}
-
-fn differing(before: &Value, after: &Value) -> Vec<String> {
-    let keys: BTreeSet<_> = [before, after]
-        .into_iter()
-        .filter_map(Value::as_object)
-        .flat_map(Map::keys)
-        .collect();
-    keys.into_iter()
-        .filter(|key| before.get(key) != after.get(key))
-        .cloned()
-        .collect()
-}
-
-/// Plans documents that have nothing to do with each other: each gets a lane, with its writes in order.
-pub(super) fn plan_each<S, L, W>(
-    documents: &[Document<S>],
-    live: impl IntoIterator<Item = L>,
-    mut plan: impl FnMut(&Document<S>, L) -> Result<(Change, Vec<(String, W)>)>,
-) -> Plan<W> {
-    let (mut changes, mut lanes) = (Vec::new(), Vec::new());
-    for (index, (document, live)) in documents.iter().zip(live).enumerate() {
-        changes.push(plan(document, live).map(|(mut change, writes)| {
-            if document.state() == State::Check {
-                if change.action == Action::Create {
-                    change.response = Value::Null;
-                }
-                change.action = Action::Read;
-            } else if !writes.is_empty() {
-                let step = |(intent, write)| {
-                    vec![Step {
-                        document: index,
-                        intent,
-                        write,
-                    }]
-                };
-                lanes.push(writes.into_iter().map(step).collect());
-            }
-            change
-        }));
-    }
-    Plan { changes, lanes }
-}
-
-/// Whether a `state: check` document only names its resource, and so asks for no diff.
-pub(super) fn only_reads(source: &Source, describing: &[&str]) -> bool {
-    source.common.state == State::Check
-        && describing.iter().all(|key| source.node.get(key).is_none())
-}
-
-/// Refuses to change what cannot change in place, unless the document allows it or writes nothing.
-pub(super) fn allow_replace(source: &Source, key: &str, message: String) -> Result<()> {
-    if source.common.replace || source.common.state == State::Check {
-        return Ok(());
-    }
-    Err(source
-        .node
-        .error(key, message)
-        .hint("add `replace: true` to delete it and create it again"))
 }
 
 /// Marks the codes which show that the plan was made from an old read.

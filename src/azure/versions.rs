@@ -31,7 +31,7 @@ impl Azure {
         }
     }
 
-    async fn provider(&self, id: &Id, namespace: &str) -> Result<Arc<Value>> {
+    pub(super) async fn provider(&self, id: &Id, namespace: &str) -> Result<Arc<Value>> {
         let scope = id.prefix(if id.subscription().is_some() { 2 } else { 0 });
         let provider = scope
             .child("providers")

@@ -87,7 +87,7 @@ async fn play(playbook: &Playbook, options: Options, invocation: &Invocation) ->
 async fn preview(input: Input, options: Options, invocation: &Invocation) -> Result<Run> {
     let mut run = invocation.prepare(input, options).await?;
     invocation.watch_for_interrupts();
-    run.preview().await;
+    run.plan().await;
     Ok(run)
 }
 

@@ -23,7 +23,7 @@ fn schema() -> Value {
     let mut kinds: Vec<(&str, Schema)> = CATALOG
         .kinds
         .iter()
-        .map(|kind| (kind.name(), kind.schema(&mut generator)))
+        .map(|kind| (kind.name, kind.calls.schema(&mut generator)))
         .collect();
     kinds.extend(
         CATALOG

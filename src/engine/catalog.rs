@@ -7,30 +7,33 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
-use schemars::{Schema, SchemaGenerator};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::Value;
 
 use super::{
-    Address, Addresses, Change, Cloud, Document, Done, Explanation, Exported, Files, Identity,
-    Kind, Plan, Question, Source, Step,
+    Address, Addresses, BatchPlan, Child, Cloud, Delta, Document, Done, Explanation, Exported,
+    Files, Identity, Kind, Question, Source, Step,
 };
 use crate::context::{ByType, Task};
 use crate::error::{Error, Result};
 use crate::http::Http;
 use crate::load::{Common, Node};
+use crate::merge;
 
 pub(super) type Anything = dyn Any + Send + Sync;
 /// A variable's value, from a cloud's settings.
 type Lookup = fn(&Clients) -> BoxFuture<'_, Result<String>>;
 
 pub(crate) struct Catalog {
-    pub kinds: &'static [&'static dyn AnyKind],
+    pub kinds: &'static [AnyKind],
     pub expanders: &'static [Expander],
     pub clouds: &'static [&'static dyn AnyCloud],
     /// The kind of a document that leaves it out.
     pub implied_kind: fn(&Node) -> Option<&'static str>,
     /// Whether a key of this document helps to say which resource it is about.
     pub is_address_key: fn(&Node, &str) -> bool,
+    /// A firewall's document without the rules and labels that are not known yet, so that the rest can be planned.
+    pub known_part: fn(&Node) -> Node,
     /// Looked up only when an expression uses them.
     pub variables: &'static [(&'static str, Lookup)],
 }
@@ -66,22 +69,37 @@ impl Clients {
 
 struct Erased<T>(PhantomData<T>);
 
-pub(crate) const fn kind<K: Kind>() -> &'static dyn AnyKind {
-    &Erased::<K>(PhantomData)
+/// A kind's constants, and its functions.
+#[derive(Clone, Copy)]
+pub(crate) struct AnyKind {
+    pub name: &'static str,
+    pub is_firewall: bool,
+    pub is_exclusive: bool,
+    pub is_joint: bool,
+    pub is_raw: bool,
+    pub read_lag: Duration,
+    pub calls: &'static dyn KindCalls,
+}
+
+pub(crate) const fn kind<K: Kind>() -> AnyKind {
+    AnyKind {
+        name: K::NAME,
+        is_firewall: K::FIREWALL,
+        is_exclusive: K::EXCLUSIVE,
+        is_joint: K::JOINT,
+        is_raw: K::RAW,
+        read_lag: K::READ_LAG,
+        calls: &Erased::<K>(PhantomData),
+    }
 }
 
 pub(crate) const fn cloud<C: Addresses>() -> &'static dyn AnyCloud {
     &Erased::<C>(PhantomData)
 }
 
-/// [`Kind`], for any kind.
+/// The functions of [`Kind`], for any kind.
 #[async_trait]
-pub(crate) trait AnyKind: Send + Sync {
-    fn name(&self) -> &'static str;
-    fn is_firewall(&self) -> bool;
-    fn is_joint(&self) -> bool;
-    fn has_actions(&self) -> bool;
-    fn read_lag(&self) -> Duration;
+pub(crate) trait KindCalls: Send + Sync {
     fn schema(&self, generator: &mut SchemaGenerator) -> Schema;
     async fn parse(&self, clients: &Clients, source: &Source) -> Result<(Arc<Anything>, Identity)>;
     async fn read_and_plan(
@@ -90,8 +108,15 @@ pub(crate) trait AnyKind: Send + Sync {
         documents: &[&Document<Anything>],
         files: &Files,
         task: &Task,
-    ) -> Result<Plan<Box<Anything>>>;
+    ) -> Result<BatchPlan<Box<Anything>>>;
     async fn execute(&self, clients: &Clients, write: &Anything, task: &Task) -> Result<Done>;
+    async fn children(
+        &self,
+        clients: &Clients,
+        spec: &Anything,
+        replaced: bool,
+    ) -> Result<Vec<Child>>;
+    async fn foresee(&self, clients: &Clients, document: &Document<Anything>) -> Result<Delta>;
     fn review(&self, documents: &[&Document<Anything>]) -> Result<Vec<Result<Vec<String>>>>;
     /// Reads the cloud first if `live` is given.
     async fn explain(
@@ -106,60 +131,47 @@ pub(crate) trait AnyKind: Send + Sync {
         documents: &[&Document<Anything>],
         files: &Files,
         task: &Task,
-    ) -> Result<Vec<Change>>;
+    ) -> Result<Vec<Delta>>;
 }
 
 fn mixed_up() -> Error {
     Error::failed("internal error: a document reached the wrong kind")
 }
 
-fn typed<K: Kind>(documents: &[&Document<Anything>]) -> Result<Vec<Document<K::Spec>>> {
-    let typed = |document: &&Document<Anything>| {
-        Ok(Document {
-            spec: document.spec.clone().downcast().map_err(|_| mixed_up())?,
-            source: document.source.clone(),
-            force_update: document.force_update,
-            wants_response: document.wants_response,
-            done: document.done.clone(),
-            setbacks: document.setbacks.clone(),
-        })
-    };
-    documents.iter().map(typed).collect()
+fn typed<K: Kind>(document: &Document<Anything>) -> Result<Document<K::Spec>> {
+    Ok(Document {
+        spec: document.spec.clone().downcast().map_err(|_| mixed_up())?,
+        source: document.source.clone(),
+        force_update: document.force_update,
+        wants_response: document.wants_response,
+        recreated: document.recreated,
+        history: document.history.clone(),
+        retried: document.retried.clone(),
+        rereads: document.rereads,
+    })
+}
+
+fn all_typed<K: Kind>(documents: &[&Document<Anything>]) -> Result<Vec<Document<K::Spec>>> {
+    documents.iter().copied().map(typed::<K>).collect()
 }
 
 #[async_trait]
-impl<K: Kind> AnyKind for Erased<K> {
-    fn name(&self) -> &'static str {
-        K::NAME
-    }
-
-    fn is_firewall(&self) -> bool {
-        K::FIREWALL
-    }
-
-    fn is_joint(&self) -> bool {
-        K::JOINT
-    }
-
-    fn has_actions(&self) -> bool {
-        K::ACTIONS
-    }
-
-    fn read_lag(&self) -> Duration {
-        K::READ_LAG
-    }
-
+impl<K: Kind> KindCalls for Erased<K> {
     fn schema(&self, generator: &mut SchemaGenerator) -> Schema {
-        <K::Keys as schemars::JsonSchema>::json_schema(generator)
+        let mut schema = K::Keys::json_schema(generator);
+        if let (true, Some(own)) = (K::RAW, schema.get_mut("properties")) {
+            let options = merge::Options::json_schema(generator);
+            merge::overlay(own, &options.as_value()["properties"]);
+        }
+        schema
     }
 
     async fn parse(&self, clients: &Clients, source: &Source) -> Result<(Arc<Anything>, Identity)> {
-        let spec = K::parse(
-            source.node.parse_beside(Common::KEYS)?,
-            source,
-            &clients.get(),
-        )
-        .await?;
+        let merge_keys = if K::RAW { merge::Options::KEYS } else { &[] };
+        let keys = source
+            .node
+            .parse_beside(&[Common::KEYS, merge_keys].concat())?;
+        let spec = K::parse(keys, source, &clients.get()).await?;
         let identity = K::identity(&spec);
         Ok((Arc::new(spec), identity))
     }
@@ -170,50 +182,46 @@ impl<K: Kind> AnyKind for Erased<K> {
         documents: &[&Document<Anything>],
         files: &Files,
         task: &Task,
-    ) -> Result<Plan<Box<Anything>>> {
-        let documents = typed::<K>(documents)?;
+    ) -> Result<BatchPlan<Box<Anything>>> {
+        let documents = all_typed::<K>(documents)?;
         let live = K::read(&clients.get(), &documents, files, task).await?;
-        let Plan { changes, lanes } = K::plan(&documents, &live, files);
-        if changes.len() != documents.len()
-            || lanes
-                .iter()
-                .flatten()
-                .flatten()
-                .any(|step| step.document >= changes.len())
-        {
+        let BatchPlan { deltas, lanes } = K::plan(&documents, &live, files);
+        let mut steps = lanes.iter().flatten().flatten();
+        if deltas.len() != documents.len() || steps.any(|step| step.document >= deltas.len()) {
             return Err(mixed_up());
         }
-        let erase = |Step {
-                         document,
-                         intent,
-                         write,
-                     }| Step {
-            document,
-            intent,
-            write: Box::new(write) as Box<Anything>,
+        let erase = |step: Step<K::Write>| Step {
+            document: step.document,
+            intent: step.intent,
+            write: Box::new(step.write) as Box<Anything>,
         };
-        let lanes = lanes.into_iter().map(|lane| {
-            lane.into_iter()
-                .map(|batch| batch.into_iter().map(erase).collect())
-                .collect()
-        });
-        Ok(Plan {
-            changes,
-            lanes: lanes.collect(),
-        })
+        let stage = |steps: Vec<_>| steps.into_iter().map(erase).collect();
+        let lane = |stages: Vec<_>| stages.into_iter().map(stage).collect();
+        let lanes = lanes.into_iter().map(lane).collect();
+        Ok(BatchPlan { deltas, lanes })
     }
 
     async fn execute(&self, clients: &Clients, write: &Anything, task: &Task) -> Result<Done> {
-        K::execute(
-            &clients.get(),
-            write.downcast_ref().ok_or_else(mixed_up)?,
-            task,
-        )
-        .await
+        let write = write.downcast_ref().ok_or_else(mixed_up)?;
+        K::execute(&clients.get(), write, task).await
+    }
+
+    async fn children(
+        &self,
+        clients: &Clients,
+        spec: &Anything,
+        replaced: bool,
+    ) -> Result<Vec<Child>> {
+        let spec = spec.downcast_ref().ok_or_else(mixed_up)?;
+        K::children(&clients.get(), spec, replaced).await
+    }
+
+    async fn foresee(&self, clients: &Clients, document: &Document<Anything>) -> Result<Delta> {
+        K::foresee(&clients.get(), &typed::<K>(document)?).await
     }
 
     fn review(&self, documents: &[&Document<Anything>]) -> Result<Vec<Result<Vec<String>>>> {
-        Ok(K::review(&typed::<K>(documents)?))
+        Ok(K::review(&all_typed::<K>(documents)?))
     }
 
     async fn explain(
@@ -222,7 +230,7 @@ impl<K: Kind> AnyKind for Erased<K> {
         live: Option<(&Clients, &Files, &Task)>,
         question: &Question,
     ) -> Result<Vec<Explanation>> {
-        let documents = typed::<K>(documents)?;
+        let documents = all_typed::<K>(documents)?;
         let live = match live {
             Some((clients, files, task)) => {
                 Some(K::read(&clients.get(), &documents, files, task).await?)
@@ -238,8 +246,8 @@ impl<K: Kind> AnyKind for Erased<K> {
         documents: &[&Document<Anything>],
         files: &Files,
         task: &Task,
-    ) -> Result<Vec<Change>> {
-        K::unmanaged(&clients.get(), &typed::<K>(documents)?, files, task).await
+    ) -> Result<Vec<Delta>> {
+        K::unmanaged(&clients.get(), &all_typed::<K>(documents)?, files, task).await
     }
 }
 

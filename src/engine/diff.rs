@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-use super::{Change, Sides};
-use crate::load::{UNKNOWN, to_yaml, to_yaml_line};
+use super::plan::{Change, Sides};
+use crate::load::{to_yaml, to_yaml_line};
 use crate::secret::Secrets;
 
 /// After this the diff is still right, but may not be the shortest.
@@ -17,30 +17,8 @@ pub(super) fn unified(change: &Change, secrets: &Secrets) -> String {
     change
         .diffs
         .iter()
-        .map(|sides| of_sides(sides, &change.secret, secrets))
+        .map(|sides| of_sides(sides, &change.secret_paths, secrets))
         .collect()
-}
-
-/// Whether `diff` adds or removes a line that `shown` does not. An unknown value stands for any.
-pub(super) fn adds_to(diff: &str, shown: &str) -> bool {
-    let seen: HashSet<_> = changed_lines(shown).collect();
-    let open: Vec<_> = seen
-        .iter()
-        .filter_map(|(sign, line)| Some((*sign, line.split_once(UNKNOWN)?.0)))
-        .collect();
-    let foreseen = |(sign, line): (char, &str)| {
-        open.iter()
-            .any(|(other, start)| *other == sign && line.starts_with(start))
-    };
-    changed_lines(diff).any(|line| !seen.contains(&line) && !foreseen(line))
-}
-
-fn changed_lines(diff: &str) -> impl Iterator<Item = (char, &str)> {
-    diff.lines().filter_map(|line| {
-        ['+', '-']
-            .into_iter()
-            .find_map(|sign| Some((sign, line.strip_prefix(sign)?.trim())))
-    })
 }
 
 fn of_sides(sides: &Sides, paths: &[String], secrets: &Secrets) -> String {

@@ -4,75 +4,84 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use indexmap::IndexMap;
+use serde::Serialize;
 use serde_json::Value;
 
 use super::catalog::{AnyKind, Anything};
-use super::entry::Form;
-use super::item::{Item, Status};
-use super::outcome::{Outcome, Upstream};
-use super::prepare::ids;
-use super::{Document, Explanation, Question, Run, Verdict, locked};
+use super::item::{Item, Status, items_of};
+use super::outcome::{Effect, Outcome};
+use super::plan::Change;
+use super::template::Form;
+use super::{Delta, Document, Options, Run, Stage, unknown};
 use crate::context::Polling;
 use crate::error::{Error, Result};
-use crate::load::{Protected, State, UNKNOWN};
+use crate::load::{Data, Node, State, Style};
+use crate::report::Action;
 
-/// The parsed items of one scope, each with its index in the list that it came from.
-struct Group {
-    kind: &'static dyn AnyKind,
-    indexes: Vec<usize>,
-    documents: Vec<Document<Anything>>,
+/// What `explain` asks, as the user typed it.
+#[derive(Debug, Clone)]
+pub(crate) struct Question {
+    pub service: String,
+    pub inbound: bool,
+    pub peer: String,
 }
 
-impl Group {
-    fn documents(&self) -> Vec<&Document<Anything>> {
-        self.documents.iter().collect()
-    }
+/// One firewall's answer.
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Explanation {
+    pub address: String,
+    pub verdict: Verdict,
+    /// A line for each rule that decides a part, and for what cannot be seen.
+    pub reasons: Vec<String>,
 }
 
-fn groups<'a>(items: impl Iterator<Item = (usize, &'a Item)>) -> Vec<Group> {
-    let mut groups = IndexMap::new();
-    for (index, item) in
-        items.filter(|(_, item)| matches!(item.status, Status::Ready | Status::Waiting))
-    {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Verdict {
+    Allowed,
+    Denied,
+    Partly,
+    /// It depends on something that cannot be seen.
+    Undecided,
+}
+
+/// The parsed items of one batch, each with its index in the list that they came from.
+type Group = (AnyKind, Vec<(usize, Document<Anything>)>);
+
+fn groups<'a>(items: impl Iterator<Item = &'a Item>) -> Vec<Group> {
+    let mut groups = IndexMap::<_, Group>::new();
+    for (index, item) in items.enumerate().filter(|(_, item)| item.is_active()) {
         if let (Some((kind, _)), Some(document)) =
-            (&item.parsed, item.document(&super::Options::default()))
+            (&item.parsed, item.document(&Options::default()))
         {
             let group = groups
-                .entry(item.scope().ok_or(index))
-                .or_insert_with(|| Group {
-                    kind: *kind,
-                    indexes: Vec::new(),
-                    documents: Vec::new(),
-                });
-            group.indexes.push(index);
-            group.documents.push(document);
+                .entry(item.batch().ok_or(index))
+                .or_insert((*kind, Vec::new()));
+            group.1.push((index, document));
         }
     }
     groups.into_values().collect()
 }
 
+fn documents((_, members): &Group) -> Vec<&Document<Anything>> {
+    members.iter().map(|(_, document)| document).collect()
+}
+
 impl Run {
     /// Gives each document the warnings and errors that need no network.
     pub fn review(&mut self) -> Result<()> {
-        let items: Vec<&Item> = self.items().collect();
-        let mut outcomes: Vec<Outcome> = items
-            .iter()
-            .map(|item| Outcome::of(item, &Upstream::default()))
+        let items = self.units.iter().flat_map(|unit| &unit.items);
+        let mut outcomes: Vec<_> = items
+            .map(|item| Outcome::of(item, Effect::Settled))
             .collect();
-        for group in groups(items.iter().copied().enumerate()) {
-            for (&index, finding) in group
-                .indexes
-                .iter()
-                .zip(group.kind.review(&group.documents())?)
-            {
+        for group in groups(items_of(&self.units)) {
+            let findings = group.0.calls.review(&documents(&group))?;
+            for ((index, document), finding) in group.1.iter().zip(findings) {
                 match finding {
-                    Ok(warnings) => outcomes[index].warnings.extend(warnings),
+                    Ok(warnings) => outcomes[*index].warnings.extend(warnings),
                     Err(error) => {
-                        outcomes[index].error = super::unknown::real_mistakes(
-                            error.at(&items[index].source.node.place),
-                            &items[index].source.node,
-                        )
-                        .err();
+                        outcomes[*index].error =
+                            unknown::forgive(error, &document.source.node).err()
                     }
                 }
             }
@@ -84,80 +93,100 @@ impl Run {
     /// The documents with their variables filled in, as values that read back the same. One that waits for
     /// results keeps those expressions.
     pub fn rendered(&self) -> Vec<Value> {
-        let secrets = &self.engine.context.secrets;
         let mut documents: Vec<(usize, Value)> = Vec::new();
-        for piece in &self.pieces {
-            let entry = &self.written.entries[piece.entry];
-            if !entry.reads.is_empty() && matches!(entry.form, Form::Native(_)) {
-                documents.push((
-                    piece.entry,
-                    self.written.variables(entry).fill_known(&entry.node),
-                ));
+        for unit in &self.units {
+            let (template, variables) = (
+                &self.templates.all[unit.template],
+                self.templates.variables(unit.template),
+            );
+            let is_expanded = |item: &Arc<Item>| {
+                item.origin.is_some() && item.set_aside.is_none() && !item.conditional
+            };
+            let is_native = matches!(template.form, Form::Native(_));
+            let has_loop = template.node.get("loop").is_some();
+            if !template.reads.is_empty()
+                && (is_native || has_loop || !unit.items.iter().all(is_expanded))
+            {
+                documents.push((unit.template, variables.fill_known(&template.node)));
                 continue;
             }
-            for item in piece
+            for item in unit
                 .items
                 .iter()
                 .filter(|item| item.status != Status::Skipped)
             {
-                let protected = Protected {
-                    value: &item.source.node.to_json(),
-                    tags: false,
-                };
-                documents.push((
-                    piece.entry,
-                    serde_json::to_value(protected).unwrap_or_default(),
-                ));
+                let mut node = item.source.node.clone();
+                restore_expressions(&mut node, &template.node);
+                documents.push((unit.template, variables.fill_known(&node)));
             }
         }
         let mut later = None;
-        for (entry, document) in documents.iter_mut().rev() {
+        for (template, document) in documents.iter_mut().rev() {
             // A name can be registered only once.
-            if later.replace(*entry) == Some(*entry)
+            if later.replace(*template) == Some(*template)
                 && let Some(fields) = document.as_object_mut()
             {
                 fields.shift_remove("register");
             }
         }
+        let secrets = &self.engine.context.secrets;
         documents
             .iter()
             .map(|(_, document)| secrets.mask_written(document))
             .collect()
     }
 
+    /// With `live`, the results that the firewalls use are read first.
     pub async fn explain(&self, question: &Question, live: bool) -> Result<Vec<Explanation>> {
         let is_firewall = |item: &Item| {
-            self.engine
-                .catalog
-                .kinds
-                .iter()
-                .any(|kind| kind.name() == item.kind_name && kind.is_firewall())
+            let mut kinds = self.engine.catalog.kinds.iter();
+            kinds
+                .find(|kind| kind.name == item.kind_name)
+                .is_none_or(|kind| kind.is_firewall)
         };
-        let firewalls = self.items().filter(|item| {
+        let mut planned = Vec::new();
+        if live
+            && items_of(&self.units)
+                .any(|item| is_firewall(item) && item.status == Status::Deferred)
+        {
+            planned = self.pass(Stage::Plan).await.concat();
+        }
+        let planned = planned.iter().filter_map(|outcome| outcome.item.as_deref());
+        let items: Vec<_> = match planned.clone().next() {
+            Some(_) => planned.collect(),
+            None => items_of(&self.units).collect(),
+        };
+        let firewalls = items.into_iter().filter(|item| {
             is_firewall(item)
                 && item.status != Status::Skipped
                 && (live || item.state() != State::Absent)
         });
-        let (open, known): (Vec<&Item>, Vec<&Item>) = firewalls
-            .partition(|item| item.parsed.is_none() || (live && item.status == Status::Waiting));
-        known
-            .iter()
-            .filter(|_| live)
-            .for_each(|item| self.engine.announce(&item.identity.account));
+        let (open, known): (Vec<&Item>, Vec<&Item>) = firewalls.partition(|item| match live {
+            true => item.status == Status::Deferred,
+            false => item.parsed.is_none() || item.set_aside.as_ref().is_some_and(decides_traffic),
+        });
+        for item in known.iter().filter(|_| live) {
+            self.engine.announce(&item.identity.account);
+        }
         let task = self.engine.task(Polling::default());
         let live = live.then_some((&self.engine.clients, &self.files, &task));
-        let groups = groups(known.into_iter().enumerate());
-        let answers = join_all(
-            groups
-                .iter()
-                .map(async |group| group.kind.explain(&group.documents(), live, question).await),
-        )
-        .await;
-        let mut answers = answers.into_iter().collect::<Result<Vec<_>>>()?.concat();
+        let groups = groups(known.into_iter());
+        let answers = (groups.iter()).map(async |group| {
+            group
+                .0
+                .calls
+                .explain(&documents(group), live, question)
+                .await
+        });
+        let mut answers = join_all(answers)
+            .await
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?
+            .concat();
         answers.extend(open.into_iter().map(|item| Explanation {
             address: item.identity.address.clone(),
             verdict: Verdict::Undecided,
-            reasons: vec![format!("some of its values are {UNKNOWN}")],
+            reasons: vec!["some of its values are known only after apply".into()],
         }));
         if answers.is_empty() {
             return Err(Error::input("the files define no firewall"));
@@ -165,45 +194,77 @@ impl Run {
         Ok(answers)
     }
 
-    /// Follows a preview, and adds the firewalls that no file defines as changes.
+    /// Follows a plan, and adds the firewalls that no file defines as changes.
     pub async fn find_unmanaged(&mut self) -> Result<()> {
-        let items = locked(&self.planned).clone();
+        let items = || {
+            self.outcomes()
+                .filter_map(|outcome| outcome.item.as_deref())
+        };
         let mut files = self.files.clone();
-        files.defined.extend(ids(items.iter(), State::Present));
-        files.deleted.extend(ids(items.iter(), State::Absent));
+        files.add(items());
         let task = self.engine.task(Polling::default());
-        let groups = groups(items.iter().enumerate());
-        let found = join_all(groups.iter().filter(|group| group.kind.is_firewall()).map(
-            async |group| {
+        let groups = groups(items().filter(|item| item.status == Status::Ready));
+        let found = groups
+            .iter()
+            .filter(|(kind, _)| kind.is_firewall)
+            .map(async |group| {
                 let _slot = self.slots.acquire().await;
-                let changes = group
-                    .kind
-                    .unmanaged(&self.engine.clients, &group.documents(), &files, &task)
+                let (kind, clients) = (group.0, &self.engine.clients);
+                let deltas = kind
+                    .calls
+                    .unmanaged(clients, &documents(group), &files, &task)
                     .await?;
-                Ok(changes
+                Ok(deltas
                     .into_iter()
-                    .map(|change| (group.kind.name(), change)))
-            },
-        ));
-        let outcomes =
-            Error::gather(found.await)?
-                .into_iter()
-                .flatten()
-                .map(|(kind, mut change)| Outcome {
-                    kind,
-                    address: change.address.take().unwrap_or_default(),
-                    action: crate::report::Action::Read,
-                    changed: true,
-                    warnings: vec![
-                        "unmanaged: no file declares it; `cloudbare export` adopts it".into(),
-                    ],
-                    changes: vec![Arc::new(change)],
-                    ..Outcome::default()
-                });
-        let mut outcomes: Vec<Outcome> = outcomes.collect();
+                    .map(move |delta| unmanaged(kind.name, delta)))
+            });
+        let mut outcomes: Vec<_> = Error::gather(join_all(found).await)?
+            .into_iter()
+            .flatten()
+            .collect();
         outcomes.sort_by(|a, b| a.address.cmp(&b.address));
         outcomes.dedup_by(|a, b| a.address == b.address);
         self.outcomes.push(outcomes);
         Ok(())
+    }
+}
+
+fn decides_traffic(set_aside: &Node) -> bool {
+    (set_aside.entries().iter())
+        .any(|(key, _)| !matches!(key.name.as_str(), "tags" | "description"))
+}
+
+/// Puts back the expression that each unknown value came from, and makes all other text literal.
+fn restore_expressions(node: &mut Node, written: &Node) {
+    match &mut node.data {
+        Data::Unknown(_) => *node = written.find(&node.place).unwrap_or(node).clone(),
+        Data::Text(_, style) => *style = Style::Literal,
+        Data::List(items) => items
+            .iter_mut()
+            .for_each(|item| restore_expressions(item, written)),
+        Data::Map(entries) => {
+            for (key, value) in entries {
+                key.name = crate::load::protect(&key.name);
+                restore_expressions(value, written);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn unmanaged(kind: &'static str, delta: Delta) -> Outcome {
+    let change = Change {
+        diffs: delta.diffs,
+        ..Change::default()
+    };
+    Outcome {
+        kind,
+        address: delta.address.unwrap_or_default(),
+        action: Action::Read,
+        changed: true,
+        warnings: vec!["unmanaged: no file declares it; `cloudbare export` adopts it".into()],
+        changes: vec![Arc::new(change)],
+        traffic: delta.traffic,
+        ..Outcome::default()
     }
 }

@@ -3,18 +3,24 @@
 use std::sync::Arc;
 
 use super::catalog::{AnyKind, Anything};
+use super::plan::{Change, Key};
 use super::{Document, Identity, Options, Source};
 use crate::context::Polling;
-use crate::load::{State, Variables};
+use crate::load::{Node, State, Variables};
 
 #[derive(Clone)]
 pub(super) struct Item {
+    pub key: Key,
     pub kind_name: &'static str,
     pub source: Arc<Source>,
     /// `None` while its unknown values keep it from being parsed.
-    pub parsed: Option<(&'static dyn AnyKind, Arc<Anything>)>,
-    pub identity: Arc<Identity>,
-    /// The name of the document that it was expanded from.
+    pub parsed: Option<(AnyKind, Arc<Anything>)>,
+    pub identity: Identity,
+    /// False while a part of its identity is only a placeholder.
+    pub is_located: bool,
+    /// The parts of a firewall that `source` leaves out, because they are not known yet.
+    pub set_aside: Option<Node>,
+    /// The name of the policy that it was expanded from.
     pub origin: Option<String>,
     pub status: Status,
     /// Its `when` is not yet known.
@@ -22,8 +28,6 @@ pub(super) struct Item {
     pub polling: Polling,
     /// For `until`.
     pub variables: Variables,
-    /// Another document's expression uses its result.
-    pub result_used: bool,
     pub warnings: Vec<String>,
     /// The fields of its definition that carry a secret.
     pub secret_paths: Vec<String>,
@@ -33,7 +37,7 @@ pub(super) struct Item {
 pub(super) enum Status {
     Ready,
     /// It needs values that are known only after apply.
-    Waiting,
+    Deferred,
     /// Its `when` is false, or its warning says why nothing can be done.
     Skipped,
     /// A read or an action during `delete`: it only orders the others.
@@ -45,55 +49,90 @@ impl Item {
         self.source.common.state
     }
 
+    pub fn is_active(&self) -> bool {
+        matches!(self.status, Status::Ready | Status::Deferred)
+    }
+
     /// It says what its resource should be, rather than reading it or acting on it.
     pub fn defines(&self) -> bool {
-        matches!(self.state(), State::Present | State::Absent)
-            && matches!(self.status, Status::Ready | Status::Waiting)
+        matches!(self.state(), State::Present | State::Absent) && self.is_active()
+    }
+
+    /// Whether it surely defines the resource that its id names.
+    pub fn claims(&self) -> bool {
+        self.defines() && !self.conditional && self.is_located
     }
 
     /// Its place in the order is that of a delete.
-    pub fn goes(&self) -> bool {
+    pub fn is_deleted(&self) -> bool {
         self.state() == State::Absent || self.status == Status::Idle
     }
 
     /// What documents must share to be planned together.
-    pub fn scope(&self) -> Option<(&'static str, &str)> {
-        let scope = self
-            .identity
-            .scope
-            .as_deref()
-            .filter(|_| matches!(self.status, Status::Ready | Status::Waiting));
-        Some((self.kind_name, scope?))
+    pub fn batch(&self) -> Option<(&'static str, &str)> {
+        let batch = self.identity.batch.as_deref().filter(|_| self.is_active());
+        Some((self.kind_name, batch?))
     }
 
-    /// The scope that must not be written without it.
-    pub fn joint_scope(&self) -> Option<(&'static str, &str)> {
-        self.scope().filter(|_| {
-            self.parsed
-                .as_ref()
-                .is_some_and(|(kind, _)| kind.is_joint())
-        })
+    /// The batch that must not be written without it.
+    pub fn joint_batch(&self) -> Option<(&'static str, &str)> {
+        let (kind, _) = self.parsed.as_ref()?;
+        self.batch().filter(|_| kind.is_joint)
     }
 
     pub fn document(&self, options: &Options) -> Option<Document<Anything>> {
+        let (common, present) = (&self.source.common, self.state() == State::Present);
         Some(Document {
             spec: self.parsed.as_ref()?.1.clone(),
             source: self.source.clone(),
             wants_response: options.responses
-                || self.result_used
-                || self.state() != State::Present
-                || self.source.common.until.is_some(),
-            force_update: (options.force_update || self.source.common.force_update)
-                && self.state() == State::Present,
-            done: Vec::new(),
-            setbacks: Vec::new(),
+                || options.results_used
+                || !present
+                || common.register.is_some()
+                || common.until.is_some(),
+            force_update: (options.force_update || common.force_update) && present,
+            recreated: false,
+            history: Vec::new(),
+            retried: Vec::new(),
+            rereads: 0,
         })
+    }
+
+    /// A change of its resource, so far with nothing but the values that were set aside.
+    pub fn change(&self) -> Change {
+        let set_aside = self.set_aside.as_ref().map(|node| {
+            super::Sides::of_rules(Default::default(), node.to_json())
+                .labelled("(planned once it is known)")
+        });
+        Change {
+            key: self.key,
+            id: self.is_located.then(|| self.identity.id.clone()),
+            deferred: set_aside.is_some(),
+            diffs: Vec::from_iter(set_aside),
+            secret_paths: self.secret_paths.clone(),
+            ..Change::default()
+        }
     }
 }
 
 /// What the order is made of: one item, or all the items of a document that waits for results.
-pub(super) struct Piece {
-    pub entry: usize,
+pub(super) struct Unit {
+    pub template: usize,
     /// For a document that waits for results, a first guess with those unknown.
-    pub items: Vec<Item>,
+    pub items: Vec<Arc<Item>>,
+}
+
+impl Unit {
+    pub fn single(template: usize, item: Arc<Item>) -> Self {
+        let items = vec![item];
+        Self { template, items }
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.items.iter().any(|item| item.is_deleted())
+    }
+}
+
+pub(super) fn items_of(units: &[Unit]) -> impl Iterator<Item = &Item> + Clone {
+    units.iter().flat_map(|unit| &unit.items).map(Arc::as_ref)
 }

@@ -1,8 +1,8 @@
 //! What a kind of document must provide. The engine does the rest, and never asks which cloud it has.
 //!
-//! For the documents of one scope the engine loops: [`Kind::read`], [`Kind::plan`], [`Kind::execute`] each step,
-//! until a plan has no steps. The last read is thus the read-back, and a change that needs an id which does not
-//! exist yet simply takes two rounds. `check` stops after the first plan, so that plan's diffs show the whole change.
+//! For the documents of one batch the engine repeats [`Kind::read`], [`Kind::plan`] and [`Kind::execute`] until a
+//! plan has no steps. The last read is thus the read-back, and a change that needs an id which does not exist yet
+//! takes two rounds. `check` stops after the first plan, so that plan's diffs show the whole change.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -13,10 +13,11 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Change, Cloud, Done, Explanation, Plan, Question};
+use super::{BatchPlan, Cloud, Delta, Done, Explanation, Intent, Question, unknown};
 use crate::context::Task;
 use crate::error::{Error, Result};
 use crate::load::{Common, Node, State};
+use crate::merge;
 
 #[async_trait]
 pub(crate) trait Kind: Send + Sync + 'static {
@@ -24,10 +25,12 @@ pub(crate) trait Kind: Send + Sync + 'static {
     const NAME: &'static str;
     /// A firewall refuses `force_async`, and fails where other kinds warn that the read-back differs.
     const FIREWALL: bool = false;
-    /// A scope's writes are safe only together, so when one of its documents cannot start, none does.
+    /// A run that finds someone else changing the resource stops, since the two would undo each other's writes.
+    const EXCLUSIVE: bool = Self::FIREWALL;
+    /// A batch's writes are safe only together, so when one of its documents cannot start, none does.
     const JOINT: bool = false;
-    /// Whether `state: special-post` is accepted.
-    const ACTIONS: bool = false;
+    /// It takes a `definition` in the API's own words, with the merge's keys and `state: special-post`.
+    const RAW: bool = false;
     /// For how long a read may still miss a write.
     const READ_LAG: Duration = Duration::ZERO;
 
@@ -36,7 +39,7 @@ pub(crate) trait Kind: Send + Sync + 'static {
     type Keys: DeserializeOwned + JsonSchema + Send;
     /// One document, checked and normalised.
     type Spec: Send + Sync + 'static;
-    /// What was read for a whole scope.
+    /// What was read for a whole batch.
     type Live: Send + Sync + 'static;
     /// One write, as data.
     type Write: Send + Sync + 'static;
@@ -44,13 +47,13 @@ pub(crate) trait Kind: Send + Sync + 'static {
     /// Finds every mistake that needs no network; `cloud` is only for the default subscription, project or region.
     ///
     /// With `state: absent` it must need no more keys than name the resource: `delete` passes documents that way,
-    /// without the keys that it could not evaluate. In a first pass any text may hold
-    /// [`UNKNOWN`](crate::load::UNKNOWN); an error is then forgiven, and only `definition` reaches a plan with it.
+    /// without the keys that it could not evaluate. Text that is not known yet reads as a placeholder, and an error
+    /// at its place is forgiven. Only a raw kind is asked to plan such a document.
     async fn parse(keys: Self::Keys, source: &Source, cloud: &Self::Cloud) -> Result<Self::Spec>;
 
     fn identity(spec: &Self::Spec) -> Identity;
 
-    /// Reads what all these documents of one scope need, in as few requests as it can. An error fails them all.
+    /// Reads what all these documents of one batch need, in as few requests as it can. An error fails them all.
     async fn read(
         cloud: &Self::Cloud,
         documents: &[Document<Self::Spec>],
@@ -58,20 +61,34 @@ pub(crate) trait Kind: Send + Sync + 'static {
         task: &Task,
     ) -> Result<Self::Live>;
 
-    /// Decides, without I/O. For `state: check` it gives no steps; for an action, exactly one.
+    /// Compares each document and spells its writes, through [`decide`](super::decide). It does no I/O.
     fn plan(
         documents: &[Document<Self::Spec>],
         live: &Self::Live,
         files: &Files,
-    ) -> Plan<Self::Write>;
+    ) -> BatchPlan<Self::Write>;
 
     /// Sends one write and waits for its operation, unless `task.polling.force_async`.
     ///
-    /// An error whose cause is `Stale` or `Unsure` becomes a setback and leads to a new round, a bounded number of
-    /// times and never for an action. Any other fails the document.
+    /// An error whose cause is `Stale` or `Unsure` is retried from a new read, a bounded number of times and
+    /// never for an action. Any other fails the document.
     async fn execute(cloud: &Self::Cloud, write: &Self::Write, task: &Task) -> Result<Done>;
 
-    /// For `validate`: what can be said offline about one scope's documents. Warnings or an error for each.
+    /// What would be deleted along with this resource and needs the user's consent.
+    async fn children(
+        _cloud: &Self::Cloud,
+        _spec: &Self::Spec,
+        _replaced: bool,
+    ) -> Result<Vec<Child>> {
+        Ok(Vec::new())
+    }
+
+    /// For a document that cannot be planned yet: the mistakes and the traffic that it shows by itself.
+    async fn foresee(_cloud: &Self::Cloud, _document: &Document<Self::Spec>) -> Result<Delta> {
+        Ok(Delta::default())
+    }
+
+    /// For `validate`: what can be said offline about one batch's documents. Warnings or an error for each.
     fn review(documents: &[Document<Self::Spec>]) -> Vec<Result<Vec<String>>> {
         documents.iter().map(|_| Ok(Vec::new())).collect()
     }
@@ -91,7 +108,7 @@ pub(crate) trait Kind: Send + Sync + 'static {
         _documents: &[Document<Self::Spec>],
         _files: &Files,
         _task: &Task,
-    ) -> Result<Vec<Change>> {
+    ) -> Result<Vec<Delta>> {
         Ok(Vec::new())
     }
 }
@@ -101,6 +118,24 @@ pub(crate) trait Kind: Send + Sync + 'static {
 pub(crate) struct Source {
     pub node: Node,
     pub common: Common,
+    /// The keys with which a raw document steers its merge.
+    pub merge: merge::Options,
+}
+
+impl Source {
+    /// `None` if the only mistakes lie in values that are not known yet. The document then still has its identity,
+    /// and so its place in the order.
+    pub fn unless_unknown<T>(&self, checked: Result<T>) -> Result<Option<T>> {
+        match checked {
+            Ok(value) => Ok(Some(value)),
+            Err(error) => unknown::forgive(error, &self.node).map(|()| None),
+        }
+    }
+
+    /// Whether it writes any of these keys.
+    pub fn has_any(&self, keys: &[&str]) -> bool {
+        keys.iter().any(|key| self.node.get(key).is_some())
+    }
 }
 
 /// A document in one round of reading and planning.
@@ -109,18 +144,47 @@ pub(crate) struct Document<S: ?Sized> {
     pub source: Arc<Source>,
     /// The key or `--force-update`; false again once a write has gone through.
     pub force_update: bool,
-    /// Whether anyone will look at its `response`, which a large scope may otherwise leave out.
+    /// Whether anyone will look at its `response`, which a large batch may otherwise leave out.
     pub wants_response: bool,
-    /// The intent and answer of each of its steps that went through, oldest first.
-    pub done: Vec<(String, Value)>,
-    /// Why earlier rounds had to be planned again, oldest first.
-    pub setbacks: Vec<Error>,
+    /// A replacement of something else deletes its resource first, so it is planned as new.
+    pub recreated: bool,
+    /// Each of its steps that went through, with the answer, oldest first.
+    pub history: Vec<(Intent, Value)>,
+    /// The errors after which it was planned again, oldest first.
+    pub retried: Vec<Error>,
+    /// How often it has been read since its last write.
+    pub rereads: usize,
 }
 
 impl<S: ?Sized> Document<S> {
     pub fn state(&self) -> State {
         self.source.common.state
     }
+
+    pub fn has_sent(&self, intent: &Intent) -> bool {
+        self.history.iter().any(|(sent, _)| sent == intent)
+    }
+
+    /// Whether this run has created or updated the resource, so that a difference now is one that did not stick.
+    pub fn is_written(&self) -> bool {
+        self.has_sent(&Intent::Create) || self.has_sent(&Intent::Update)
+    }
+}
+
+impl<S> Document<S> {
+    /// For a kind whose identities name no batch.
+    pub fn only(batch: &[Self]) -> Result<&Self> {
+        batch
+            .first()
+            .ok_or_else(|| Error::failed("there is no document to plan"))
+    }
+}
+
+/// A live resource that lies inside another.
+pub(crate) struct Child {
+    pub identity: Identity,
+    /// What the diff shows of it.
+    pub view: Value,
 }
 
 /// How a document relates to the others. Ids are paths: `a/b/c` is a child of `a/b`.
@@ -135,8 +199,8 @@ pub(crate) struct Identity {
     pub name: String,
     /// For the line that names what a run uses, such as `Azure subscription X`.
     pub account: String,
-    /// Documents of one kind and scope are read and planned together. `None` stands alone.
-    pub scope: Option<String>,
+    /// Documents of one kind with the same `batch` are read and planned together. `None` stands alone.
+    pub batch: Option<String>,
     /// Ids that must exist first, if the files define them or a parent of them. Parents need no entry.
     pub needs: Vec<String>,
     /// Documents with the same lock are written one at a time.
@@ -145,13 +209,13 @@ pub(crate) struct Identity {
     pub only_fetches: bool,
 }
 
-/// What all the files say, beyond one scope.
+/// What all the files say, beyond one batch.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Files {
     /// The ids of all documents with `state: present`, even those that `--only` leaves out.
     pub defined: HashSet<String>,
-    /// The ids that this run deletes.
+    /// The ids that this run deletes, or will if a `when` turns out true.
     pub deleted: HashSet<String>,
-    /// `--cascade`
-    pub cascade: bool,
+    /// Those of them that have no such `when`.
+    pub surely_deleted: HashSet<String>,
 }

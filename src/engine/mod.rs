@@ -1,36 +1,47 @@
-//! Orders documents, plans them, executes the plans and reads back.
+//! Makes the cloud match a set of documents: load, expand, order, plan, approve, apply, report.
 //!
-//! [`Engine::prepare`] turns documents into a [`Run`] without any request. [`Run::preview`] plans all that can be
-//! known, which is the whole of `check`, and [`Run::apply`] then carries it out.
+//! [`Engine::prepare`] turns documents into a [`Run`]. [`Run::plan`] plans all that can be known, which is the whole
+//! of `check`, and [`Run::apply`] then carries it out.
 
+mod approve;
+mod batch;
 mod catalog;
 mod cloud;
+pub(crate) mod control;
+mod converge;
+mod delta;
+mod dependencies;
 mod diff;
-mod entry;
+mod expand;
 mod inspect;
 mod item;
 mod kind;
+mod lifecycle;
 mod only;
 mod order;
 mod outcome;
+mod pass;
 mod plan;
 mod prepare;
-mod relations;
-mod resolve;
-mod rounds;
+mod replacement;
 mod run;
-mod scope;
-mod taint;
+mod template;
 mod unknown;
+
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use catalog::{AnyCloud, Catalog, Clients, Expander, cloud, kind};
 pub(crate) use cloud::{Address, Addresses, Cloud, Exported};
-pub(crate) use kind::{Document, Files, Identity, Kind, Source};
+pub(crate) use delta::{BatchPlan, Delta, Done, Intent, Lane, Step, Writes};
+pub(crate) use inspect::{Explanation, Question, Verdict};
+pub(crate) use kind::{Child, Document, Files, Identity, Kind, Source};
+pub(crate) use lifecycle::{Lifecycle, decide};
 pub(crate) use outcome::{Outcome, Responses};
-pub(crate) use plan::{Change, Done, Explanation, Lane, Plan, Question, Sides, Step, Verdict};
+pub(crate) use plan::Sides;
 pub(crate) use run::Run;
 
 use crate::context::{Context, Event, Polling, Task};
@@ -50,12 +61,21 @@ pub(crate) enum Mode {
     Apply,
     /// Everything that the documents define is taken as `absent`.
     Delete,
+    /// Everything that the documents define is only read, to learn where it is now.
+    Observe,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Plan,
+    Apply,
 }
 
 #[derive(Debug, Clone)]
 pub(crate) struct Options {
     pub mode: Mode,
-    /// Nothing will be applied.
+    /// The plan is made to be reviewed. If it is applied later, everything is read again, and a write that the plan
+    /// does not cover fails.
     pub check: bool,
     /// Names of resources or results. Empty selects all.
     pub only: Vec<String>,
@@ -67,10 +87,10 @@ pub(crate) struct Options {
     pub rendered: bool,
     /// The report will hold every resource's `response`.
     pub responses: bool,
-    /// Something outside the documents uses their results, so the preview sends the actions that only fetch.
+    /// Something outside the documents uses their results, so planning sends the actions that only fetch.
     pub results_used: bool,
     /// An earlier run was only planned, and the documents may need what it would make.
-    pub after_unborn: bool,
+    pub after_pending: bool,
 }
 
 impl Default for Options {
@@ -85,7 +105,7 @@ impl Default for Options {
             rendered: false,
             responses: true,
             results_used: false,
-            after_unborn: false,
+            after_pending: false,
         }
     }
 }
@@ -121,8 +141,7 @@ impl Engine {
 
     /// Names a subscription, project or region, once.
     fn announce(&self, account: &str) {
-        let known = !account.is_empty() && !account.contains(crate::load::UNKNOWN);
-        if known
+        if !account.is_empty()
             && !self.context.settings.offline
             && locked(&self.announced).insert(account.to_owned())
         {

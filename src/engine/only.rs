@@ -3,14 +3,18 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Options;
-use super::item::{Item, Piece};
-use super::relations::{Reason, Wait};
+use super::dependencies::{Dependency, Reason};
+use super::item::{Unit, items_of};
 use crate::error::{Error, Result};
 
-/// For each piece, whether `--only` names it or something named needs it.
-pub(super) fn select(pieces: &[Piece], waits: &[Wait], options: &Options) -> Result<Vec<bool>> {
-    fn names(piece: &Piece) -> impl Iterator<Item = &str> {
-        piece.items.iter().flat_map(|item| {
+/// For each unit, whether `--only` names it or something named needs it.
+pub(super) fn select(
+    units: &[Unit],
+    dependencies: &[Dependency],
+    options: &Options,
+) -> Result<Vec<bool>> {
+    fn names(unit: &Unit) -> impl Iterator<Item = &str> {
+        unit.items.iter().flat_map(|item| {
             let register = item
                 .source
                 .common
@@ -30,44 +34,42 @@ pub(super) fn select(pieces: &[Piece], waits: &[Wait], options: &Options) -> Res
     let mut queue = Vec::new();
     for name in &options.only {
         let before = queue.len();
-        queue.extend((0..pieces.len()).filter(|piece| {
-            !name.is_empty() && names(&pieces[*piece]).any(|known| known.eq_ignore_ascii_case(name))
+        queue.extend((0..units.len()).filter(|unit| {
+            !name.is_empty() && names(&units[*unit]).any(|known| known.eq_ignore_ascii_case(name))
         }));
         if queue.len() == before {
             return Err(Error::input(format!(
                 "--only {name}: no resource has that name, and no result is registered under it"
             ))
-            .suggest(name, pieces.iter().flat_map(names)));
+            .suggest(name, units.iter().flat_map(names)));
         }
     }
-    let mut needs = vec![Vec::new(); pieces.len()];
+    let mut needs = vec![Vec::new(); units.len()];
     // A delete takes along its children and declared dependants, not whatever happens to mention it.
-    let goes = |piece: usize| pieces[piece].items.iter().any(Item::goes);
-    for wait in waits
-        .iter()
-        .filter(|wait| wait.reason >= Reason::WrittenOrder || !goes(wait.waiter))
-    {
-        needs[wait.waiter].push(wait.awaited);
+    for dependency in dependencies.iter().filter(|dependency| {
+        dependency.reason >= Reason::WrittenOrder || !units[dependency.dependant].is_deleted()
+    }) {
+        needs[dependency.dependant].push(dependency.prerequisite);
     }
     // The rules of one policy are safe only together.
     let mut of_policy: HashMap<(usize, &str), Vec<usize>> = HashMap::new();
-    let policy = |piece: usize| {
+    let policy = |unit: usize| {
         Some((
-            pieces[piece].entry,
-            pieces[piece].items.first()?.origin.as_deref()?,
+            units[unit].template,
+            units[unit].items.first()?.origin.as_deref()?,
         ))
     };
-    (0..pieces.len()).for_each(|piece| {
-        policy(piece)
+    (0..units.len()).for_each(|unit| {
+        policy(unit)
             .into_iter()
-            .for_each(|key| of_policy.entry(key).or_default().push(piece))
+            .for_each(|key| of_policy.entry(key).or_default().push(unit))
     });
-    let mut selected = vec![false; pieces.len()];
-    while let Some(piece) = queue.pop() {
-        if !std::mem::replace(&mut selected[piece], true) {
-            queue.extend(&needs[piece]);
+    let mut selected = vec![false; units.len()];
+    while let Some(unit) = queue.pop() {
+        if !std::mem::replace(&mut selected[unit], true) {
+            queue.extend(&needs[unit]);
             queue.extend(
-                policy(piece)
+                policy(unit)
                     .and_then(|key| of_policy.remove(&key))
                     .unwrap_or_default(),
             );
@@ -76,21 +78,18 @@ pub(super) fn select(pieces: &[Piece], waits: &[Wait], options: &Options) -> Res
     Ok(selected)
 }
 
-pub(super) fn warn_of_left_out(selected: &mut [Piece], left_out: &[Piece]) {
-    let items = left_out
-        .iter()
-        .flat_map(|piece| &piece.items)
-        .filter(|item| item.defines());
-    let mut scopes: HashSet<_> = items
-        .filter_map(Item::joint_scope)
-        .map(|(kind, scope)| (kind, scope.to_owned()))
+pub(super) fn warn_of_left_out(selected: &mut [Unit], left_out: &[Unit]) {
+    let items = items_of(left_out).filter(|item| item.defines());
+    let mut batches: HashSet<_> = items
+        .filter_map(|item| item.joint_batch())
+        .map(|(kind, batch)| (kind, batch.to_owned()))
         .collect();
-    for item in selected.iter_mut().flat_map(|piece| &mut piece.items) {
+    for item in selected.iter_mut().flat_map(|unit| &mut unit.items) {
         if item
-            .joint_scope()
-            .is_some_and(|(kind, scope)| scopes.remove(&(kind, scope.to_owned())))
+            .joint_batch()
+            .is_some_and(|(kind, batch)| batches.remove(&(kind, batch.to_owned())))
         {
-            item.warnings.push("--only leaves out other rules beside it: a deny among them that is not applied yet guards nothing".into());
+            std::sync::Arc::make_mut(item).warnings.push("--only leaves out other rules beside it: a deny among them that is not applied yet guards nothing".into());
         }
     }
 }

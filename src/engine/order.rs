@@ -1,4 +1,4 @@
-//! Turns waits into units that can run: breaks weak cycles, and joins the documents of a scope where that is safe.
+//! Turns dependencies into an order: breaks weak cycles, and joins the documents of a batch where that is safe.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
@@ -8,26 +8,23 @@ use futures::stream::FuturesUnordered;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::item::Piece;
-use super::relations::{Reason, Wait};
+use super::dependencies::{Dependency, Reason};
+use super::item::Unit;
 use crate::error::{Error, Result};
 
 pub(super) struct Order {
-    /// Pieces that are read and planned together.
-    units: Vec<Vec<usize>>,
-    /// For each piece, the pieces of other units that it waits for.
-    pub waits: Vec<Vec<usize>>,
+    /// Units that are read and planned together.
+    groups: Vec<Vec<usize>>,
+    /// For each unit, the units of other groups that it waits for.
+    pub dependencies: Vec<Vec<usize>>,
 }
 
-/// For each vertex, the number of its strongly connected component. What is awaited has a lower one than its waiter.
-pub(super) fn components(
-    vertices: usize,
-    edges: impl Iterator<Item = (usize, usize)>,
-) -> Vec<usize> {
+/// For each vertex, the number of its strongly connected component. A prerequisite has a lower one than its dependant.
+fn components(vertices: usize, edges: impl Iterator<Item = (usize, usize)>) -> Vec<usize> {
     let mut graph = DiGraph::<(), (), usize>::default();
     (0..vertices).for_each(|_| _ = graph.add_node(()));
-    edges.for_each(|(waiter, awaited)| {
-        _ = graph.add_edge(NodeIndex::new(waiter), NodeIndex::new(awaited), ())
+    edges.for_each(|(dependant, prerequisite)| {
+        _ = graph.add_edge(NodeIndex::new(dependant), NodeIndex::new(prerequisite), ())
     });
     let mut component_of = vec![0; vertices];
     for (number, component) in kosaraju_scc(&graph).into_iter().enumerate() {
@@ -38,235 +35,250 @@ pub(super) fn components(
     component_of
 }
 
-fn components_of(vertices: usize, waits: &[Wait]) -> Vec<usize> {
+fn components_of(vertices: usize, dependencies: &[Dependency]) -> Vec<usize> {
     components(
         vertices,
-        waits.iter().map(|wait| (wait.waiter, wait.awaited)),
+        dependencies
+            .iter()
+            .map(|dependency| (dependency.dependant, dependency.prerequisite)),
     )
 }
 
-fn is_joint(piece: &Piece) -> bool {
-    piece.items.iter().any(|item| item.joint_scope().is_some())
+fn is_joint(unit: &Unit) -> bool {
+    unit.items.iter().any(|item| item.joint_batch().is_some())
 }
 
-/// For each piece that writes in a joint scope, a tie to the first that does.
-fn joint_ties(pieces: &[Piece], scope: &[usize]) -> Vec<Wait> {
+/// For each unit that writes in a joint batch, a tie to the first that does.
+fn joint_ties(units: &[Unit], batch: &[usize]) -> Vec<Dependency> {
     let mut first = HashMap::new();
-    let writers = (0..pieces.len()).filter(|piece| {
-        pieces[*piece]
+    let writers = (0..units.len()).filter(|unit| {
+        units[*unit]
             .items
             .iter()
-            .any(|item| item.defines() && item.joint_scope().is_some())
+            .any(|item| item.defines() && item.joint_batch().is_some())
     });
     writers
-        .map(|waiter| Wait {
-            waiter,
-            awaited: *first.entry(scope[waiter]).or_insert(waiter),
+        .map(|dependant| Dependency {
+            dependant,
+            prerequisite: *first.entry(batch[dependant]).or_insert(dependant),
             reason: Reason::Mention,
         })
         .collect()
 }
 
-fn torn_error(pieces: &[Piece], tie: &Wait) -> Error {
-    let item = |piece: usize| {
-        pieces[piece]
+fn split_batch_error(units: &[Unit], tie: &Dependency) -> Error {
+    let item = |unit: usize| {
+        units[unit]
             .items
             .iter()
-            .find(|item| item.joint_scope().is_some())
+            .find(|item| item.joint_batch().is_some())
     };
-    let [one, other] =
-        [tie.waiter, tie.awaited].map(|piece| item(piece).map_or("", |item| &item.identity.name));
+    let [one, other] = [tie.dependant, tie.prerequisite]
+        .map(|unit| item(unit).map_or("", |item| &item.identity.name));
     let error = Error::input(format!("`{one}` and `{other}` must be planned together for a safe order, but a result or `depends_on` puts one after the other"))
         .hint("use a variable in place of the result, or apply them in two runs");
-    item(tie.waiter)
+    item(tie.dependant)
         .into_iter()
         .fold(error, |error, item| error.at(&item.source.node.place))
 }
 
-/// Pieces with the same number belong to the same scopes.
-fn scope_numbers(pieces: &[Piece]) -> Vec<usize> {
+/// Units with the same number belong to the same batches.
+fn batch_numbers(units: &[Unit]) -> Vec<usize> {
     let mut first_with = HashMap::new();
-    let number = |(index, piece): (usize, &Piece)| {
-        let joint = is_joint(piece);
-        let scopes = piece.items.iter().filter_map(|item| {
+    let number = |(index, unit): (usize, &Unit)| {
+        let joint = is_joint(unit);
+        let batches = unit.items.iter().filter_map(|item| {
             if joint {
-                item.joint_scope()
+                item.joint_batch()
             } else {
-                item.scope()
+                item.batch()
             }
         });
-        let scopes: BTreeSet<_> = scopes
-            .map(|(kind, scope)| (kind, scope.to_owned()))
+        let batches: BTreeSet<_> = batches
+            .map(|(kind, batch)| (kind, batch.to_owned()))
             .collect();
-        if scopes.is_empty() {
+        if batches.is_empty() {
             index
         } else {
-            *first_with.entry(scopes).or_insert(index)
+            *first_with.entry(batches).or_insert(index)
         }
     };
-    pieces.iter().enumerate().map(number).collect()
+    units.iter().enumerate().map(number).collect()
 }
 
 impl Order {
-    pub fn new(pieces: &[Piece], mut waits: Vec<Wait>) -> Result<Self> {
-        let scope = scope_numbers(pieces);
-        // The kind orders what refers to each other inside one scope.
-        let inside = |wait: &Wait| {
-            let declared = wait.reason == Reason::Declared && is_joint(&pieces[wait.waiter]);
-            scope[wait.waiter] == scope[wait.awaited]
-                && (wait.reason <= Reason::Mention || declared)
+    pub fn new(units: &[Unit], mut dependencies: Vec<Dependency>) -> Result<Self> {
+        let batch = batch_numbers(units);
+        // The kind orders what refers to each other inside one batch.
+        let inside = |dependency: &Dependency| {
+            let declared =
+                dependency.reason == Reason::Declared && is_joint(&units[dependency.dependant]);
+            batch[dependency.dependant] == batch[dependency.prerequisite]
+                && (dependency.reason <= Reason::Mention || declared)
         };
-        waits.retain(|wait| !(inside(wait) && wait.reason == Reason::Name));
-        waits.retain(|wait| !(inside(wait) && is_joint(&pieces[wait.waiter])));
-        // A name that only happens to match is no reason to split a scope.
+        dependencies
+            .retain(|dependency| !(inside(dependency) && dependency.reason == Reason::Name));
+        dependencies
+            .retain(|dependency| !(inside(dependency) && is_joint(&units[dependency.dependant])));
+        // A name that only happens to match is no reason to split a batch.
         let joined = components(
-            pieces.len(),
-            waits
+            units.len(),
+            dependencies
                 .iter()
-                .map(|wait| (scope[wait.waiter], scope[wait.awaited])),
+                .map(|dependency| (batch[dependency.dependant], batch[dependency.prerequisite])),
         );
-        let shared = |piece: usize| is_joint(&pieces[piece]);
-        waits.retain(|wait| {
-            let tangles = joined[scope[wait.waiter]] == joined[scope[wait.awaited]];
-            !(wait.reason == Reason::Name
+        let shared = |unit: usize| is_joint(&units[unit]);
+        dependencies.retain(|dependency| {
+            let tangles =
+                joined[batch[dependency.dependant]] == joined[batch[dependency.prerequisite]];
+            !(dependency.reason == Reason::Name
                 && tangles
-                && (shared(wait.waiter) || shared(wait.awaited)))
+                && (shared(dependency.dependant) || shared(dependency.prerequisite)))
         });
-        let ties = joint_ties(pieces, &scope);
+        let ties = joint_ties(units, &batch);
         let mutual = [
-            drop_in_cycles(pieces.len(), &mut waits, inside),
+            drop_in_cycles(units.len(), &mut dependencies, inside),
             ties.clone(),
         ]
         .concat();
-        for reason in [Reason::Name, Reason::Mention, Reason::WrittenOrder] {
-            drop_in_cycles(pieces.len(), &mut waits, |wait| {
-                wait.reason <= reason && wait.waiter < wait.awaited
+        for reason in [
+            Reason::Name,
+            Reason::Release,
+            Reason::Mention,
+            Reason::WrittenOrder,
+        ] {
+            drop_in_cycles(units.len(), &mut dependencies, |dependency| {
+                dependency.reason <= reason && dependency.dependant < dependency.prerequisite
             });
-            drop_in_cycles(pieces.len(), &mut waits, |wait| wait.reason <= reason);
+            drop_in_cycles(units.len(), &mut dependencies, |dependency| {
+                dependency.reason <= reason
+            });
         }
-        let component = components_of(pieces.len(), &waits);
-        if let Some(wait) = waits
-            .iter()
-            .find(|wait| component[wait.waiter] == component[wait.awaited])
-        {
-            return Err(cycle_error(pieces, &waits, wait));
+        let component = components_of(units.len(), &dependencies);
+        if let Some(dependency) = dependencies.iter().find(|dependency| {
+            component[dependency.dependant] == component[dependency.prerequisite]
+        }) {
+            return Err(cycle_error(units, &dependencies, dependency));
         }
 
-        // Joining a scope's pieces may close a cycle. Those scopes are split by how deep each piece lies.
+        // Joining a batch's units may close a cycle. Those batches are split by the depth of their units.
         let between = || {
-            waits
+            dependencies
                 .iter()
-                .filter(|wait| !inside(wait))
-                .map(|wait| (scope[wait.waiter], scope[wait.awaited]))
+                .filter(|dependency| !inside(dependency))
+                .map(|dependency| (batch[dependency.dependant], batch[dependency.prerequisite]))
         };
-        let joined = components(pieces.len(), between());
+        let joined = components(units.len(), between());
         let tangled: BTreeSet<usize> = between()
             .filter(|(a, b)| joined[*a] == joined[*b])
             .map(|(a, _)| joined[a])
             .collect();
-        let depth = depths(&component, &waits, &mutual);
+        let depth = depths(&component, &dependencies, &mutual);
         let mut numbers = HashMap::new();
-        let mut units: Vec<Vec<usize>> = Vec::new();
-        let mut unit_of = Vec::with_capacity(pieces.len());
-        for (piece, &scope) in scope.iter().enumerate() {
+        let mut groups: Vec<Vec<usize>> = Vec::new();
+        let mut group_of = Vec::with_capacity(units.len());
+        for (unit, &batch) in batch.iter().enumerate() {
             let key = (
-                scope,
-                tangled.contains(&joined[scope]).then_some(depth[piece]),
+                batch,
+                tangled.contains(&joined[batch]).then_some(depth[unit]),
             );
-            let unit = *numbers.entry(key).or_insert(units.len());
-            units.resize_with(units.len().max(unit + 1), Vec::new);
-            units[unit].push(piece);
-            unit_of.push(unit);
+            let group = *numbers.entry(key).or_insert(groups.len());
+            groups.resize_with(groups.len().max(group + 1), Vec::new);
+            groups[group].push(unit);
+            group_of.push(group);
         }
         if let Some(tie) = ties
             .iter()
-            .find(|tie| unit_of[tie.waiter] != unit_of[tie.awaited])
+            .find(|tie| group_of[tie.dependant] != group_of[tie.prerequisite])
         {
-            return Err(torn_error(pieces, tie));
+            return Err(split_batch_error(units, tie));
         }
-        let mut awaited = vec![Vec::new(); pieces.len()];
-        for wait in waits
-            .iter()
-            .filter(|wait| unit_of[wait.waiter] != unit_of[wait.awaited])
-        {
-            awaited[wait.waiter].push(wait.awaited);
+        let mut prerequisite = vec![Vec::new(); units.len()];
+        for dependency in dependencies.iter().filter(|dependency| {
+            group_of[dependency.dependant] != group_of[dependency.prerequisite]
+        }) {
+            prerequisite[dependency.dependant].push(dependency.prerequisite);
         }
         Ok(Self {
-            units,
-            waits: awaited,
+            groups,
+            dependencies: prerequisite,
         })
     }
 
-    /// Starts each unit when all that it waits for is done. `start` gets its pieces and the results so far, and
-    /// gives a result for each piece.
+    /// Starts each group when all that it waits for is done. `start` gets its units and the results so far, and
+    /// gives a result for each unit.
     pub async fn drive<'a, T: Default>(
         &'a self,
         mut start: impl FnMut(&'a [usize], &[T]) -> BoxFuture<'a, Vec<T>>,
     ) -> Vec<T> {
-        let mut results: Vec<T> = self.waits.iter().map(|_| T::default()).collect();
-        let mut waiters = vec![Vec::new(); results.len()];
-        let mut open = vec![0_usize; self.units.len()];
-        for (unit, pieces) in self.units.iter().enumerate() {
-            for &awaited in pieces.iter().flat_map(|piece| &self.waits[*piece]) {
-                waiters[awaited].push(unit);
-                open[unit] += 1;
+        let mut results: Vec<T> = self.dependencies.iter().map(|_| T::default()).collect();
+        let mut dependants = vec![Vec::new(); results.len()];
+        let mut open = vec![0_usize; self.groups.len()];
+        for (group, units) in self.groups.iter().enumerate() {
+            for &prerequisite in units.iter().flat_map(|unit| &self.dependencies[*unit]) {
+                dependants[prerequisite].push(group);
+                open[group] += 1;
             }
         }
-        let mut ready: VecDeque<usize> = (0..open.len()).filter(|unit| open[*unit] == 0).collect();
+        let mut ready: VecDeque<usize> =
+            (0..open.len()).filter(|group| open[*group] == 0).collect();
         let mut running = FuturesUnordered::new();
         loop {
-            for unit in ready.drain(..) {
-                let work = start(&self.units[unit], &results);
-                running.push(async move { (unit, work.await) });
+            for group in ready.drain(..) {
+                let work = start(&self.groups[group], &results);
+                running.push(async move { (group, work.await) });
             }
-            let Some((unit, finished)) = running.next().await else {
+            let Some((group, finished)) = running.next().await else {
                 return results;
             };
-            for (&piece, result) in self.units[unit].iter().zip(finished) {
-                results[piece] = result;
-                for &waiter in &waiters[piece] {
-                    open[waiter] -= 1;
-                    ready.extend((open[waiter] == 0).then_some(waiter));
+            for (&unit, result) in self.groups[group].iter().zip(finished) {
+                results[unit] = result;
+                for &dependant in &dependants[unit] {
+                    open[dependant] -= 1;
+                    ready.extend((open[dependant] == 0).then_some(dependant));
                 }
             }
         }
     }
 }
 
-/// Removes the weak waits that lie on a cycle, and gives them.
+/// Removes the weak dependencies that lie on a cycle, and gives them.
 fn drop_in_cycles(
     vertices: usize,
-    waits: &mut Vec<Wait>,
-    weak: impl Fn(&Wait) -> bool,
-) -> Vec<Wait> {
-    if !waits.iter().any(&weak) {
+    dependencies: &mut Vec<Dependency>,
+    weak: impl Fn(&Dependency) -> bool,
+) -> Vec<Dependency> {
+    if !dependencies.iter().any(&weak) {
         return Vec::new();
     }
-    let component = components_of(vertices, waits);
-    waits
-        .extract_if(.., |wait| {
-            weak(wait) && component[wait.waiter] == component[wait.awaited]
+    let component = components_of(vertices, dependencies);
+    dependencies
+        .extract_if(.., |dependency| {
+            weak(dependency)
+                && component[dependency.dependant] == component[dependency.prerequisite]
         })
         .collect()
 }
 
-/// Each piece lies deeper than all that it waits for, and where it can, as deep as those it is `mutual` with.
-fn depths(component: &[usize], waits: &[Wait], mutual: &[Wait]) -> Vec<usize> {
+/// The length of the longest chain of prerequisites below each unit. Units that `mutual` links get the same depth
+/// where they can, so that splitting a batch by depth keeps them together.
+fn depths(component: &[usize], dependencies: &[Dependency], mutual: &[Dependency]) -> Vec<usize> {
     const ATTEMPTS: usize = 8;
-    let mut waits = waits.to_vec();
-    waits.sort_by_key(|wait| component[wait.waiter]);
+    let mut dependencies = dependencies.to_vec();
+    dependencies.sort_by_key(|dependency| component[dependency.dependant]);
     let mut depth = vec![0; component.len()];
     for _ in 0..ATTEMPTS {
-        for wait in mutual {
-            let deeper = depth[wait.waiter].max(depth[wait.awaited]);
-            (depth[wait.waiter], depth[wait.awaited]) = (deeper, deeper);
+        for dependency in mutual {
+            let deeper = depth[dependency.dependant].max(depth[dependency.prerequisite]);
+            (depth[dependency.dependant], depth[dependency.prerequisite]) = (deeper, deeper);
         }
-        for wait in &waits {
-            depth[wait.waiter] = depth[wait.waiter].max(depth[wait.awaited] + 1);
+        for dependency in &dependencies {
+            depth[dependency.dependant] =
+                depth[dependency.dependant].max(depth[dependency.prerequisite] + 1);
         }
         if mutual
             .iter()
-            .all(|wait| depth[wait.waiter] == depth[wait.awaited])
+            .all(|dependency| depth[dependency.dependant] == depth[dependency.prerequisite])
         {
             break;
         }
@@ -274,33 +286,33 @@ fn depths(component: &[usize], waits: &[Wait], mutual: &[Wait]) -> Vec<usize> {
     depth
 }
 
-fn cycle_error(pieces: &[Piece], waits: &[Wait], closing: &Wait) -> Error {
-    let mut awaited = vec![Vec::new(); pieces.len()];
-    waits
+fn cycle_error(units: &[Unit], dependencies: &[Dependency], closing: &Dependency) -> Error {
+    let mut prerequisite = vec![Vec::new(); units.len()];
+    dependencies
         .iter()
-        .for_each(|wait| awaited[wait.waiter].push(wait.awaited));
-    let mut reached_from = HashMap::from([(closing.awaited, closing.waiter)]);
-    let mut queue = VecDeque::from([closing.awaited]);
-    while let Some(piece) = queue.pop_front() {
-        for &next in &awaited[piece] {
+        .for_each(|dependency| prerequisite[dependency.dependant].push(dependency.prerequisite));
+    let mut reached_from = HashMap::from([(closing.prerequisite, closing.dependant)]);
+    let mut queue = VecDeque::from([closing.prerequisite]);
+    while let Some(unit) = queue.pop_front() {
+        for &next in &prerequisite[unit] {
             reached_from.entry(next).or_insert_with(|| {
                 queue.push_back(next);
-                piece
+                unit
             });
         }
     }
-    let earlier = |piece: &usize| {
+    let earlier = |unit: &usize| {
         reached_from
-            .get(piece)
+            .get(unit)
             .copied()
-            .filter(|earlier| *earlier != closing.waiter)
+            .filter(|earlier| *earlier != closing.dependant)
     };
-    let mut cycle: Vec<usize> = std::iter::successors(Some(closing.waiter), earlier).collect();
-    cycle.push(closing.waiter);
+    let mut cycle: Vec<usize> = std::iter::successors(Some(closing.dependant), earlier).collect();
+    cycle.push(closing.dependant);
     let items: Vec<_> = cycle
         .iter()
         .rev()
-        .filter_map(|piece| pieces[*piece].items.first())
+        .filter_map(|unit| units[*unit].items.first())
         .collect();
     let labels = items.iter().map(|item| {
         let name = item

@@ -1,17 +1,22 @@
 //! What became of one document, for the report and for the documents that come after it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::item::{Item, Status};
-use super::{Change, Sides, diff};
+use super::expand::own_keys;
+use super::item::{Item, Status, Unit};
+use super::plan::{Change, Key, Sides};
+use super::template::Template;
+use super::{Delta, Mode, Run, Stage, control, diff, unknown};
 use crate::error::{Cause, Error};
-use crate::load::{State, UNKNOWN, partly_known};
-use crate::report::{Action, Failure, Resource};
+use crate::load::{Partial, State};
+use crate::placeholder::UNKNOWN;
+use crate::report::{Action, Failure, Resource, Traffic};
 use crate::secret::Secrets;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Outcome {
     pub kind: &'static str,
     pub address: String,
@@ -25,8 +30,10 @@ pub(crate) struct Outcome {
     pub ignore_errors: bool,
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
-    pub(super) id: String,
-    pub(super) name: String,
+    pub(super) item: Option<Arc<Item>>,
+    /// What is left of the latest plan once the other fields have been taken from it.
+    pub(super) delta: Arc<Delta>,
+    pub(super) traffic: Option<Traffic>,
     /// The first plan, then each later one that showed something new.
     pub(super) changes: Vec<Arc<Change>>,
     pub(super) effect: Effect,
@@ -36,9 +43,9 @@ pub(crate) struct Outcome {
     pub(super) unchecked: bool,
     /// An action that `apply` would count as a change.
     pub(super) would_change: bool,
-    pub(super) hidden: bool,
+    /// It could not be planned, and is shown as it is written.
+    pub(super) is_deferred: bool,
     pub(super) never_started: bool,
-    pub(super) conditional: bool,
 }
 
 /// What a document means for those that wait for it.
@@ -49,10 +56,10 @@ pub(super) enum Effect {
     /// What was read before it is written may be out of date.
     Changing,
     /// Until it is written, what depends on it may not even be readable.
-    Unborn,
+    Pending,
 }
 
-/// What a document's predecessors came to.
+/// What a document's prerequisites came to.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Upstream {
     pub effect: Effect,
@@ -86,33 +93,44 @@ pub(crate) enum Responses {
 }
 
 impl Outcome {
-    pub(super) fn of(item: &Item, upstream: &Upstream) -> Self {
+    pub(super) fn of(item: &Arc<Item>, upstream: Effect) -> Self {
+        let common = &item.source.common;
         Self {
             kind: item.kind_name,
             address: item.identity.address.clone(),
-            id: item.identity.id.clone(),
-            name: item.identity.name.clone(),
-            register: item
-                .source
-                .common
-                .register
-                .as_ref()
-                .map(|name| name.value.clone()),
-            ignore_errors: item.source.common.ignore_errors,
+            register: common.register.as_ref().map(|name| name.value.clone()),
+            ignore_errors: common.ignore_errors,
             warnings: item.warnings.clone(),
-            effect: upstream.effect.min(Effect::Changing),
-            hidden: item.status == Status::Idle,
-            conditional: item.conditional,
+            effect: upstream.min(Effect::Changing),
+            item: Some(item.clone()),
             ..Self::default()
         }
     }
 
+    /// For a document that could not be expanded.
+    pub(super) fn failed(unit: &Unit, error: Error) -> Self {
+        let first = unit
+            .items
+            .first()
+            .map(|item| Self::of(item, Effect::Settled));
+        Self {
+            error: Some(error),
+            ..first.unwrap_or_default()
+        }
+    }
+
     /// For an item that is not planned; `None` for one that is.
-    pub(super) fn without_plan(item: &Item, upstream: &Upstream, preview: bool) -> Option<Self> {
-        let mut outcome = Self::of(item, upstream);
+    pub(super) fn without_plan(
+        item: &Arc<Item>,
+        upstream: &Upstream,
+        stage: Stage,
+        mode: Mode,
+    ) -> Option<Self> {
+        let mut outcome = Self::of(item, upstream.effect);
         match (&upstream.failure, item.status) {
             (_, Status::Skipped) => {
-                outcome.skip(if item.warnings.is_empty() {
+                let by_when = item.warnings.is_empty();
+                outcome.skip(if by_when {
                     "its `when` is false"
                 } else {
                     "see the warning"
@@ -121,22 +139,31 @@ impl Outcome {
             }
             (Some(failure), _) => outcome.block(failure),
             (None, Status::Idle) => {}
-            (None, Status::Waiting) if preview => {
-                outcome.defer(item, "it is planned once its values are known")
+            (None, Status::Deferred) if stage == Stage::Plan => {
+                outcome.defer("it is planned once its values are known")
             }
-            (None, Status::Waiting) => {
+            (None, Status::Deferred) => {
                 outcome.fail(
-                    Error::input(format!("a value is still {UNKNOWN}")).at(&item.source.node.place),
+                    item.source
+                        .node
+                        .error("", format!("a value is still {UNKNOWN}")),
                 );
             }
             (None, Status::Ready) => return None,
         }
+        if mode == Mode::Observe {
+            outcome.effect = Effect::Pending;
+        }
         Some(outcome)
     }
 
-    /// After a preview: what depends on it may not exist until it is applied.
-    pub fn is_unborn(&self) -> bool {
-        self.effect == Effect::Unborn
+    pub(super) fn key(&self) -> Key {
+        self.item.as_ref().map(|item| item.key).unwrap_or_default()
+    }
+
+    /// After planning: what depends on it may not exist until it is applied.
+    pub fn is_pending(&self) -> bool {
+        self.effect == Effect::Pending
     }
 
     pub fn fails_run(&self) -> bool {
@@ -163,7 +190,7 @@ impl Outcome {
 
     pub(super) fn skip(&mut self, why: &str) {
         (self.action, self.changed, self.would_change) = (Action::Skipped, false, false);
-        self.changes.clear();
+        (self.changes, self.traffic) = Default::default();
         self.notes = vec![why.to_owned()];
     }
 
@@ -177,65 +204,155 @@ impl Outcome {
         self.blocked_by = Some(failure.to_owned());
     }
 
-    /// Shows a document that cannot be planned yet as it is written.
-    pub(super) fn defer(&mut self, item: &Item, why: &str) {
-        let mut written = item.source.node.to_json();
-        if let Some(fields) = written.as_object_mut() {
-            fields.retain(|key, _| !crate::load::Common::KEYS.contains(&key.as_str()));
+    pub(super) fn set_traffic(&mut self, traffic: Option<Traffic>) {
+        self.traffic = traffic;
+        if self
+            .item
+            .as_ref()
+            .is_some_and(|item| item.set_aside.is_some())
+        {
+            let caveat = "the values that are not known yet are left out";
+            self.traffic
+                .get_or_insert_default()
+                .caveats
+                .push(caveat.into());
         }
+    }
+
+    /// Adds diffs of other resources to its first change.
+    pub(super) fn show_also(&mut self, diffs: Vec<Sides>) {
+        if let Some(change) = self.changes.first_mut().filter(|_| !diffs.is_empty()) {
+            Arc::make_mut(change).diffs.extend(diffs);
+        }
+    }
+
+    /// Shows a document that cannot be planned yet as it is written.
+    pub(super) fn defer(&mut self, why: &str) {
+        let Some(item) = &self.item else { return };
+        let written = own_keys(&item.source.node).to_json();
         let (action, before, after) = match item.state() {
             State::Present => (Action::Create, Value::Null, written),
             State::Absent => (Action::Delete, written, Value::Null),
             State::Check => (Action::Read, Value::Null, Value::Null),
             State::SpecialPost => (Action::Post, Value::Null, Value::Null),
         };
+        let mut change = Change {
+            action,
+            deferred: true,
+            ..item.change()
+        };
         let rules = item
             .parsed
             .as_ref()
-            .is_some_and(|(kind, _)| kind.is_firewall());
-        let secret = item
-            .secret_paths
-            .iter()
-            .map(|path| format!("definition.{path}"))
-            .collect();
-        self.changes = vec![Arc::new(Change {
-            diffs: vec![Sides {
-                before,
-                after,
+            .is_some_and(|(kind, _)| kind.is_firewall);
+        change.diffs.insert(
+            0,
+            Sides {
                 rules,
-                label: None,
-            }],
-            secret,
-            ..Change::default()
-        })];
-        (self.action, self.changed, self.effect, self.error) =
-            (action, action.writes(), Effect::Unborn, None);
+                ..Sides::new(before, after)
+            },
+        );
+        for path in &mut change.secret_paths {
+            path.insert_str(0, "definition.");
+        }
+        self.changes = vec![Arc::new(change)];
+        (self.action, self.changed, self.effect) = (action, action.writes(), Effect::Pending);
         self.would_change = action == Action::Post && !item.identity.only_fetches;
-        self.response = Arc::default();
+        (self.response, self.delta, self.error) = Default::default();
+        self.is_deferred = true;
         self.notes.push(format!("{UNKNOWN}: {why}"));
     }
 
-    /// The value of its registered name. In a preview, what it does not have yet is unknown.
-    pub fn result(&self, preview: bool, secrets: &Secrets) -> Value {
-        secrets.learn(&self.response, self.secret_paths());
-        let open = self.effect == Effect::Unborn
-            || self.unchecked
-            || matches!(self.action, Action::Update);
-        let response = Value::clone(&self.response);
-        json!({
-            "response": if preview && open && self.error.is_none() { partly_known(response) } else { response },
-            "kind": self.kind,
-            "address": self.address,
-            "changed": self.changed || self.would_change,
-            "failed": self.error.is_some(),
-            "skipped": self.action == Action::Skipped,
-            "async_url": if preview && self.has_work() { Some(crate::load::UNKNOWN) } else { self.async_url.as_deref() },
-            "error": self.error.as_ref().map(Failure::from),
-        })
+    /// Adds to a deferred document what its kind can tell without a plan.
+    pub(super) async fn foresee(&mut self, run: &Run) {
+        let Some(item) = self
+            .item
+            .clone()
+            .filter(|item| item.state() == State::Present)
+        else {
+            return;
+        };
+        let (Some((kind, _)), Some(document)) = (&item.parsed, item.document(&run.options)) else {
+            return;
+        };
+        match kind.calls.foresee(&run.engine.clients, &document).await {
+            Ok(delta) => self.set_traffic(delta.traffic),
+            Err(_) if item.conditional => {}
+            Err(error) => self.error = unknown::forgive(error, &item.source.node).err(),
+        }
+    }
+
+    /// The response as later documents see it. While it is only `planned`, what it does not have yet is unknown.
+    pub fn partial_response(&self, planned: bool, secrets: &Secrets) -> Partial {
+        let unknown = &self.delta.response_unknown;
+        secrets.learn(&self.known_response(), self.secret_paths());
+        let is_open = self.is_pending() || self.unchecked || self.action == Action::Update;
+        match planned && is_open && self.error.is_none() {
+            true => Partial::pending(&self.response, unknown, self.delta.response_gains.clone()),
+            false => Partial::Known(self.response.clone()),
+        }
+    }
+
+    /// The response with null for each value that is not known yet.
+    pub fn known_response(&self) -> Cow<'_, Value> {
+        self.delta.response_unknown.cleared(&self.response)
+    }
+
+    /// Whether it changed anything, or in a plan, would.
+    pub fn changes_anything(&self) -> bool {
+        self.changed || self.would_change
+    }
+
+    /// The value of its registered name.
+    fn result(&self, planned: bool, secrets: &Secrets) -> Partial {
+        let conditional = planned && self.item.as_ref().is_some_and(|item| item.conditional);
+        let has_work = planned && self.has_work();
+        // An update that rests on an unknown value may turn out to change nothing.
+        let is_open = |change: &Arc<Change>| {
+            change.deferred
+                || change
+                    .diffs
+                    .iter()
+                    .any(|sides| !sides.unknown_paths.is_empty())
+        };
+        let is_new = self.action == Action::Create && !self.is_deferred;
+        let may_stay = self.changes_anything()
+            && (conditional || (has_work && !is_new && self.changes.iter().any(is_open)));
+        let unless = |unknown: bool, value: Value| {
+            if unknown {
+                Partial::Unknown
+            } else {
+                value.into()
+            }
+        };
+        Partial::map([
+            ("response", self.partial_response(planned, secrets)),
+            ("kind", self.kind.into()),
+            (
+                "address",
+                unless(has_work && self.is_deferred, self.address.as_str().into()),
+            ),
+            ("changed", unless(may_stay, self.changes_anything().into())),
+            ("failed", self.error.is_some().into()),
+            (
+                "skipped",
+                unless(conditional, (self.action == Action::Skipped).into()),
+            ),
+            (
+                "async_url",
+                unless(has_work, self.async_url.as_deref().into()),
+            ),
+            (
+                "error",
+                serde_json::json!(self.error.as_ref().map(Failure::from)).into(),
+            ),
+        ])
     }
 
     fn secret_paths(&self) -> &[String] {
-        self.changes.first().map_or(&[], |change| &change.secret)
+        self.changes
+            .first()
+            .map_or(&[], |change| &change.secret_paths)
     }
 
     pub(super) fn diff(&self, secrets: &Secrets) -> String {
@@ -263,7 +380,8 @@ impl Outcome {
                 .collect::<Vec<_>>()
         };
         let mut notes = masked(&self.notes);
-        if self.conditional {
+        let conditional = self.item.as_ref().is_some_and(|item| item.conditional);
+        if conditional {
             notes.push("conditional: its `when` is known only after apply".into());
         }
         if self.action == Action::Post && !response.is_null() && response != *self.response {
@@ -278,7 +396,7 @@ impl Outcome {
         Resource {
             kind: self.kind.to_owned(),
             address: secrets.mask_text(&self.address),
-            name: secrets.mask_text(&self.name),
+            name: secrets.mask_text(self.item.as_ref().map_or("", |item| &item.identity.name)),
             register: self.register.clone(),
             action: self.action,
             changed: self.changed,
@@ -288,17 +406,14 @@ impl Outcome {
             warnings: masked(&self.warnings),
             notes,
             async_url,
-            traffic: self
-                .changes
-                .first()
-                .and_then(|change| change.traffic.clone()),
+            traffic: self.traffic.clone(),
             error: self
                 .error
                 .as_ref()
                 .map(|error| Failure::from(&error.clone().masked(secrets))),
             ignored: self.error.is_some() && self.ignore_errors,
             never_started: self.never_started,
-            conditional: self.conditional,
+            conditional,
         }
     }
 }
@@ -306,29 +421,36 @@ impl Outcome {
 /// The value of a registered name: one result, or for a loop or a policy, all of them under `results`.
 pub(super) fn registered(
     outcomes: &[&Outcome],
-    several: bool,
-    preview: bool,
+    template: &Template,
+    planned: bool,
     secrets: &Secrets,
-) -> Value {
-    let mut results: Vec<Value> = outcomes
+) -> Partial {
+    let mut results: Vec<_> = outcomes
         .iter()
-        .map(|outcome| outcome.result(preview, secrets))
+        .map(|outcome| outcome.result(planned, secrets))
         .collect();
-    if !several && let Some(result) = results.pop() {
+    if !template.has_several_results()
+        && let Some(result) = results.pop()
+    {
         return result;
     }
-    let any = |field: &str| {
-        results
-            .iter()
-            .any(|result| result.get(field) == Some(&Value::Bool(true)))
+    // A loop over a list that is not known yet has one item that stands for any number.
+    let is_stand_in = |outcome: &&Outcome| {
+        let item = outcome
+            .item
+            .as_ref()
+            .and_then(|item| item.variables.get("item"));
+        outcomes.len() == 1 && outcome.is_deferred && item.is_some_and(Partial::is_unknown)
     };
-    json!({
-        "response": results.iter().filter_map(|result| result.get("response")).collect::<Vec<_>>(),
-        "changed": any("changed"),
-        "failed": any("failed"),
-        "skipped": outcomes.iter().all(|outcome| outcome.action == Action::Skipped),
-        "async_url": null,
-        "error": results.iter().filter_map(|result| result.get("error")).find(|error| !error.is_null()),
-        "results": results,
-    })
+    if outcomes.iter().any(is_stand_in) {
+        return Partial::Unknown;
+    }
+    let responses = Partial::list(results.iter().filter_map(|result| result.get("response")));
+    let error = outcomes.iter().find_map(|outcome| outcome.error.as_ref());
+    let more = [
+        ("response", responses),
+        ("async_url", Value::Null.into()),
+        ("error", serde_json::json!(error.map(Failure::from)).into()),
+    ];
+    control::combined(results).extended(more.map(|(name, value)| (name.to_owned(), value)))
 }

@@ -1,89 +1,55 @@
-//! A plan is data: what changes for each document, and the writes that get there.
+//! The plan of a whole run as one value, and the test of whether it covers what is about to be written.
 
-use serde::Serialize;
-use serde_json::Value;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
-use crate::error::Result;
-use crate::report::{Action, Traffic};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-pub(crate) struct Plan<W> {
-    /// One for each document, in their order. A document with an error has no steps.
-    pub changes: Vec<Result<Change>>,
-    /// Lanes run side by side. A lane stops at its first error, and if that is final, so do all documents that
-    /// still had steps in it: a later write may be safe only after an earlier one.
-    pub lanes: Vec<Lane<W>>,
-}
+use crate::load::UnknownPaths;
+use crate::report::Action;
 
-/// Batches, one after another. The steps of one batch run side by side.
-pub(crate) type Lane<W> = Vec<Vec<Step<W>>>;
-
-impl<W> Plan<W> {
-    /// The plan of a scope of one: `(intent, write)` pairs, in order.
-    pub fn single(planned: Result<(Change, Vec<(String, W)>)>) -> Self {
-        match planned {
-            Ok((change, writes)) => {
-                let lane = writes.into_iter().map(|(intent, write)| {
-                    vec![Step {
-                        document: 0,
-                        intent,
-                        write,
-                    }]
-                });
-                Self {
-                    changes: vec![Ok(change)],
-                    lanes: vec![lane.collect()],
-                }
-            }
-            Err(error) => Self {
-                changes: vec![Err(error)],
-                lanes: Vec::new(),
-            },
-        }
-    }
-}
-
-pub(crate) struct Step<W> {
-    /// The index of the document that it serves.
+/// Tells one item of a run from all others, and is the same in every run over the same files.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
+pub(crate) struct Key {
     pub document: usize,
-    /// What it does, in a few words for the progress line, such as `update` or `authorize tcp:22 from 10.0.0.0/8`.
-    ///
-    /// A document's intent is carried out once. Planned again, it means that the read missed the write: the engine
-    /// holds back the lane and reads again for the kind's lag, and then reports that the change did not stick.
-    pub intent: String,
-    pub write: W,
+    /// The position in the document's loop.
+    pub item: usize,
+    /// The position among the documents that a policy expands into.
+    pub part: usize,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Change {
-    /// `Read` for `state: check` and `Post` for an action, whatever the diff says.
+    pub key: Key,
+    /// `None` while the resource's address is not known.
+    pub id: Option<String>,
     pub action: Action,
-    /// Replaces the identity's address where the read found a better one, such as an id that the cloud chose.
-    pub address: Option<String>,
-    /// Empty when nothing differs. Further entries show what changes along with it, such as a temporary rule.
     pub diffs: Vec<Sides>,
-    /// The resource as read. For one that is yet to be written, as much as is known of what it will be.
-    pub response: Value,
-    /// Dotted paths in `diffs` and `response` to mask, beyond the fields whose names give them away.
-    pub secret: Vec<String>,
-    /// The fields that differ, which are named if they do not stick.
-    pub fields: Vec<String>,
-    /// What to do if they do not stick, such as the option that would settle it.
-    pub remedy: Option<String>,
-    pub warnings: Vec<String>,
-    /// Shown under a diff, and with `-v`: the api-version chosen, secrets that were not compared.
-    pub notes: Vec<String>,
-    pub traffic: Option<Traffic>,
+    pub secret_paths: Vec<String>,
+    /// Some or all of the document could not be planned, and is shown as it is written.
+    pub deferred: bool,
+    /// The plan says that an update may become a replacement, or a replacement an update.
+    pub may_replace: bool,
 }
 
 /// The two normalised sides of a diff. Null stands for a resource that does not exist.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Sides {
     /// Set when it is about another resource than the document's own.
     pub label: Option<String>,
     pub before: Value,
     pub after: Value,
+    /// The values in `after` that are not known yet.
+    pub unknown_paths: UnknownPaths,
+    /// What the cloud gives a new resource by itself, which the rest of the create may remove.
+    pub defaults: Value,
     /// For firewalls: each item of a top-level list goes on one line, and items on both sides are only counted.
     pub rules: bool,
+    /// It is cloudbare's own bridge between two states, and exists only during a run.
+    pub temporary: bool,
 }
 
 impl Sides {
@@ -94,40 +60,208 @@ impl Sides {
             ..Self::default()
         }
     }
+
+    pub fn of_rules(before: Value, after: Value) -> Self {
+        Self {
+            rules: true,
+            ..Self::new(before, after)
+        }
+    }
+
+    pub fn labelled(self, label: impl Into<String>) -> Self {
+        let label = Some(label.into());
+        Self { label, ..self }
+    }
 }
 
-/// What a write came to.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Done {
-    /// An action's result. For other writes, whatever the next round needs, such as a new id.
-    pub answer: Value,
-    /// Set when `force_async` left an operation running. The document is then not read back.
-    pub async_url: Option<String>,
+/// What a fresh change does beyond what a plan showed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Excess {
+    #[default]
+    Nothing,
+    Adds,
+    /// It removes or overwrites something.
+    Removes,
 }
 
-/// What `explain` asks, as the user typed it.
-#[derive(Debug, Clone)]
-pub(crate) struct Question {
-    pub service: String,
-    pub inbound: bool,
-    pub peer: String,
+/// Every change that a run's plan showed.
+#[derive(Default)]
+pub(super) struct Plan(BTreeMap<Key, Arc<Change>>);
+
+impl FromIterator<Arc<Change>> for Plan {
+    fn from_iter<I: IntoIterator<Item = Arc<Change>>>(changes: I) -> Self {
+        Self(
+            changes
+                .into_iter()
+                .map(|change| (change.key, change))
+                .collect(),
+        )
+    }
 }
 
-/// One firewall's answer.
-#[derive(Debug, Clone, Serialize)]
-pub(crate) struct Explanation {
-    pub address: String,
-    pub verdict: Verdict,
-    /// A line for each rule that decides a part, and for what cannot be seen.
-    pub reasons: Vec<String>,
+impl Plan {
+    /// What it showed for an item. Where a loop or a policy held unknown values, its items may have moved since.
+    pub fn shown_for(&self, key: Key, id: &str) -> Vec<Arc<Change>> {
+        let is_same = |change: &Change| change.id.as_deref() == Some(id);
+        if let Some(change) = self.0.get(&key).filter(|change| is_same(change)) {
+            return vec![change.clone()];
+        }
+        let first = Key {
+            item: 0,
+            part: 0,
+            ..key
+        };
+        let changes = self.0.range(first..).map(|(_, change)| change);
+        changes
+            .take_while(|change| change.key.document == key.document)
+            .filter(|change| change.deferred || is_same(change) || change.key == key)
+            .cloned()
+            .collect()
+    }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Verdict {
-    Allowed,
-    Denied,
-    Partly,
-    /// It depends on something that cannot be seen.
-    Undecided,
+impl Change {
+    /// Whether `fresh` writes nothing that this change did not show. A deferred one could not show what it adds.
+    pub fn covers(&self, fresh: &Self) -> bool {
+        match self.excess(fresh) {
+            Excess::Nothing => true,
+            Excess::Adds => self.deferred,
+            Excess::Removes => false,
+        }
+    }
+
+    pub(super) fn excess(&self, fresh: &Self) -> Excess {
+        use Action::{Create, Delete, Post, Replace, Update};
+        let elsewhere = self.id.is_some() && self.id != fresh.id;
+        let of_action = match (self.action, fresh.action) {
+            (_, Action::None | Action::Read | Action::Skipped) => return Excess::Nothing,
+            (_, Create) if elsewhere => return Excess::Adds,
+            _ if elsewhere => return Excess::Removes,
+            (Create | Replace, Create | Update) | (Update, Update) => Excess::Nothing,
+            (Replace, Replace) | (Delete, Delete) | (Post, Post) => Excess::Nothing,
+            (Update, Replace | Create) if self.may_replace => Excess::Nothing,
+            (_, Create | Update) => Excess::Adds,
+            (_, Replace | Delete | Post) => Excess::Removes,
+        };
+        let of_sides = fresh
+            .diffs
+            .iter()
+            .map(|sides| match (&sides.label, fresh.action) {
+                // A delete takes the resource whole, whatever it holds by then.
+                (None, Delete) => Excess::Nothing,
+                (None, Create | Replace) if self.action == Update && self.may_replace => {
+                    Excess::Nothing
+                }
+                (None, Create | Replace) => self.excess_of(sides, true),
+                _ => self.excess_of(sides, false),
+            });
+        of_sides.fold(of_action, Excess::max)
+    }
+
+    /// With `as_new`, only the resource that results is compared.
+    pub(super) fn excess_of(&self, fresh: &Sides, as_new: bool) -> Excess {
+        if fresh.temporary {
+            return Excess::Nothing;
+        }
+        let nothing = Sides::default();
+        let shown = self.diffs.iter().find(|shown| shown.label == fresh.label);
+        let shown = shown.unwrap_or(&nothing);
+        let (old, live) = match &shown.before {
+            _ if as_new => (&Value::Null, &Value::Null),
+            Value::Null => (&shown.defaults, &fresh.before),
+            before => (before, &fresh.before),
+        };
+        excess(
+            [old, &shown.after],
+            &shown.unknown_paths,
+            [live, &fresh.after],
+        )
+    }
+}
+
+/// Compares two edits of one value, each given as its value before and after.
+fn excess(shown: [&Value; 2], unknown: &UnknownPaths, fresh: [&Value; 2]) -> Excess {
+    let [before, after] = fresh;
+    let is = |kind: fn(&Value) -> bool| fresh.iter().all(|side| side.is_null() || kind(side));
+    if before == after || unknown.is_whole() {
+        Excess::Nothing
+    } else if is(Value::is_object) {
+        let keys = fresh
+            .into_iter()
+            .filter_map(Value::as_object)
+            .flat_map(Map::keys);
+        let field = |key: &String| {
+            let [shown, fresh] = [shown, fresh].map(|sides| sides.map(|side| &side[key]));
+            excess(shown, &unknown.under(key), fresh)
+        };
+        let keys: HashSet<_> = keys.collect();
+        keys.into_iter().map(field).max().unwrap_or_default()
+    } else if is(Value::is_array) {
+        list_excess(shown.map(items), unknown, fresh.map(items))
+    } else if !before.is_null() && (before != shown[0] || shown[0] == shown[1]) {
+        Excess::Removes
+    } else if after != shown[1] || shown[0] == shown[1] {
+        if before.is_null() {
+            Excess::Adds
+        } else {
+            Excess::Removes
+        }
+    } else {
+        Excess::Nothing
+    }
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The items of `list` that `other` does not have, with their positions.
+fn only_in<'a>(list: &'a [Value], other: &[Value]) -> Vec<(usize, &'a Value)> {
+    let other: HashSet<_> = other.iter().collect();
+    (list.iter().enumerate())
+        .filter(|(_, item)| !other.contains(item))
+        .collect()
+}
+
+fn list_excess(shown: [&[Value]; 2], unknown: &UnknownPaths, fresh: [&[Value]; 2]) -> Excess {
+    let difference = |[before, after]: [_; 2]| (only_in(before, after), only_in(after, before));
+    let ((shown_removed, shown_added), (mut removed, mut added)) =
+        (difference(shown), difference(fresh));
+    if removed.is_empty() && added.is_empty() && shown[0] == shown[1] {
+        return Excess::Adds;
+    }
+    for (fresh, shown) in [(&mut removed, &shown_removed), (&mut added, &shown_added)] {
+        let shown: HashSet<_> = shown.iter().map(|(_, item)| *item).collect();
+        fresh.retain(|(_, item)| !shown.contains(item));
+    }
+    // What is left may be an item that was shown, with a value that was unknown or a field that has drifted.
+    let namesake = |items: &[(usize, &'_ Value)], item: &Value| {
+        let is_it =
+            |(_, other): &(usize, &Value)| !item["name"].is_null() && other["name"] == item["name"];
+        items.iter().position(is_it)
+    };
+    let mut worst = Excess::Nothing;
+    for (_, new) in added {
+        let old = namesake(&removed, new).map(|index| removed.swap_remove(index).1);
+        let shown_old = old.and_then(|old| Some(shown_removed[namesake(&shown_removed, old)?].1));
+        let [old, shown_old] = [old, shown_old].map(|item| item.unwrap_or(&Value::Null));
+        let against = |(index, shown_new): &(usize, &Value)| {
+            excess(
+                [shown_old, shown_new],
+                &unknown.under(&index.to_string()),
+                [old, new],
+            )
+        };
+        let unshown = if old.is_null() {
+            Excess::Adds
+        } else {
+            Excess::Removes
+        };
+        worst = worst.max(shown_added.iter().map(against).min().unwrap_or(unshown));
+    }
+    if removed.is_empty() {
+        worst
+    } else {
+        Excess::Removes
+    }
 }

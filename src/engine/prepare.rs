@@ -1,176 +1,222 @@
 //! From documents to a run: everything that is checked before the first request.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use serde_json::Value;
-use tokio::sync::Semaphore;
+use super::dependencies::{self, Dependency, with_parents};
+use super::expand::{Expansion, own_keys};
+use super::item::{Item, Status, Unit, items_of};
+use super::outcome::{Outcome, registered};
+use super::template::{self, Form, Template};
+use super::{Engine, Files, Mode, Options, Run, Stage, only};
+use crate::error::{Error, Place, Result};
+use crate::load::{Node, Partial, State, Variables};
 
-use super::entry::{self, Entry, Form};
-use super::item::{Item, Piece, Status};
-use super::order::{Order, components};
-use super::outcome::{Upstream, registered};
-use super::relations::{self, with_parents};
-use super::resolve::{Purpose, Resolver};
-use super::scope::{Scope, Surroundings};
-use super::{Engine, Files, Mode, Options, Run, only};
-use crate::error::{Error, Result};
-use crate::load::{Node, State, UNKNOWN, Variables};
-
-/// The documents as written, and what it takes to resolve any of them.
-pub(super) struct Written {
-    pub entries: Vec<Entry>,
+/// The documents as written, and what it takes to expand any of them.
+pub(super) struct Templates {
+    pub all: Vec<Template>,
+    pub mode: Mode,
+    /// The documents that expand into others, which may refer to each other.
+    pub policies: Vec<Node>,
     variables: Variables,
     /// The live resources that the addresses of deleted documents are made from.
-    peeked: HashMap<usize, Value>,
-    expanding: Vec<Node>,
-    results_used: HashSet<usize>,
+    observed: HashMap<usize, Partial>,
 }
 
-impl Written {
-    /// The variables of an entry, with every result that it uses unknown or peeked at.
-    pub fn variables(&self, entry: &Entry) -> Variables {
-        entry
-            .uses
+impl Templates {
+    fn new(
+        engine: &Engine,
+        documents: Vec<Node>,
+        mut variables: Variables,
+        options: &Options,
+    ) -> Result<Self> {
+        let all = template::analyse(engine.catalog, documents, &variables, options)?;
+        let actions = all
             .iter()
-            .fold(self.variables.clone(), |variables, other| {
-                let name = self.entries[*other].register.as_deref().unwrap_or_default();
-                let peeked = self
-                    .peeked
-                    .get(other)
-                    .filter(|_| entry.address_uses.contains(other) && !entry.reads.contains(other));
-                variables.with(name, peeked.cloned().unwrap_or_else(|| UNKNOWN.into()))
-            })
+            .filter(|template| template.state == Some(State::SpecialPost));
+        for name in actions.filter_map(|action| action.register.as_ref()) {
+            variables.mark_confidential(name);
+        }
+        let mut templates = Self {
+            all,
+            mode: options.mode,
+            policies: Vec::new(),
+            variables,
+            observed: HashMap::new(),
+        };
+        let produced = AtomicUsize::new(0);
+        let policies = (0..templates.all.len())
+            .filter(|index| matches!(templates.all[*index].form, Form::Expanded(_)));
+        // Their mistakes are reported later, among all the others.
+        let policies = policies.flat_map(|index| {
+            let expansion = templates.expansion(engine, index, &produced);
+            expansion
+                .instances(&templates.variables(index))
+                .unwrap_or_default()
+        });
+        let policies = policies.filter(|policy| policy.status != Status::Skipped);
+        templates.policies = policies
+            .map(|policy| own_keys(&policy.source.node))
+            .collect();
+        Ok(templates)
     }
 
-    pub fn resolver<'a>(
+    /// `variables`, with a value for the registered name of each of these templates.
+    pub fn bind(
+        &self,
+        variables: &Variables,
+        others: &BTreeSet<usize>,
+        mut result: impl FnMut(usize) -> Partial,
+    ) -> Variables {
+        others.iter().fold(variables.clone(), |variables, &other| {
+            variables.with(
+                self.all[other].register.as_deref().unwrap_or_default(),
+                result(other),
+            )
+        })
+    }
+
+    /// The variables of a template, with every result that it uses unknown or observed.
+    pub fn variables(&self, index: usize) -> Variables {
+        let template = &self.all[index];
+        self.bind(&self.variables, &template.uses, |other| {
+            let observed = self
+                .observed
+                .get(&other)
+                .filter(|_| template.observes.contains(&other));
+            observed.cloned().unwrap_or(Partial::Unknown)
+        })
+    }
+
+    pub fn expansion<'a>(
         &'a self,
         engine: &'a Engine,
-        entry: usize,
-        purpose: Purpose,
+        index: usize,
         produced: &'a AtomicUsize,
-    ) -> Resolver<'a> {
-        let result_used = self.results_used.contains(&entry);
-        Resolver {
+    ) -> Expansion<'a> {
+        Expansion {
             engine,
-            purpose,
-            expanding: &self.expanding,
-            result_used,
+            templates: self,
+            index,
+            stage: Stage::Plan,
             unchecked: false,
             produced,
         }
     }
 
-    /// Whether its registered name stands for a list of results.
-    pub fn has_several_results(&self, entry: usize) -> bool {
-        self.entries[entry].node.get("loop").is_some()
-            || matches!(self.entries[entry].form, Form::Expanded(_))
+    /// The same documents, read for another mode.
+    fn in_mode(&self, engine: &Engine, options: &Options) -> Result<Self> {
+        let documents = self.all.iter().map(|template| template.node.clone());
+        Self::new(engine, documents.collect(), self.variables.clone(), options)
     }
 
-    async fn pieces(&self, engine: &Engine, mode: Mode) -> Result<Vec<Piece>> {
-        let (mut pieces, mut errors, produced) = (Vec::new(), Vec::new(), AtomicUsize::new(0));
-        for (index, entry) in self.entries.iter().enumerate() {
-            match self
-                .resolver(engine, index, Purpose::Run(mode), &produced)
-                .items(entry, &self.variables(entry))
-                .await
-            {
-                Ok(items) if entry.reads.is_empty() => {
-                    pieces.extend(items.into_iter().map(|item| Piece {
-                        entry: index,
-                        items: vec![item],
-                    }));
+    async fn units(&self, engine: &Engine, selected: &BTreeSet<usize>) -> Result<Vec<Unit>> {
+        let (mut units, mut errors, produced) = (Vec::new(), Vec::new(), AtomicUsize::new(0));
+        for &template in selected {
+            let expansion = self.expansion(engine, template, &produced);
+            match expansion.items(&self.variables(template)).await {
+                Ok(items) if self.all[template].reads.is_empty() => {
+                    units.extend(items.into_iter().map(|item| Unit::single(template, item)));
                 }
-                Ok(items) => pieces.push(Piece {
-                    entry: index,
-                    items,
-                }),
+                Ok(items) => units.push(Unit { template, items }),
                 Err(error) => errors.push(error),
             }
         }
-        Error::all(errors).map(|()| pieces)
+        Error::all(errors).map(|()| units)
     }
 
-    /// Reads what addresses are made from, before any of it is deleted.
-    async fn peek(&mut self, engine: &Engine, options: &Options) -> Result<()> {
-        let entries = &self.entries;
-        let mut needed: BTreeSet<usize> = entries
-            .iter()
-            .flat_map(|entry| entry.peeks.iter().copied())
-            .collect();
-        let edges = entries
-            .iter()
-            .enumerate()
-            .flat_map(|(index, entry)| entry.address_uses.iter().map(move |other| (index, *other)));
-        let rank = components(entries.len(), edges);
-        let mut by_rank: Vec<usize> = (0..entries.len()).collect();
-        by_rank.sort_by_key(|entry| rank[*entry]);
-        for entry in by_rank.iter().rev() {
-            if needed.contains(entry) {
-                needed.extend(&entries[*entry].address_uses);
-            }
+    /// Like [`Templates::units`], after reading what their addresses are made from, before any of it is deleted.
+    async fn located_units(
+        &mut self,
+        engine: &Arc<Engine>,
+        selected: &BTreeSet<usize>,
+        options: &Options,
+    ) -> Result<Vec<Unit>> {
+        let units = self.units(engine, selected).await?;
+        let needed = selected.iter().flat_map(|index| &self.all[*index].observes);
+        let needed: BTreeSet<usize> = needed.copied().collect();
+        if needed.is_empty() || engine.context.settings.offline {
+            return Ok(units);
         }
-        let (files, slots, produced) = (Files::default(), Semaphore::new(1), AtomicUsize::new(0));
-        for index in by_rank.into_iter().filter(|entry| needed.contains(entry)) {
-            let entry = &self.entries[index];
-            let variables =
-                entry
-                    .address_uses
+        let outcomes = self.observe(engine, needed.clone(), options).await?;
+        let mut of_template = HashMap::<usize, Vec<&Outcome>>::new();
+        for outcome in &outcomes {
+            of_template
+                .entry(outcome.key().document)
+                .or_default()
+                .push(outcome);
+        }
+        for index in needed {
+            let outcomes = of_template.remove(&index).unwrap_or_default();
+            let result = registered(&outcomes, &self.all[index], true, &engine.context.secrets);
+            self.observed.insert(index, result);
+        }
+        self.units(engine, selected).await
+    }
+
+    /// Reads the resources of these templates where they are now, whatever the run will do to them.
+    pub async fn observe(
+        &self,
+        engine: &Arc<Engine>,
+        mut selected: BTreeSet<usize>,
+        options: &Options,
+    ) -> Result<Vec<Outcome>> {
+        let options = options.beside(Mode::Observe);
+        let templates = self.in_mode(engine, &options)?;
+        let mut queue = Vec::from_iter(selected.clone());
+        while let Some(index) = queue.pop() {
+            queue.extend(
+                templates.all[index]
+                    .reads
                     .iter()
-                    .fold(self.variables(entry), |variables, other| {
-                        let name = self.entries[*other].register.as_deref().unwrap_or_default();
-                        variables.with(
-                            name,
-                            self.peeked
-                                .get(other)
-                                .cloned()
-                                .unwrap_or_else(|| UNKNOWN.into()),
-                        )
-                    });
-            let mut outcomes = Vec::new();
-            for item in self
-                .resolver(engine, index, Purpose::Peek, &produced)
-                .items(entry, &variables)
-                .await?
-            {
-                let mut outcome = super::Outcome::of(&item, &Upstream::default());
-                if item.status == Status::Ready
-                    && let Some(mut scope) = Scope::new(vec![(item, Upstream::default())], options)
-                {
-                    scope
-                        .members
-                        .iter()
-                        .for_each(|member| engine.announce(&member.item.identity.account));
-                    scope
-                        .plan(Surroundings {
-                            engine,
-                            options,
-                            files: &files,
-                            slots: &slots,
-                        })
-                        .await;
-                    outcome = scope.outcomes().pop().unwrap_or(outcome);
-                }
-                match outcome.error.take() {
-                    Some(error) if error.cause() != crate::error::Cause::Missing => {
-                        return Err(error);
-                    }
-                    _ if outcome.response.is_null() => outcome.response = Arc::new(UNKNOWN.into()),
-                    _ => {}
-                }
-                outcomes.push(outcome);
-            }
-            let several = self.has_several_results(index);
-            let result = registered(
-                &outcomes.iter().collect::<Vec<_>>(),
-                several,
-                false,
-                &engine.context.secrets,
+                    .filter(|read| selected.insert(**read)),
             );
-            self.peeked.insert(index, result);
         }
-        Ok(())
+        let units = templates.units(engine, &selected).await?;
+        let run = Run::new(engine.clone(), templates, units, options)?;
+        let outcomes = run.pass(Stage::Plan).await.concat();
+        Error::all(outcomes.iter().filter_map(|outcome| outcome.error.clone()))?;
+        Ok(outcomes)
+    }
+
+    /// A run that deletes these items, and nothing else.
+    pub async fn teardown(
+        &self,
+        engine: &Arc<Engine>,
+        items: &[&Outcome],
+        options: &Options,
+    ) -> Result<Run> {
+        let options = options.beside(Mode::Delete);
+        let mut templates = self.in_mode(engine, &options)?;
+        let selected = items.iter().map(|item| item.key().document).collect();
+        let mut units = templates.located_units(engine, &selected, &options).await?;
+        units.retain(|unit| {
+            unit.items
+                .iter()
+                .any(|own| items.iter().any(|item| item.key() == own.key))
+        });
+        Run::new(engine.clone(), templates, units, options)
+    }
+
+    pub fn dependencies(&self, units: &[Unit]) -> Vec<Dependency> {
+        let by_content = dependencies::by_content(units).into_iter();
+        by_content
+            .chain(dependencies::by_reference(units, &self.all))
+            .collect()
+    }
+}
+
+impl Options {
+    /// For a run that serves this one.
+    fn beside(&self, mode: Mode) -> Self {
+        Self {
+            mode,
+            check: true,
+            parallel: self.parallel,
+            rendered: self.rendered,
+            ..Self::default()
+        }
     }
 }
 
@@ -183,138 +229,74 @@ impl Engine {
         mut variables: Variables,
         options: Options,
     ) -> Result<Run> {
-        let names = if options.rendered {
-            BTreeSet::new()
-        } else {
-            entry::all_names(&documents)
-        };
+        let names = template::all_names(if options.rendered { &[] } else { &documents });
         for (name, look_up) in self.catalog.variables {
             if names.contains(*name) && variables.get(name).is_none() {
                 variables.set(name, look_up(&self.clients).await?.into());
             }
         }
-        let entries = entry::analyse(self.catalog, documents, &variables, &options)?;
-        let results_used = entries
-            .iter()
-            .flat_map(|entry| entry.reads.iter().copied())
-            .chain((0..entries.len()).filter(|_| options.results_used))
-            .collect();
-        let mut written = Written {
-            entries,
-            variables,
-            peeked: HashMap::new(),
-            expanding: Vec::new(),
-            results_used,
-        };
-        let produced = AtomicUsize::new(0);
-        let expanding = written
-            .entries
-            .iter()
-            .enumerate()
-            .filter(|(_, entry)| matches!(entry.form, Form::Expanded(_)));
-        // Their mistakes are reported below, among all the others.
-        written.expanding = expanding
-            .flat_map(|(index, entry)| {
-                written
-                    .resolver(self, index, Purpose::Run(options.mode), &produced)
-                    .nodes(entry, &written.variables(entry))
-            })
-            .flatten()
-            .collect();
-
-        let mut pieces = written.pieces(self, options.mode).await?;
-        if written.entries.iter().any(|entry| !entry.peeks.is_empty())
-            && !self.context.settings.offline
-        {
-            written.peek(self, &options).await?;
-            pieces = written.pieces(self, options.mode).await?;
-        }
-        let items = || pieces.iter().flat_map(|piece| &piece.items);
-        refuse_contradictions(items())?;
-        let defined = ids(items(), State::Present).collect();
-        let waits = |pieces: &[Piece]| {
-            relations::by_content(pieces)
-                .into_iter()
-                .chain(relations::by_reference(pieces, &written.entries))
-                .collect::<Vec<_>>()
-        };
+        let all = (0..documents.len()).collect();
+        let mut templates = Templates::new(self, documents, variables, &options)?;
+        let mut units = templates.located_units(self, &all, &options).await?;
+        refuse_contradictions(items_of(&units))?;
+        let mut left_out = Vec::new();
         if !options.only.is_empty() {
-            let mut selected = only::select(&pieces, &waits(&pieces), &options)?.into_iter();
-            let left_out: Vec<Piece> = pieces
-                .extract_if(.., |_| !selected.next().unwrap_or(false))
-                .collect();
-            only::warn_of_left_out(&mut pieces, &left_out);
+            let mut selected =
+                only::select(&units, &templates.dependencies(&units), &options)?.into_iter();
+            left_out.extend(units.extract_if(.., |_| !selected.next().unwrap_or(false)));
+            only::warn_of_left_out(&mut units, &left_out);
         }
-        let deleted = ids(pieces.iter().flat_map(|piece| &piece.items), State::Absent).collect();
-        let order = Order::new(&pieces, waits(&pieces))?;
-        Ok(Run::new(
-            self.clone(),
-            written,
-            pieces,
-            order,
-            Files {
-                defined,
-                deleted,
-                cascade: options.cascade,
-            },
-            options,
-        ))
+        let mut run = Run::new(self.clone(), templates, units, options)?;
+        run.files
+            .add(items_of(&left_out).filter(|item| !item.is_deleted()));
+        Ok(run)
     }
 }
 
-pub(super) fn ids<'a>(
-    items: impl Iterator<Item = &'a Item>,
-    state: State,
-) -> impl Iterator<Item = String> {
-    items
-        .filter(move |item| item.defines() && item.state() == state)
-        .map(|item| item.identity.id.clone())
+impl Files {
+    pub(super) fn add<'a>(&mut self, items: impl Iterator<Item = &'a Item>) {
+        for item in items.filter(|item| item.defines()) {
+            let id = item.identity.id.clone();
+            if item.is_deleted() && item.claims() {
+                self.surely_deleted.insert(id.clone());
+            }
+            match item.is_deleted() {
+                true => self.deleted.insert(id),
+                false => self.defined.insert(id),
+            };
+        }
+    }
 }
 
-/// Whether it surely defines the resource that its id names.
-pub(super) fn claims(item: &Item) -> bool {
-    item.defines()
-        && !item.conditional
-        && !item.identity.id.is_empty()
-        && !item.identity.id.to_lowercase().contains(UNKNOWN)
-}
-
-pub(super) fn defined_twice(item: &Item, first: &crate::error::Place) -> Error {
+pub(super) fn defined_twice(item: &Item, first: &Place) -> Error {
     Error::input(format!("{} is defined twice", item.identity.address))
         .hint(format!("the other definition is at {first}; merge the two"))
         .at(&item.source.node.place)
 }
 
 fn refuse_contradictions<'a>(items: impl Iterator<Item = &'a Item> + Clone) -> Result<()> {
+    let items = items.filter(|item| item.claims());
     let mut by_id: HashMap<&str, &Item> = HashMap::new();
     let mut errors = Vec::new();
-    for item in items.clone().filter(|item| claims(item)) {
-        errors.extend(
-            by_id
-                .insert(&item.identity.id, item)
-                .map(|first| defined_twice(item, &first.source.node.place)),
-        );
+    for item in items.clone() {
+        let first = by_id.insert(&item.identity.id, item);
+        errors.extend(first.map(|first| defined_twice(item, &first.source.node.place)));
     }
-    for item in items.filter(|item| claims(item) && item.state() == State::Present) {
-        let parents = with_parents(&item.identity.id)
+    for item in items.filter(|item| !item.is_deleted()) {
+        let mut parents = with_parents(&item.identity.id)
             .skip(1)
             .filter_map(|id| by_id.get(id));
-        errors.extend(
-            parents
-                .filter(|parent| parent.state() == State::Absent)
-                .take(1)
-                .map(|parent| {
-                    Error::input(format!(
-                        "{} lies inside {}, which is to be deleted",
-                        item.identity.address, parent.identity.address
-                    ))
-                    .hint(format!(
-                        "set it `absent` too, or change {}",
-                        parent.source.node.place
-                    ))
-                    .at(&item.source.node.place)
-                }),
-        );
+        if let Some(parent) = parents.find(|parent| parent.is_deleted()) {
+            let (address, outer) = (&item.identity.address, &parent.identity.address);
+            let error = Error::input(format!(
+                "{address} lies inside {outer}, which is to be deleted"
+            ));
+            let hint = format!(
+                "set it `absent` too, or change {}",
+                parent.source.node.place
+            );
+            errors.push(error.hint(hint).at(&item.source.node.place));
+        }
     }
     Error::all(errors)
 }

@@ -1,69 +1,59 @@
-//! Working around values that are known only after apply.
+//! What can be done with a document of which some values are known only after apply.
 
-use crate::error::{Error, Place, Result};
-use crate::load::{Data, Node, UNKNOWN};
+use crate::error::{Error, Result};
+use crate::load::{Data, Node};
 
 /// Keeps the mistakes that unknown values cannot be blamed for, so that a bad rule beside one still stops the run.
-pub(super) fn real_mistakes(error: Error, node: &Node) -> Result<()> {
-    if !node.holds_unknown() {
-        return Err(error);
-    }
-    Error::all(error.split().into_iter().filter(|error| {
-        !error.message().to_lowercase().contains(UNKNOWN)
-            && error.0.place.as_ref().is_some_and(|place| {
-                !unknown_at(node, place) || error.message().starts_with("unknown key")
-            })
+pub(super) fn forgive(error: Error, node: &Node) -> Result<()> {
+    Error::all(error.at(&node.place).split().into_iter().filter(|error| {
+        let blamed = error.0.place.as_ref().and_then(|place| node.find(place));
+        error.0.certain || !blamed.is_some_and(Node::holds_unknown)
     }))
 }
 
-fn unknown_at(node: &Node, place: &Place) -> bool {
-    (node.place == *place && node.holds_unknown())
-        || node.items().iter().any(|item| unknown_at(item, place))
-        || node.entries().iter().any(|(key, value)| {
-            (key.place == *place && value.holds_unknown()) || unknown_at(value, place)
+/// Whether a raw kind can plan it: the merge carries unknown values, and a resource that is to be found by one
+/// does not exist yet.
+pub(super) fn fits_merge(node: &Node, present: bool) -> bool {
+    node.entries()
+        .iter()
+        .all(|(key, value)| match key.name.as_str() {
+            "definition" => !value.is_unknown(),
+            "match" if present => !value.is_unknown(),
+            _ => !value.holds_unknown(),
         })
 }
 
-/// Whether a key other than `definition`, which a plan can show as it is, holds an unknown value.
-pub(super) fn blocks_planning(node: &Node) -> bool {
-    node.entries()
-        .iter()
-        .any(|(key, value)| match key.name.as_str() {
-            "definition" => value.as_str().is_some_and(|text| text.contains(UNKNOWN)),
-            _ => value.holds_unknown(),
-        })
+/// The parts of `whole` that `known` no longer has, with the rules that they belong to.
+pub(super) fn set_aside(whole: &Node, known: &Node) -> Option<Node> {
+    let size = |node: Option<&Node>| node.map_or(0, |node| node.unknown_paths().0.len());
+    let mut parts = whole.only(|key, value| size(Some(value)) > size(known.get(key)));
+    parts.retain(|_, value| {
+        match &mut value.data {
+            Data::List(items) => items.retain(Node::holds_unknown),
+            _ => value.retain(|_, inner| inner.holds_unknown()),
+        }
+        true
+    });
+    (!parts.entries().is_empty()).then_some(parts)
 }
 
 /// Removes the fields of `definition` that hold unknown values, and gives their paths.
 pub(super) fn prune_definition(node: &mut Node) -> Vec<String> {
     let mut paths = Vec::new();
-    if let Some(mut definition) = node.remove("definition") {
-        if prune(&mut definition, "", &mut paths) {
-            node.set("definition", definition);
-        } else {
-            paths.push("definition".into());
-        }
-    }
+    node.retain(|key, value| key != "definition" || prune(value, "", &mut paths));
     paths
 }
 
 /// False if the node itself must go. A list loses no items, as that would read as a wish to remove them.
 fn prune(node: &mut Node, path: &str, paths: &mut Vec<String>) -> bool {
-    match &mut node.data {
-        Data::Text(text, _) => !text.contains(UNKNOWN),
-        Data::List(items) => items
-            .iter_mut()
-            .enumerate()
-            .all(|(index, item)| prune(item, &format!("{path}{index}."), paths)),
-        Data::Map(entries) => {
-            entries.retain_mut(|(key, value)| {
-                let path = format!("{path}{}", key.name);
-                let kept = !key.name.contains(UNKNOWN) && prune(value, &format!("{path}."), paths);
-                paths.extend((!kept).then_some(path));
-                kept
-            });
-            true
-        }
-        _ => true,
+    if let Data::List(items) = &mut node.data {
+        let mut items = items.iter_mut().enumerate();
+        return items.all(|(index, item)| prune(item, &format!("{path}{index}."), paths));
     }
+    node.retain(|key, value| {
+        let kept = prune(value, &format!("{path}{key}."), paths);
+        paths.extend((!kept).then(|| format!("{path}{key}")));
+        kept
+    });
+    !node.is_unknown()
 }

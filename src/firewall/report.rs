@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Change, Direction, Expectation, Flow, Question, Ruleset, SymbolKind};
 use crate::engine;
 use crate::error::{Error, Result};
-use crate::load::{Located, UNKNOWN};
+use crate::load::Located;
 use crate::report::{self, Traffic};
 
 impl Change {
@@ -111,18 +111,5 @@ impl Ruleset {
             verdict: explanation.verdict(),
             reasons: explanation.reasons(),
         })
-    }
-}
-
-/// `None` if the only mistakes are values that another document has yet to give. The document then still has its
-/// identity, and so its place in the order and among the rules that change together.
-pub fn unless_unknown<T>(checked: Result<T>) -> Result<Option<T>> {
-    match checked {
-        Ok(value) => Ok(Some(value)),
-        Err(error) => {
-            let mistakes = error.split().into_iter();
-            Error::all(mistakes.filter(|mistake| !mistake.message().contains(UNKNOWN)))
-                .map(|()| None)
-        }
     }
 }

@@ -28,11 +28,9 @@ impl Addresses for Gcp {
     async fn post(&self, address: &Address, body: Option<&Value>, task: &Task) -> Result<Value> {
         let link = link(address)?.with_verb()?;
         let api = self.discover(&link).await?;
-        let document = Node::from_json(Value::Null, &Place::whole("--body"));
-        Ok(self
-            .act(&action(api.as_deref(), &link, body, &document)?, task)
-            .await?
-            .answer)
+        let body = body.map(|body| Node::from_json(body.clone(), &Place::whole("--body")));
+        let call = action(api.as_deref(), &link, body.as_ref())?;
+        Ok(self.act(&call, task).await?.answer)
     }
 
     async fn export(&self, address: &Address, _: &Task) -> Result<Vec<Exported>> {

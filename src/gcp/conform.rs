@@ -1,144 +1,94 @@
-//! Holds a definition to its schema. Compute accepts a mistyped field without a word, and then never shows it.
+//! What a discovery document expects of a definition. Compute accepts a mistyped field without a word, and then
+//! never shows it.
 
 use serde_json::Value;
 
 use super::discovery::Shape;
+use super::recipe::Recipe;
+use crate::conform::Expected;
 use crate::error::{Error, Result};
-use crate::load::{Node, UNKNOWN};
+use crate::load::Node;
 
-/// Gives each value the type and spelling that `shape` asks for. What the `live` resource has is accepted even if
-/// the schema lacks it. `beside` finds the fields at the top that only a create request has.
-pub(super) fn conform<'a>(
-    definition: &mut Value,
-    shape: Shape<'a>,
-    beside: &dyn Fn(&str) -> Option<Shape<'a>>,
-    live: Option<&Value>,
-    document: &Node,
-) -> Result<()> {
-    let mut walk = Walk {
-        document,
-        beside,
-        path: vec!["definition".into()],
-        errors: Vec::new(),
-    };
-    walk.value(definition, shape, live.into_iter().collect());
-    Error::all(walk.errors)
+#[derive(Default)]
+pub(super) struct Field<'a> {
+    /// `None` where anything goes.
+    pub shape: Option<Shape<'a>>,
+    /// The live values at this place, in any item of the lists above it. They pass even if the schema lacks them.
+    pub live: Vec<&'a Value>,
+    /// At the top, for the fields that only a create request has.
+    pub recipe: Option<&'a Recipe>,
 }
 
-struct Walk<'w, 'a> {
-    document: &'w Node,
-    beside: &'w dyn Fn(&str) -> Option<Shape<'a>>,
-    path: Vec<String>,
-    errors: Vec<Error>,
-}
-
-impl<'a> Walk<'_, 'a> {
-    /// `live` holds the live values at this place, in any item of the lists above it.
-    fn value(&mut self, value: &mut Value, shape: Shape<'a>, live: Vec<&Value>) {
-        if value.is_null()
-            || shape.is_read_only()
-            || value.as_str().is_some_and(|text| text.contains(UNKNOWN))
-        {
-            return;
+impl<'a> Field<'a> {
+    fn inner(shape: Option<Shape<'a>>, live: impl Iterator<Item = &'a Value>) -> Self {
+        Self {
+            shape: shape.filter(|shape| !shape.is_read_only()),
+            live: live.collect(),
+            recipe: None,
         }
-        match (shape.kind(), &mut *value) {
-            ("object", Value::Object(fields)) => {
-                for (key, field) in fields {
-                    self.field(key, field, shape, &live);
-                }
-            }
-            ("array", Value::Array(items)) => {
-                let live: Vec<_> = live
-                    .into_iter()
-                    .filter_map(Value::as_array)
-                    .flatten()
-                    .collect();
-                for (index, item) in items.iter_mut().enumerate() {
-                    self.path.push(index.to_string());
-                    if let Some(shape) = shape.item() {
-                        self.value(item, shape, live.clone());
-                    }
-                    self.path.pop();
-                }
-            }
-            ("string", Value::String(text)) => self.choose(text, shape, &live),
-            ("string", Value::Number(_) | Value::Bool(_)) => *value = value.to_string().into(),
-            ("boolean", Value::Bool(_))
-            | ("integer" | "number", Value::Number(_))
-            | ("any" | "", _) => {}
-            ("boolean", Value::String(text)) => match text.to_ascii_lowercase().parse() {
-                Ok(parsed) => *value = Value::Bool(parsed),
-                Err(_) => self.expected("true or false"),
-            },
-            ("integer" | "number", Value::String(text)) => match text.trim().parse() {
-                Ok(parsed) => *value = Value::Number(parsed),
-                Err(_) => self.expected("a number"),
-            },
-            ("object", _) => self.expected("a map"),
-            ("array", _) => self.expected("a list"),
-            ("boolean", _) => self.expected("true or false"),
-            ("string", _) => self.expected("text"),
-            _ => self.expected("a number"),
+    }
+}
+
+impl Expected for Field<'_> {
+    fn types(&self) -> Vec<&str> {
+        match self.shape.map_or("", Shape::kind) {
+            "any" | "" => Vec::new(),
+            "integer" => vec!["number"],
+            kind => vec![kind],
         }
     }
 
-    fn field(&mut self, key: &str, value: &mut Value, message: Shape<'a>, live: &[&Value]) {
-        let shape = message
-            .field(key)
-            .or_else(|| (self.beside)(key).filter(|_| self.path.len() == 1));
-        let live: Vec<_> = live.iter().filter_map(|live| live.get(key)).collect();
-        self.path.push(key.to_owned());
-        match shape {
-            Some(shape) => self.value(value, shape, live),
-            None if !message.is_message() || !live.is_empty() => {}
-            None => {
-                let known = message
-                    .fields()
-                    .filter(|(_, field)| !field.is_read_only())
-                    .map(|(name, _)| name);
-                let error = self.error(format!("the API has no field `{}`", self.name()));
-                self.errors.push(
-                    error
-                        .hint("check its name, and whether another version of the API has it")
-                        .suggest(key, known),
-                );
+    fn field(&self, key: &str, path: &[String]) -> Result<(String, Self)> {
+        let shape = (self.shape.and_then(|message| message.field(key)))
+            .or_else(|| self.recipe?.create_option(key));
+        let field = Self::inner(
+            shape,
+            self.live.iter().copied().filter_map(|live| live.get(key)),
+        );
+        match self.shape.filter(|message| message.is_message()) {
+            Some(message) if shape.is_none() && field.live.is_empty() => {
+                let name = [path, &[key.to_owned()]].concat().join(".");
+                let known = message.fields().filter(|(_, field)| !field.is_read_only());
+                Err(Error::input(format!("the API has no field `{name}`"))
+                    .hint("check its name, and whether another version of the API has it")
+                    .suggest(key, known.map(|(name, _)| name)))
             }
+            _ => Ok((key.to_owned(), field)),
         }
-        self.path.pop();
     }
 
-    fn choose(&mut self, text: &mut String, shape: Shape, live: &[&Value]) {
-        let choices = shape.choices();
-        if choices.is_empty()
-            || text.is_empty()
-            || choices.contains(text)
-            || live.iter().any(|live| *live == text)
-        {
-            return;
-        }
+    fn item(&self) -> Self {
+        let live = self
+            .live
+            .iter()
+            .copied()
+            .filter_map(Value::as_array)
+            .flatten();
+        Self::inner(self.shape.and_then(Shape::item), live)
+    }
+
+    fn respell(&self, node: &Node, path: &[String]) -> Result<Option<Node>> {
+        let choices = self.shape.map_or(&[][..], Shape::choices);
+        let is_new = |text: &&str| {
+            !choices.iter().any(|choice| choice == text)
+                && !self.live.iter().any(|live| live == text)
+        };
+        let Some(text) = node
+            .as_str()
+            .filter(|text| !text.is_empty() && !choices.is_empty())
+            .filter(is_new)
+        else {
+            return Ok(None);
+        };
         match choices
             .iter()
             .find(|choice| choice.eq_ignore_ascii_case(text))
         {
-            Some(choice) => text.clone_from(choice),
-            None => {
-                let error = self.error(format!("`{}` cannot be `{text}`", self.name()));
-                self.errors
-                    .push(error.hint(format!("write one of {}", choices.join(", "))));
-            }
+            Some(choice) => Ok(Some(Node::from_json(choice.as_str().into(), &node.place))),
+            None => Err(
+                Error::input(format!("`{}` cannot be `{text}`", path.join(".")))
+                    .hint(format!("write one of {}", choices.join(", "))),
+            ),
         }
-    }
-
-    fn expected(&mut self, kind: &str) {
-        self.errors
-            .push(self.error(format!("`{}` must be {kind}", self.name())));
-    }
-
-    fn name(&self) -> String {
-        self.path.get(1..).unwrap_or_default().join(".")
-    }
-
-    fn error(&self, message: String) -> Error {
-        Error::input(message).at(self.document.place_of(&self.path))
     }
 }

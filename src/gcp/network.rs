@@ -12,7 +12,7 @@ use super::error::text;
 use super::resource::{self, Live, Resource, Spec, Vocabulary, Write};
 use super::{Gcp, Link};
 use crate::context::Task;
-use crate::engine::{Document, Done, Files, Identity, Kind, Plan, Source};
+use crate::engine::{BatchPlan, Document, Done, Files, Identity, Kind, Source};
 use crate::error::{Error, Result};
 use crate::load::{Located, Many, State};
 use crate::merge::{ListOptions, Options};
@@ -355,7 +355,7 @@ macro_rules! typed_kind {
                 Resource::read(gcp, documents, files, task).await
             }
 
-            fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> Plan<Write> {
+            fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> BatchPlan<Write> {
                 Resource::plan(documents, live, files)
             }
 

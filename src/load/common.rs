@@ -43,6 +43,8 @@ pub(crate) struct Common {
     pub details: Details,
     /// Allow delete and re-create when a field cannot change in place.
     pub replace: bool,
+    /// Delete or replace it even if that takes resources inside it that the files do not account for.
+    pub cascade: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -75,6 +77,7 @@ impl Common {
         "polling_interval",
         "details",
         "replace",
+        "cascade",
     ];
 
     pub fn polling(&self) -> Result<Polling> {

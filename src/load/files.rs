@@ -53,10 +53,9 @@ pub(crate) fn read_value(path: &Path) -> Result<Node> {
 
 pub(crate) fn parse_value(text: &str, name: &str) -> Result<Node> {
     let mut documents = yaml::Reader::default().parse(text, name)?.into_iter();
-    let first = documents.next().unwrap_or(Node {
-        place: Place::whole(name),
-        data: Data::Null,
-    });
+    let first = documents
+        .next()
+        .unwrap_or(Node::new(Data::Null, &Place::whole(name)));
     match documents.next() {
         Some(second) => Err(Error::input("only one document is expected here").at(&second.place)),
         None => Ok(first),

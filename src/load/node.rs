@@ -3,12 +3,13 @@
 use serde_json::{Number, Value};
 
 use crate::error::{Error, Place};
-use crate::placeholder::UNKNOWN;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Node {
     pub place: Place,
     pub data: Data,
+    /// An expression made it from a secret, or from an action's answer.
+    pub secret: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -20,6 +21,8 @@ pub(crate) enum Data {
     Text(String, Style),
     List(Vec<Node>),
     Map(Vec<(Key, Node)>),
+    /// It exists only once another document has been applied. The text is how a plan shows it.
+    Unknown(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,7 +40,24 @@ pub(crate) struct Key {
     pub place: Place,
 }
 
+impl Key {
+    pub fn new(name: impl Into<String>, place: &Place) -> Self {
+        Self {
+            name: name.into(),
+            place: place.clone(),
+        }
+    }
+}
+
 impl Node {
+    pub fn new(data: Data, place: &Place) -> Self {
+        Self {
+            place: place.clone(),
+            data,
+            secret: false,
+        }
+    }
+
     /// A tree whose values all have one place, and whose text is literal.
     pub fn from_json(value: Value, place: &Place) -> Self {
         let data = match value {
@@ -52,22 +72,13 @@ impl Node {
                     .collect(),
             ),
             Value::Object(fields) => {
-                let entry = |(name, value)| {
-                    (
-                        Key {
-                            name,
-                            place: place.clone(),
-                        },
-                        Self::from_json(value, place),
-                    )
+                let entry = |(name, value): (String, _)| {
+                    (Key::new(name, place), Self::from_json(value, place))
                 };
                 Data::Map(fields.into_iter().map(entry).collect())
             }
         };
-        Self {
-            place: place.clone(),
-            data,
-        }
+        Self::new(data, place)
     }
 
     /// A number that was written otherwise than it prints (`1.10`, `1234e56`) stays that text: the clouds read a
@@ -78,7 +89,7 @@ impl Node {
             Data::Bool(value) => Value::Bool(*value),
             Data::Number(_, Some(written)) => Value::String(written.to_string()),
             Data::Number(number, None) => Value::Number(number.clone()),
-            Data::Text(text, _) => Value::String(text.clone()),
+            Data::Text(text, _) | Data::Unknown(text) => Value::String(text.clone()),
             Data::List(items) => items.iter().map(Self::to_json).collect(),
             Data::Map(entries) => entries
                 .iter()
@@ -101,6 +112,38 @@ impl Node {
         }
     }
 
+    /// The items of a list, or the values of a map.
+    pub fn children(&self) -> impl Iterator<Item = &Self> {
+        let values = self.entries().iter().map(|(_, value)| value);
+        self.items().iter().chain(values)
+    }
+
+    /// Itself and every value inside it.
+    pub fn descendants(&self) -> impl Iterator<Item = &Self> {
+        let mut waiting = vec![self];
+        std::iter::from_fn(move || {
+            waiting
+                .pop()
+                .inspect(|node| waiting.extend(node.children()))
+        })
+    }
+
+    /// Removes the entries of a map that `keep` does not want.
+    pub fn retain(&mut self, mut keep: impl FnMut(&str, &mut Self) -> bool) {
+        if let Data::Map(entries) = &mut self.data {
+            entries.retain_mut(|(key, value)| keep(&key.name, value));
+        }
+    }
+
+    /// A copy of a map with only some of its entries.
+    pub fn only(&self, keep: impl Fn(&str, &Self) -> bool) -> Self {
+        let entries = self
+            .entries()
+            .iter()
+            .filter(|(key, value)| keep(&key.name, value));
+        Self::new(Data::Map(entries.cloned().collect()), &self.place)
+    }
+
     pub fn get(&self, name: &str) -> Option<&Self> {
         self.entries()
             .iter()
@@ -115,13 +158,7 @@ impl Node {
         };
         match entries.iter_mut().find(|(key, _)| key.name == name) {
             Some((_, old)) => *old = value,
-            None => entries.push((
-                Key {
-                    name: name.to_owned(),
-                    place: value.place.clone(),
-                },
-                value,
-            )),
+            None => entries.push((Key::new(name, &value.place), value)),
         }
     }
 
@@ -147,7 +184,7 @@ impl Node {
             Data::Number(_, Some(written)) => Some(written.to_string()),
             Data::Number(number, None) => Some(number.to_string()),
             Data::Text(text, _) => Some(text.clone()),
-            Data::Null | Data::List(_) | Data::Map(_) => None,
+            Data::Null | Data::List(_) | Data::Map(_) | Data::Unknown(_) => None,
         }
     }
 
@@ -175,19 +212,6 @@ impl Node {
         Error::input(message).at(self.place_of(path.split('.')))
     }
 
-    /// Calls `visit` with every string in the tree, keys included.
-    pub fn each_text<'a>(&'a self, visit: &mut impl FnMut(&'a str)) {
-        match &self.data {
-            Data::Text(text, _) => visit(text),
-            Data::List(items) => items.iter().for_each(|item| item.each_text(visit)),
-            Data::Map(entries) => entries.iter().for_each(|(key, value)| {
-                visit(&key.name);
-                value.each_text(visit);
-            }),
-            _ => {}
-        }
-    }
-
     /// Roughly its weight in memory, in values.
     pub fn size(&self) -> usize {
         match &self.data {
@@ -204,18 +228,13 @@ impl Node {
         }
     }
 
-    pub fn holds_unknown(&self) -> bool {
-        let mut found = false;
-        self.each_text(&mut |text| found |= text.contains(UNKNOWN));
-        found
-    }
-
     /// What it is, for an error message.
     pub fn describe(&self) -> String {
         match &self.data {
             Data::Null => "nothing".into(),
             Data::List(_) => "a list".into(),
             Data::Map(_) => "a map".into(),
+            Data::Unknown(text) => text.clone(),
             _ => format!("`{}`", self.as_text().unwrap_or_default()),
         }
     }

@@ -54,7 +54,11 @@ impl de::Error for Mistake {
     }
 
     fn missing_field(field: &'static str) -> Self {
-        Self(Error::input(format!("`{field}` is missing")).hint(format!("add `{field}:` here")))
+        Self(
+            Error::input(format!("`{field}` is missing"))
+                .hint(format!("add `{field}:` here"))
+                .certain(),
+        )
     }
 
     fn duplicate_field(field: &'static str) -> Self {
@@ -113,9 +117,14 @@ impl<'a> Reader<'a> {
     }
 
     fn text(self) -> Read<String> {
-        self.node
-            .as_text()
-            .ok_or_else(|| self.wrong("a single value"))
+        match &self.node.data {
+            // The rest of the document can then be checked. A mistake that this causes is known by its place.
+            Data::Unknown(placeholder) => Ok(placeholder.clone()),
+            _ => self
+                .node
+                .as_text()
+                .ok_or_else(|| self.wrong("a single value")),
+        }
     }
 
     fn whole<T: TryFrom<i128>>(self, range: impl fmt::Display) -> Read<T> {
@@ -137,7 +146,9 @@ impl<'a> Reader<'a> {
             .map(|(key, _)| key)
             .filter(|key| !valid().any(|name| name == key.name));
         Error::all(unknown.map(|key| {
-            let error = Error::input(format!("unknown key `{}`", key.name)).at(&key.place);
+            let error = Error::input(format!("unknown key `{}`", key.name))
+                .at(&key.place)
+                .certain();
             // In `{ports: 80,443}` YAML reads 443 as a key.
             if key.name.starts_with(|c: char| c.is_ascii_digit()) {
                 return error

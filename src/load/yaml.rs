@@ -242,11 +242,11 @@ impl File<'_> {
                 Data::Map(nodes)
             }
         };
-        Ok(Node { place, data })
+        Ok(Node::new(data, &place))
     }
 
     fn key(&self, raw: Raw, literal: bool) -> Result<Key> {
-        let Node { place, data } = self.node(raw, literal)?;
+        let Node { place, data, .. } = self.node(raw, literal)?;
         let name = match data {
             Data::Text(text, Style::Literal) => template::protect(&text),
             Data::Text(text, _) => text,
@@ -254,12 +254,7 @@ impl File<'_> {
             Data::List(_) | Data::Map(_) => {
                 return Err(Error::input("a key must be text").hint(QUOTE_IT).at(&place));
             }
-            data => Node {
-                place: place.clone(),
-                data,
-            }
-            .as_text()
-            .unwrap_or_default(),
+            data => Node::new(data, &place).as_text().unwrap_or_default(),
         };
         Ok(Key { name, place })
     }

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use super::merger::{Merger, Node};
 use super::pairing::Pairing;
-use super::walk::{Node, Walk};
 use super::{Access, MergeError, Path, scalar};
 
 /// The fields that together identify an item.
@@ -15,7 +15,7 @@ struct Item<'v> {
     value: &'v Value,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> Merger<'a> {
     pub(super) fn merge_list(
         &mut self,
         path: &Path,
@@ -163,7 +163,7 @@ impl<'a> Walk<'a> {
             identifies(w, live.get(l)) && self.fits(items.get(w), live.get(l))
         });
         for (w, (item, identity)) in items.iter().zip(&identities).enumerate() {
-            if pairing.live_of(w).is_some() || scalar::is_unknown(item.value) {
+            if pairing.live_of(w).is_some() || self.is_unknown(&item.path) {
                 continue;
             }
             let fail = |message: String, hint: String| MergeError {
@@ -291,10 +291,10 @@ impl<'v> Identity<'v> {
         ))
     }
 
-    fn names(&self, walk: &Walk, other: &Value) -> bool {
+    fn names(&self, merger: &Merger, other: &Value) -> bool {
         self.0.iter().all(
             |(field, path, written)| match (key_field(other, field), written) {
-                (Some(other), Some(written)) => walk.same(path, other, written),
+                (Some(other), Some(written)) => merger.same(path, other, written),
                 (other, written) => other.is_none() && written.is_none(),
             },
         )

@@ -2,11 +2,11 @@
 
 mod dialect;
 mod list;
+mod merger;
 mod options;
 mod pairing;
 mod path;
 mod scalar;
-mod walk;
 
 #[cfg(test)]
 mod properties;
@@ -16,12 +16,12 @@ mod tests;
 use serde_json::Value;
 
 pub use dialect::{Access, Dialect};
+use merger::Merger;
 pub use options::{ListOptions, Options};
 pub use path::{Path, Step};
-use walk::Walk;
 
 use crate::error::Error;
-use crate::load::{Node, UNKNOWN};
+use crate::load::{Node, UnknownPaths};
 
 /// How a note about fields that cannot be compared starts.
 pub const WRITE_ONLY: &str = "write-only";
@@ -35,6 +35,8 @@ pub struct Merged {
     pub before: Value,
     /// `before` with the changes made. Values that are equal keep their live spelling.
     pub after: Value,
+    /// The values in `after` that are not known yet.
+    pub unknown: UnknownPaths,
     /// The whole document to send: `after` plus write-only values.
     pub body: Value,
     /// Each value that differs, at the deepest path that names it. Empty for a create.
@@ -73,10 +75,7 @@ pub struct MergeError {
 impl MergeError {
     /// The error at its line of `document`, whose `definition` was merged.
     pub fn locate(self, document: &Node) -> Error {
-        let steps = self.path.steps().iter().map(|step| match step {
-            Step::Key(key) => key.clone(),
-            Step::Item { index, .. } => index.to_string(),
-        });
+        let steps = self.path.positions();
         let place = document.place_of(std::iter::once("definition".to_owned()).chain(steps));
         Error::input(self.message).at(place).hint(self.hint)
     }
@@ -92,24 +91,24 @@ pub fn merge(
 ) -> Result<Merged, MergeError> {
     let rules = options.compile();
     let root = Path::default();
-    let mut walk = Walk::new(&rules, dialect);
+    let mut merger = Merger::new(&rules, dialect);
     let mut node = match live {
-        Some(live) => walk.merge(&root, Some(live), definition)?,
-        None => walk.fresh(&root, definition)?,
+        Some(live) => merger.merge(&root, Some(live), definition)?,
+        None => merger.fresh(&root, definition)?,
     };
-    let changes = std::mem::take(&mut walk.changes);
+    let changes = std::mem::take(&mut merger.changes);
     let write = live.is_none() || force || !changes.is_empty();
     if write && !options.merge && live.is_some() {
-        walk = Walk::new(&rules, dialect).bare();
-        node = walk.merge(&root, live, definition)?;
+        merger = Merger::new(&rules, dialect).bare();
+        node = merger.merge(&root, live, definition)?;
     }
-    if write && !walk.unreadable.is_empty() {
-        return Err(would_erase(&walk.unreadable));
+    if write && !merger.unreadable.is_empty() {
+        return Err(would_erase(&merger.unreadable));
     }
 
     let mut notes = Vec::new();
     let write_only = if live.is_some() {
-        walk.write_only
+        merger.write_only
     } else {
         Vec::new()
     };
@@ -127,6 +126,7 @@ pub fn merge(
         write,
         before: node.before.unwrap_or_default(),
         after: or_empty(node.after),
+        unknown: node.unknown,
         body: or_empty(node.body),
         changes,
         write_only,
@@ -139,8 +139,53 @@ pub fn merge(
 pub fn writable(live: &Value, dialect: &dyn Dialect) -> Value {
     let options = Options::default();
     let rules = options.compile();
-    let node = Walk::new(&rules, dialect).carry(&Path::default(), live);
+    let node = Merger::new(&rules, dialect).carry(&Path::default(), live);
     node.body.unwrap_or_default()
+}
+
+/// Lays `top` over `base`, map by map.
+pub fn overlay(base: &mut Value, top: &Value) {
+    match (base, top) {
+        (Value::Object(base), Value::Object(top)) => {
+            for (key, value) in top {
+                overlay(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, top) => *base = top.clone(),
+    }
+}
+
+/// Whether `live` has all that `wanted` writes, which is how `match` finds a resource. Read-only fields and items
+/// that the service owns count like any other.
+pub fn matches(live: &Value, wanted: &Value, dialect: &dyn Dialect) -> bool {
+    let merged = merge(
+        Some(live),
+        wanted,
+        &Options::default(),
+        &Searching(dialect),
+        false,
+    );
+    merged.is_ok_and(|merged| !merged.write)
+}
+
+struct Searching<'a>(&'a dyn Dialect);
+
+impl Dialect for Searching<'_> {
+    fn same(&self, path: &Path, live: &Value, written: &Value) -> bool {
+        self.0.same(path, live, written)
+    }
+
+    fn free_form(&self, path: &Path) -> bool {
+        self.0.free_form(path)
+    }
+
+    fn list_keys(&self, path: &Path) -> &[&[&str]] {
+        self.0.list_keys(path)
+    }
+
+    fn ordered(&self, path: &Path) -> bool {
+        self.0.ordered(path)
+    }
 }
 
 fn would_erase(fields: &[Path]) -> MergeError {

@@ -8,23 +8,35 @@ use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde_json::Value;
 
 use super::Path;
+use crate::load::{Many, UnknownPaths};
 
-/// The six merge options. Each raw kind has them as its own keys.
+/// The keys with which a raw document steers its merge.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Options {
     /// How lists merge, by dotted path; `*` stands for any list item.
     pub lists: BTreeMap<String, ListOptions>,
     /// Paths that are sent on create; after that the live value wins.
+    #[serde(deserialize_with = "paths")]
+    #[schemars(with = "Many<String>")]
     pub ignore: Vec<String>,
     /// Paths that are always sent and never compared.
+    #[serde(deserialize_with = "paths")]
+    #[schemars(with = "Many<String>")]
     pub write_only: Vec<String>,
     /// Paths whose values are masked in all output.
+    #[serde(deserialize_with = "paths")]
+    #[schemars(with = "Many<String>")]
     pub secret: Vec<String>,
     /// Paths of the live resource that are never sent back.
+    #[serde(deserialize_with = "paths")]
+    #[schemars(with = "Many<String>")]
     pub omit: Vec<String>,
-    /// With `false`, an update sends the bare definition in place of the merged document.
+    /// With `false`, an update leaves out, and so clears, what the definition does not write.
     pub merge: bool,
+    /// The values of the definition that are not known yet. They always differ.
+    #[serde(skip)]
+    pub unknown: UnknownPaths,
 }
 
 impl Default for Options {
@@ -36,6 +48,7 @@ impl Default for Options {
             secret: Vec::new(),
             omit: Vec::new(),
             merge: true,
+            unknown: UnknownPaths::default(),
         }
     }
 }
@@ -52,6 +65,10 @@ pub struct ListOptions {
     pub purge: Option<bool>,
     /// Whether another order is a change. Default: only in a list without a key.
     pub ordered: Option<bool>,
+}
+
+fn paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Many::deserialize(deserializer).map(|paths| paths.0)
 }
 
 fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
@@ -88,9 +105,12 @@ pub(super) struct Rules<'a> {
     pub write_only: Vec<String>,
     pub secret: Vec<String>,
     pub omit: Vec<String>,
+    pub unknown: &'a UnknownPaths,
 }
 
 impl Options {
+    pub const KEYS: &[&str] = &["lists", "ignore", "write_only", "secret", "omit", "merge"];
+
     pub(super) fn compile(&self) -> Rules<'_> {
         let all = |patterns: &[String]| patterns.iter().map(|pattern| dotted(pattern)).collect();
         Rules {
@@ -103,6 +123,7 @@ impl Options {
             write_only: all(&self.write_only),
             secret: all(&self.secret),
             omit: all(&self.omit),
+            unknown: &self.unknown,
         }
     }
 }

@@ -39,6 +39,14 @@ impl Path {
         })
     }
 
+    /// Each step as the key or the list index that leads there in the definition.
+    pub fn positions(&self) -> impl Iterator<Item = String> {
+        self.steps.iter().map(|step| match step {
+            Step::Key(key) => key.clone(),
+            Step::Item { index, .. } => index.to_string(),
+        })
+    }
+
     /// The last map key: for a list item, the name of its list. Empty at the root.
     pub fn field(&self) -> &str {
         self.keys().next_back().unwrap_or_default()
@@ -52,15 +60,6 @@ impl Path {
 
     pub(super) fn matches_case(&self, pattern: &str, fold: bool) -> bool {
         matches(&self.steps, pattern, fold)
-    }
-
-    pub fn get<'a>(&self, document: &'a Value) -> Option<&'a Value> {
-        self.steps
-            .iter()
-            .try_fold(document, |value, step| match step {
-                Step::Key(key) => value.get(key),
-                Step::Item { index, .. } => value.get(index),
-            })
     }
 
     /// The paths as one line of text.

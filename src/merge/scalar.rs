@@ -2,12 +2,6 @@
 
 use serde_json::{Number, Value};
 
-use super::UNKNOWN;
-
-pub fn is_unknown(value: &Value) -> bool {
-    value.as_str().is_some_and(|text| text.contains(UNKNOWN))
-}
-
 /// Null, `""`, `[]`, or a map of nothing else.
 pub fn is_empty(value: &Value) -> bool {
     match value {

@@ -100,8 +100,6 @@ const CASES: &[[&str; 5]] = &[
     ["omit", "a: 1, b: 2, k: '***'", "a: 2", "omit: [b, k]", "a: 2"],
     ["bare compares as usual", "a: 1, b: 2", "a: 1", "merge: false", ""],
     ["bare sends the definition", "a: 1, b: 2, l: [{name: x}, {name: z, v: 1}]", "a: 2, l: [{name: z}]", "merge: false", "a: 2, l: [{name: z}]"],
-    ["unknown differs", "a: (known after apply)", "a: (known after apply)", "", "a: (known after apply)"],
-    ["unknown keys", "l: [{id: a}]", "l: [{id: (known after apply)}, {id: (known after apply)}]", "", "l: [{id: a}, {id: (known after apply)}, {id: (known after apply)}]"],
 ];
 
 #[test]
@@ -159,6 +157,28 @@ fn a_create_sends_the_definition_without_nulls_and_read_only_fields() {
         (merged.before, merged.body),
         (Value::Null, json!({"m": {}, "count": 1, "password": "p"}))
     );
+}
+
+#[test]
+fn an_unknown_value_always_differs_and_its_placeholder_is_only_text() {
+    let merged = |live: &str, written: &str, unknown: &[&[&str]]| {
+        let steps = |path: &&[&str]| path.iter().map(ToString::to_string).collect();
+        let options = Options {
+            unknown: crate::load::UnknownPaths(unknown.iter().map(steps).collect()),
+            ..Options::default()
+        };
+        merge(Some(&yaml(live)), &yaml(written), &options, &Cloud, false).unwrap()
+    };
+    let same = "a: (known after apply)";
+    assert!(merged(same, same, &[&["a"]]).write);
+    assert!(!merged(same, same, &[]).write);
+    let two = "{id: (known after apply)}, {id: (known after apply)}";
+    let keyed = merged(
+        "l: [{id: a}]",
+        &format!("l: [{two}]"),
+        &[&["l", "0", "id"], &["l", "1", "id"]],
+    );
+    assert_eq!(keyed.body, yaml(&format!("l: [{{id: a}}, {two}]")));
 }
 
 #[test]

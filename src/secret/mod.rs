@@ -1,7 +1,7 @@
 //! Masking. Real values are compared; every view gets them masked, by field and by value.
 
+mod fields;
 mod names;
-mod walk;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::{LazyLock, PoisonError, RwLock};
@@ -9,11 +9,12 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 use regex_lite::Regex;
 use serde_json::Value;
 
+use fields::SecretFields;
+pub(crate) use fields::paths_in;
 pub(crate) use names::is_secret_field;
-use walk::Walk;
 
+use crate::placeholder::CHANGED_MASK;
 pub(crate) use crate::placeholder::MASK;
-use crate::placeholder::{CHANGED_MASK, UNKNOWN};
 
 /// A shorter secret is masked only where it is a whole value: inside other text it would match by chance.
 const SHORTEST_IN_TEXT: usize = 6;
@@ -49,7 +50,7 @@ impl Secrets {
     }
 
     pub fn add(&self, value: &str) {
-        if !value.is_empty() && !value.contains(UNKNOWN) && !value.chars().all(|c| c == '*') {
+        if !value.is_empty() && !value.chars().all(|c| c == '*') {
             self.values
                 .write()
                 .unwrap_or_else(PoisonError::into_inner)
@@ -91,7 +92,7 @@ impl Secrets {
 
     /// Remembers what a document holds in secret fields, so that it is masked where a cloud repeats it.
     pub fn learn(&self, document: &Value, paths: &[String]) {
-        Walk::new(paths).visit(&mut document.clone(), &mut |value, secret| {
+        SecretFields::new(paths).visit(&mut document.clone(), &mut |value, secret| {
             if secret {
                 self.add_all(value);
             }
@@ -161,7 +162,7 @@ impl Secrets {
     /// `paths` are dotted, with `*` for any list item or key.
     pub fn mask_document(&self, document: &Value, paths: &[String]) -> Value {
         let mut document = document.clone();
-        Walk::new(paths).visit(&mut document, &mut |value, secret| match value {
+        SecretFields::new(paths).visit(&mut document, &mut |value, secret| match value {
             _ if !self.reveal => self.mask_value(value, secret),
             // The run's own credentials stay masked.
             Value::String(text) => *text = self.mask_text(text),
@@ -193,7 +194,7 @@ impl Secrets {
     fn mask_value(&self, value: &mut Value, secret: bool) {
         match value {
             Value::Null => {}
-            Value::String(text) if text.is_empty() || text == UNKNOWN => {}
+            Value::String(text) if text.is_empty() => {}
             _ if secret => *value = MASK.into(),
             Value::String(text)
                 if self
@@ -337,11 +338,8 @@ fn mark_changes(
             if old == before && old != "" {
                 *old = MASK.into();
             }
-            match new {
-                Value::String(text) if text.contains(MASK) => {
-                    *text = text.replace(MASK, CHANGED_MASK)
-                }
-                _ => {}
+            if let Some(masked) = new.as_str().filter(|_| new != after) {
+                *new = masked.replace(MASK, CHANGED_MASK).into();
             }
         }
     }

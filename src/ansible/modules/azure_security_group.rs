@@ -165,6 +165,9 @@ fn group_id(group: &Options, task: &Options) -> Data {
         group.get("resource_group"),
         group.get("name"),
     ];
+    if parts.iter().flatten().any(|part| part.is_unknown()) {
+        return Node::unknown(&group.0.place).data;
+    }
     let is_template = parts.iter().any(|part| part.is_none_or(has_templates));
     let [subscription, resource_group, name] =
         parts.map(|part| match part.and_then(Node::as_text) {

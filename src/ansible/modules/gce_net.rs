@@ -155,7 +155,10 @@ fn deletion(options: &Options) -> Result<Options> {
 fn network(options: &Options, live: &Live) -> Result<Option<Options>> {
     let mut document = named(options, NETWORK, "name");
     let (mode, has_range) = (options.text("mode"), options.has("ipv4_range"));
-    let exists = live.0.get(NETWORK).map(|network| !network.is_null());
+    let exists = live
+        .0
+        .get(NETWORK)
+        .map(|network| *network != Some(Value::Null));
     if !options.has("name") {
         let stray = ["mode", "ipv4_range"]
             .into_iter()

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{Live, Module, STATE, Translation};
 use crate::ansible::options::{Options, Spec, Takes};
 use crate::error::Result;
-use crate::load::{Data, UNKNOWN};
+use crate::load::{Data, Node};
 
 pub(super) struct Firewall;
 
@@ -136,12 +136,13 @@ fn drop_empty_ports(service: &mut Options) -> Result<()> {
 /// Gives the document the live rule's value for each key that it lacks, but for those that the task `clears`.
 pub(super) fn keep_live_fields(document: &mut Options, live: &Live, clears: &[&str]) {
     let has_services = document.has("allowed") || document.has("denied");
-    if !has_services && live.0.get(KIND).is_some_and(|rule| rule == UNKNOWN) {
-        document.put("allowed", UNKNOWN);
+    if !has_services && live.0.get(KIND).is_some_and(Option::is_none) {
+        let unknown = Node::unknown(&document.0.place);
+        document.0.set("allowed", unknown);
     }
     for (key, field) in FIELDS {
         let replaced = clears.contains(&key) || has_services && matches!(key, "allowed" | "denied");
-        let value = live.0.get(KIND).and_then(|rule| rule.get(field));
+        let value = live.0.get(KIND).and_then(|rule| rule.as_ref()?.get(field));
         if let Some(value) = value.filter(|value| !replaced && **value != json!([])) {
             document.put_default(key, value.clone());
         }

@@ -6,6 +6,8 @@ mod ec2_security_group;
 mod gce_net;
 mod gcp_firewall;
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value};
 
 use super::options::{Options, Spec, Takes};
@@ -45,9 +47,9 @@ pub(super) trait Module: Sync {
 }
 
 /// The responses to [`Module::reads`] by kind: null for what is missing, and unknown for what is yet to be read.
-/// Empty for `render`, which reads nothing.
+/// `None` is a resource that cannot be read yet. Empty for `render`, which reads nothing.
 #[derive(Default)]
-pub(super) struct Live(pub Map<String, Value>);
+pub(super) struct Live(pub HashMap<String, Option<Value>>);
 
 #[derive(Default)]
 pub(super) struct Translation {

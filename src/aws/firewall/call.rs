@@ -1,14 +1,13 @@
 //! The writes, as data, and how EC2 spells them.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::permission::{Detail, Peer, Permission, Rules, Service};
-use super::text::Tags;
 use crate::aws::api::{Api, Query};
 use crate::aws::location::Location;
+use crate::aws::tagging::{self, Tags};
+use crate::engine::Intent;
 use crate::firewall::{Direction, Protocol};
 
 pub(crate) struct Write {
@@ -36,8 +35,7 @@ pub(super) enum Call {
         new: (Permission, Detail),
         if_full: IfFull,
     },
-    Tag(Tags),
-    Untag(Vec<String>),
+    Tag(Intent, Query),
     /// Revokes the rules by which groups that are to be deleted hold on to each other, once none of them is in use.
     Unlink {
         rules: Rules,
@@ -49,8 +47,6 @@ pub(super) enum Call {
         /// The run also deletes something that may be using it.
         patient: bool,
     },
-    /// Repeats the intent of a write that the read does not show yet, so that the engine reads again.
-    Await(String),
 }
 
 /// What it means when a write runs into the rule quota.
@@ -67,20 +63,19 @@ pub(super) enum IfFull {
 }
 
 impl Call {
-    /// The same for the same write, and different for any other.
-    pub fn intent(&self) -> String {
+    /// `own` is the name of the document's group, since a document may also create the groups that its rules name.
+    pub fn intent(&self, own: &str) -> Intent {
         match self {
-            Self::Create { name, .. } => format!("create {name}"),
-            Self::Authorize(rules, _) => format!("authorize {}", in_brief(rules)),
+            Self::Create { name, .. } if name == own => Intent::Create,
+            Self::Create { name, .. } => Intent::part("create", [name]),
+            Self::Authorize(rules, _) => Intent::part("authorize", rules.keys()),
             Self::Revoke(rules) | Self::Unlink { rules, .. } => {
-                format!("revoke {}", in_brief(rules))
+                Intent::part("revoke", rules.keys())
             }
-            Self::Describe(rules) => format!("describe {}", in_brief(rules)),
-            Self::Swap { old, new, .. } => format!("change {old} to {}", new.0),
-            Self::Tag(tags) => format!("tag {}", Vec::from_iter(tags.keys().cloned()).join(", ")),
-            Self::Untag(keys) => format!("untag {}", keys.join(", ")),
-            Self::Delete { .. } => "delete".to_owned(),
-            Self::Await(intent) => intent.clone(),
+            Self::Describe(rules) => Intent::part("describe", rules.keys()),
+            Self::Swap { old, new, .. } => Intent::part("change", [format!("{old} to {}", new.0)]),
+            Self::Tag(intent, _) => intent.clone(),
+            Self::Delete { .. } => Intent::Delete,
         }
     }
 
@@ -100,56 +95,12 @@ impl Call {
     }
 }
 
-fn in_brief(rules: &Rules) -> String {
-    let first = rules
-        .keys()
-        .next()
-        .map(ToString::to_string)
-        .unwrap_or_default();
-    if rules.len() <= 1 {
-        return first;
-    }
-    let mut hasher = DefaultHasher::new();
-    rules.keys().for_each(|rule| rule.hash(&mut hasher));
-    format!(
-        "{first} and {} more [{:06x}]",
-        rules.len() - 1,
-        hasher.finish() >> 40
-    )
-}
-
 pub(super) fn create(vpc: &str, name: &str, description: &str, tags: &Tags) -> Query {
     let query = (Api::EC2.query("CreateSecurityGroup"))
         .with("GroupName", name)
         .with("GroupDescription", description)
         .with("VpcId", vpc);
-    if tags.is_empty() {
-        return query;
-    }
-    let query = query.with("TagSpecification.1.ResourceType", "security-group");
-    with_tags(query, "TagSpecification.1.Tag", tags)
-}
-
-pub(super) fn tag(group: &str, tags: &Tags) -> Query {
-    let query = Api::EC2.query("CreateTags").with("ResourceId.1", group);
-    with_tags(query, "Tag", tags).repeatable()
-}
-
-/// `keys` must not be empty: without any, EC2 removes every tag.
-pub(super) fn untag(group: &str, keys: &[String]) -> Query {
-    let mut query = Api::EC2.query("DeleteTags").with("ResourceId.1", group);
-    for (number, key) in (1..).zip(keys) {
-        query.push(format!("Tag.{number}.Key"), key);
-    }
-    query.repeatable()
-}
-
-fn with_tags(mut query: Query, list: &str, tags: &Tags) -> Query {
-    for (number, (key, value)) in (1..).zip(tags) {
-        query.push(format!("{list}.{number}.Key"), key);
-        query.push(format!("{list}.{number}.Value"), value);
-    }
-    query
+    tagging::at_creation(query, "security-group", tags)
 }
 
 pub(super) fn authorize(group: &str, rules: &Rules) -> Query {

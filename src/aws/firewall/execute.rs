@@ -64,8 +64,7 @@ pub(super) async fn execute(aws: &Aws, write: &Write, task: &Task) -> Result<Don
             let sent = send(ec2, &call::modify(group, &id, &new.0, &new.1)).await;
             sent.map_err(|error| when_full(error, if_full))?;
         }
-        Call::Tag(tags) => send(ec2, &call::tag(group, tags)).await?,
-        Call::Untag(keys) => send(ec2, &call::untag(group, keys)).await?,
+        Call::Tag(_, query) => send(ec2, query).await?,
         Call::Unlink {
             rules,
             cycle,
@@ -75,7 +74,6 @@ pub(super) async fn execute(aws: &Aws, write: &Write, task: &Task) -> Result<Don
             revoke(ec2, group, rules).await?;
         }
         Call::Delete { vpc, patient } => delete(ec2, group, vpc, *patient, task).await?,
-        Call::Await(_) => {}
     }
     Ok(Done {
         answer: call.effect(),

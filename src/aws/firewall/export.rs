@@ -14,7 +14,7 @@ use super::vpc::VpcName;
 use super::written::Reference;
 use crate::aws::Aws;
 use crate::aws::location::Location;
-use crate::engine::{Change, Document, Exported, Files, Sides};
+use crate::engine::{Delta, Document, Exported, Files, Sides};
 use crate::error::{Error, Result};
 use crate::firewall::{Direction, Protocol};
 
@@ -72,7 +72,7 @@ pub(super) async fn unmanaged(
     aws: &Aws,
     documents: &[Document<Spec>],
     files: &Files,
-) -> Result<Vec<Change>> {
+) -> Result<Vec<Delta>> {
     let Some(location) = documents.first().map(|document| &document.spec.location) else {
         return Ok(Vec::new());
     };
@@ -99,20 +99,19 @@ pub(super) async fn unmanaged(
             && !live.is_among(&files.deleted, location, group)
             && !is_untouched_default(group)
     };
-    let change = |group: &Group| Change {
+    let delta = |group: &Group| Delta {
         address: Some(group.id.clone()),
-        diffs: vec![Sides {
-            rules: true,
-            ..Sides::new(Naming::new(&live, group, &[]).side(group), Value::Null)
-        }],
-        response: group.response(),
-        ..Change::default()
+        diffs: vec![Sides::of_rules(
+            Naming::new(&live, group, &[]).side(group),
+            Value::Null,
+        )],
+        ..Delta::of(group.response())
     };
     Ok(live
         .groups
         .values()
         .filter(is_unmanaged)
-        .map(change)
+        .map(delta)
         .collect())
 }
 

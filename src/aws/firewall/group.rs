@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use serde_json::{Map, Value, json};
 
 use super::permission::{ANY, Detail, Peer, Permission, Rules, Service};
-use super::text::Tags;
+use crate::aws::tagging::{self, Tags};
 use crate::aws::xml::Element;
 use crate::error::{Error, Result};
 use crate::firewall::{Direction, Network, Protocol};
@@ -29,7 +29,6 @@ pub(super) struct Group {
 impl Group {
     pub fn read(item: &Element) -> Result<Self> {
         let text = |element: &Element, name| element.text_at(name).unwrap_or_default().to_owned();
-        let tags = item.items("tagSet").iter();
         let mut group = Self {
             id: item.required("groupId")?.to_owned(),
             name: text(item, "groupName"),
@@ -37,9 +36,7 @@ impl Group {
             vpc: text(item, "vpcId"),
             owner: text(item, "ownerId"),
             arn: item.text_at("securityGroupArn").map(str::to_owned),
-            tags: tags
-                .map(|tag| (text(tag, "key"), text(tag, "value")))
-                .collect(),
+            tags: tagging::from_ec2(item),
             ..Self::default()
         };
         let lists = ["ipPermissions", "ipPermissionsEgress"];

@@ -31,16 +31,15 @@ pub(crate) use export::{export, get, recognises};
 pub(crate) use vpc::{VpcName, Vpcs};
 
 use super::Aws;
+use super::typed::READ_LAG as LAG;
 use crate::context::Task;
 use crate::engine::{
-    Change, Document, Done, Explanation, Files, Identity, Kind, Plan, Question, Source,
+    BatchPlan, Delta, Document, Done, Explanation, Files, Identity, Kind, Question, Source,
 };
 use crate::error::Result;
 use crate::load::State;
 use live::Live;
 use spec::Spec;
-
-const LAG: Duration = Duration::from_secs(60);
 
 pub(crate) struct SecurityGroup;
 
@@ -68,12 +67,16 @@ impl Kind for SecurityGroup {
         Live::read(aws, documents).await
     }
 
-    fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> Plan<Self::Write> {
+    fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> BatchPlan<Self::Write> {
         plan::plan(documents, live, files)
     }
 
     async fn execute(aws: &Aws, write: &Self::Write, task: &Task) -> Result<Done> {
         execute::execute(aws, write, task).await
+    }
+
+    async fn foresee(_: &Aws, document: &Document<Spec>) -> Result<Delta> {
+        traffic::foresee(&document.spec)
     }
 
     fn review(documents: &[Document<Spec>]) -> Vec<Result<Vec<String>>> {
@@ -99,7 +102,7 @@ impl Kind for SecurityGroup {
         documents: &[Document<Spec>],
         files: &Files,
         _: &Task,
-    ) -> Result<Vec<Change>> {
+    ) -> Result<Vec<Delta>> {
         export::unmanaged(aws, documents, files).await
     }
 }

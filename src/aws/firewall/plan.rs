@@ -3,6 +3,7 @@
 //! A rule can name a group only by its id, so new groups that name each other take two rounds: all are created, then
 //! all get their rules.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
@@ -13,24 +14,22 @@ use super::live::{Found, Live};
 use super::permission::{Peer, Rules};
 use super::removal::Removal;
 use super::spec::{Managed, Spec, list_key};
-use super::steps::{by_direction, unseen, update};
+use super::steps::{self, by_direction, misses_a_write};
 use super::view::Naming;
 use super::wanted::{Neighbours, Wanted};
-use crate::engine::{Change, Document, Files, Plan, Sides, Step};
+use crate::engine::{BatchPlan, Delta, Document, Files, Lifecycle, Sides, Writes, decide};
 use crate::error::{Cause, Error, Result};
 use crate::firewall::{self, Direction};
 use crate::load::State;
-use crate::report::Action;
 
-/// What a document is about, before the writes are chosen.
-enum Subject<'a> {
-    /// It does not exist, and is not to be made.
-    Nothing,
-    Keep(Option<&'a Group>, Box<Wanted>),
-    Delete(&'a Group),
+/// A document's group as it is, and as the document wants it.
+#[derive(Default)]
+struct Subject<'a> {
+    group: Option<&'a Group>,
+    wanted: Option<Wanted>,
 }
 
-pub(super) fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> Plan<Write> {
+pub(super) fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> BatchPlan<Write> {
     let found = find_all(documents, live);
     let coming = documents
         .iter()
@@ -49,50 +48,29 @@ pub(super) fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> 
         .map(|(document, found)| subject(document, found, &neighbours))
         .collect();
     let removal = removal(documents, &subjects, &neighbours);
-
-    let mut plan = Plan {
-        changes: Vec::new(),
-        lanes: Vec::new(),
+    let (claimed, no_group) = (RefCell::default(), Wanted::default());
+    let plan = |(document, subject): (&Document<Spec>, &Result<Subject>)| {
+        let Subject { group, wanted } = subject.as_ref().map_err(Error::clone)?;
+        let planner = Planner {
+            document,
+            live,
+            group: *group,
+            wanted: wanted.as_ref().unwrap_or(&no_group),
+            removal: removal.as_ref(),
+            claimed: &claimed,
+        };
+        planner.check_expectations()?;
+        decide(document, *group, &planner)
     };
-    let mut claimed = HashSet::new();
-    for (index, (document, subject)) in documents.iter().zip(&subjects).enumerate() {
-        let (group, planned) = match (subject, &removal) {
-            (Err(error), _) => (None, Err(error.clone())),
-            (Ok(Subject::Keep(before, wanted)), _) => {
-                (*before, keep(document, live, *before, wanted, &mut claimed))
-            }
-            (Ok(Subject::Delete(group)), Some(removal)) => {
-                (Some(*group), delete(document, live, group, removal))
-            }
-            _ => (None, nothing(document, live)),
-        };
-        let (change, calls) = match planned {
-            Ok((change, calls)) => (Ok(change), calls),
-            Err(error) => (Err(error.at(&document.source.node.place)), Vec::new()),
-        };
-        let step = |call: Call| Step {
-            document: index,
-            intent: call.intent(),
-            write: Write {
-                location: document.spec.location.clone(),
-                group: group.map(|group| group.id.clone()).unwrap_or_default(),
-                call,
-            },
-        };
-        plan.changes.push(change);
-        if !calls.is_empty() {
-            plan.lanes
-                .push(calls.into_iter().map(|call| vec![step(call)]).collect());
-        }
-    }
-    plan
+    documents.iter().zip(&subjects).map(plan).collect()
 }
 
 /// Only now can it be seen that two spellings of a VPC, or a name and an id, lead to one group.
 fn find_all<'a>(documents: &'a [Document<Spec>], live: &'a Live) -> Vec<Result<Found<'a>>> {
     let mut defined = HashMap::new();
     let find = |document: &'a Document<Spec>| {
-        let found = live.find(&document.spec)?;
+        let mut found = live.find(&document.spec)?;
+        found.group.take_if(|_| document.recreated);
         if document.state() == State::Check {
             return Ok(found);
         }
@@ -121,18 +99,17 @@ fn subject<'a>(
         State::Check => document.spec.defines_something(),
         _ => true,
     };
-    match found {
-        Err(error) if error.cause() == Cause::Missing && !needed => Ok(Subject::Nothing),
-        Err(error) => Err(error),
-        Ok(Found { group: None, .. }) if !needed => Ok(Subject::Nothing),
-        Ok(Found {
-            group: Some(group), ..
-        }) if document.state() == State::Absent => Ok(Subject::Delete(group)),
-        Ok(found) => {
-            let wanted = neighbours.wanted(&document.spec, found)?;
-            Ok(Subject::Keep(found.group, Box::new(wanted)))
-        }
-    }
+    let found = match found {
+        Err(error) if error.cause() == Cause::Missing && !needed => return Ok(Subject::default()),
+        found => found?,
+    };
+    let group = found.group;
+    let is_described = needed || (group.is_some() && document.state() == State::Check);
+    let wanted = is_described.then(|| neighbours.wanted(&document.spec, found));
+    Ok(Subject {
+        group,
+        wanted: wanted.transpose()?,
+    })
 }
 
 fn removal<'a>(
@@ -142,11 +119,16 @@ fn removal<'a>(
 ) -> Option<Removal<'a>> {
     let (mut doomed, mut kept) = (Vec::new(), HashMap::new());
     for (document, subject) in documents.iter().zip(subjects) {
-        match subject {
-            Ok(Subject::Delete(group)) => doomed.push(*group),
-            Ok(Subject::Keep(Some(group), wanted)) if document.state() == State::Present => {
-                kept.insert(group.id.as_str(), &wanted.group);
-            }
+        let Ok(Subject {
+            group: Some(group),
+            wanted,
+        }) = subject
+        else {
+            continue;
+        };
+        match (document.state(), wanted) {
+            (State::Absent, _) => doomed.push(*group),
+            (State::Present, Some(wanted)) => drop(kept.insert(group.id.as_str(), &wanted.group)),
             _ => {}
         }
     }
@@ -155,113 +137,141 @@ fn removal<'a>(
     (!doomed.is_empty()).then(|| Removal::new(live, files, location, &doomed, kept))
 }
 
-type Planned = Result<(Change, Vec<Call>)>;
-
-fn nothing(document: &Document<Spec>, live: &Live) -> Planned {
-    let none = Group::default();
-    Naming::new(live, &none, &[]).check(&document.spec.expect, &none.rules)?;
-    let action = match document.state() {
-        State::Check => Action::Read,
-        _ => Action::None,
-    };
-    Ok((
-        Change {
-            action,
-            ..Change::default()
-        },
-        Vec::new(),
-    ))
+struct Planner<'a> {
+    document: &'a Document<Spec>,
+    live: &'a Live,
+    group: Option<&'a Group>,
+    wanted: &'a Wanted,
+    removal: Option<&'a Removal<'a>>,
+    /// The missing peers that an earlier document creates, by VPC and name.
+    claimed: &'a RefCell<HashSet<(String, String)>>,
 }
 
-fn delete(document: &Document<Spec>, live: &Live, group: &Group, removal: &Removal) -> Planned {
-    let calls = match unseen(document, group) {
-        Some(wait) => vec![wait],
-        None => removal.calls(group)?,
-    };
-    let naming = Naming::new(live, group, &[]);
-    let mut change = Change {
-        action: Action::Delete,
-        address: Some(group.id.clone()),
-        response: group.response(),
-        ..difference(&naming, Some(group), None)
-    };
-    // The first diff has shown all that is left after a cycle is cut.
-    if !document.done.is_empty() {
-        change.diffs.clear();
+impl Planner<'_> {
+    fn naming(&self) -> Naming<'_> {
+        Naming::new(self.live, &self.wanted.group, &self.document.spec.rules)
     }
-    Ok((change, calls))
+
+    fn check_expectations(&self) -> Result<()> {
+        let none = Rules::new();
+        let rules = match self.document.state() {
+            State::Check => self.group.map_or(&none, |group| &group.rules),
+            _ => &self.wanted.group.rules,
+        };
+        self.naming().check(&self.document.spec.expect, rules)
+    }
+
+    /// Whether every group that the wanted rules name exists.
+    fn has_ids(&self) -> bool {
+        let mut rules = self.wanted.group.rules.keys();
+        rules.all(|rule| !matches!(rule.peer, Peer::Named(_)))
+    }
+
+    fn create_peers(&self, delta: &mut Delta) -> Vec<Call> {
+        let mut calls = Vec::new();
+        for peer in &self.wanted.new_peers {
+            if self
+                .claimed
+                .borrow_mut()
+                .insert((peer.vpc.clone(), peer.name.to_lowercase()))
+            {
+                calls.push(create(peer, Rules::new()));
+                let sides = Sides::of_rules(Value::Null, self.naming().side(peer));
+                delta
+                    .diffs
+                    .push(sides.labelled(format!("{}/{}", peer.vpc, peer.name)));
+            }
+        }
+        calls
+    }
+
+    fn writes(&self, calls: impl IntoIterator<Item = Call>) -> Writes<Write> {
+        let spec = &self.document.spec;
+        let write = |call| Write {
+            location: spec.location.clone(),
+            group: self.group.map(|group| group.id.clone()).unwrap_or_default(),
+            call,
+        };
+        calls
+            .into_iter()
+            .map(|call| (call.intent(&spec.name), write(call)))
+            .collect()
+    }
 }
 
-/// `claimed` holds the missing peers that an earlier document creates.
-fn keep(
-    document: &Document<Spec>,
-    live: &Live,
-    before: Option<&Group>,
-    wanted: &Wanted,
-    claimed: &mut HashSet<(String, String)>,
-) -> Planned {
-    let (spec, after) = (&*document.spec, &wanted.group);
-    let only_reads = document.state() == State::Check;
-    let naming = Naming::new(live, after, &spec.rules);
-    let result = if only_reads { before } else { Some(after) };
-    naming.check(
-        &spec.expect,
-        result.map_or(&Rules::new(), |group| &group.rules),
-    )?;
+impl Lifecycle for Planner<'_> {
+    type Resource = Group;
+    type Draft = ();
+    type Write = Write;
 
-    let fields = before.map(|before| differing(before, after));
-    let differs = fields.as_ref().is_none_or(|fields| !fields.is_empty());
-    let mut change = if differs {
-        difference(&naming, before, Some(after))
-    } else {
-        Change::default()
-    };
-    change.action = match before {
-        _ if only_reads => Action::Read,
-        None => Action::Create,
-        Some(_) if differs => Action::Update,
-        Some(_) => Action::None,
-    };
-    change.fields = fields.unwrap_or_default();
-    change.address = before.map(|group| group.id.clone());
-    change.response = result.map_or(Value::Null, Group::response);
-    change.warnings = warnings(spec, after, only_reads);
-    if only_reads {
-        return Ok((change, Vec::new()));
+    fn observe(&self, live: Option<&Group>) -> Delta {
+        live.map_or_else(Delta::default, |group| Delta {
+            address: Some(group.id.clone()),
+            aliases: vec![group.id.clone()],
+            pinned_to: vec![group.vpc.clone()],
+            not_visible_yet: misses_a_write(self.document, group),
+            ..Delta::of(group.response())
+        })
     }
 
-    let has_ids = after
-        .rules
-        .keys()
-        .all(|rule| !matches!(rule.peer, Peer::Named(_)));
-    let inbound = || {
-        by_direction(&after.rules, |rule, _| {
+    fn describes(&self) -> bool {
+        self.group.is_some() || self.document.spec.defines_something()
+    }
+
+    fn compare(&self, before: Option<&Group>, delta: &mut Delta) -> Result<()> {
+        let after = &self.wanted.group;
+        delta.warnings = warnings(
+            &self.document.spec,
+            after,
+            self.document.state() == State::Check,
+        );
+        let fields = before.map(|before| differing(before, after));
+        if fields.as_ref().is_none_or(|fields| !fields.is_empty()) {
+            show(
+                &self.naming(),
+                [before, Some(after)],
+                self.wanted.initial.as_ref(),
+                delta,
+            );
+            (delta.differs, delta.fields) = (true, fields.unwrap_or_default());
+        }
+        Ok(())
+    }
+
+    fn create(&self, (): (), delta: &mut Delta) -> Result<Writes<Write>> {
+        let (group, has_ids) = (&self.wanted.group, self.has_ids());
+        delta.response = group.response();
+        delta.will_learn(&["group_id", "owner_id", "security_group_arn"]);
+        let inbound = by_direction(&group.rules, |rule, _| {
             has_ids && rule.direction == Direction::Inbound
         })
-        .next()
-    };
-    let mut calls = Vec::from_iter(
-        before
-            .is_none()
-            .then(|| create(after, inbound().unwrap_or_default())),
-    );
-    for peer in &wanted.new_peers {
-        if claimed.insert((peer.vpc.clone(), peer.name.to_lowercase())) {
-            calls.push(create(peer, Rules::new()));
-            change.diffs.push(Sides {
-                label: Some(format!("{}/{}", peer.vpc, peer.name)),
-                ..sides(Value::Null, naming.side(peer))
-            });
+        .next();
+        let own = create(group, inbound.unwrap_or_default());
+        Ok(self.writes([own].into_iter().chain(self.create_peers(delta))))
+    }
+
+    fn update(&self, before: &Group, (): (), delta: &mut Delta) -> Result<Writes<Write>> {
+        let after = &self.wanted.group;
+        delta.response = after.response();
+        let mut calls = self.create_peers(delta);
+        if self.has_ids() && !delta.not_visible_yet {
+            calls.extend(steps::update(self.document, &self.naming(), before, after));
+        }
+        Ok(self.writes(calls))
+    }
+
+    fn delete(&self, group: &Group, delta: &mut Delta) -> Result<Writes<Write>> {
+        show(
+            &Naming::new(self.live, group, &[]),
+            [Some(group), None],
+            None,
+            delta,
+        );
+        match self.removal.filter(|_| !delta.not_visible_yet) {
+            Some(removal) => Ok(self.writes(removal.calls(group)?)),
+            None => Ok(Vec::new()),
         }
     }
-    if let Some(before) = before.filter(|_| has_ids) {
-        match unseen(document, before) {
-            Some(wait) => calls.push(wait),
-            None if differs => calls.extend(update(document, &naming, before, after)),
-            None => {}
-        }
-    }
-    Ok((change, calls))
 }
 
 fn create(group: &Group, inbound: Rules) -> Call {
@@ -290,22 +300,16 @@ fn differing(before: &Group, after: &Group) -> Vec<String> {
     lists.chain(tags).map(str::to_owned).collect()
 }
 
-fn sides(before: Value, after: Value) -> Sides {
-    Sides {
-        rules: true,
-        ..Sides::new(before, after)
-    }
-}
-
-fn difference(naming: &Naming, before: Option<&Group>, after: Option<&Group>) -> Change {
+fn show(naming: &Naming, groups: [Option<&Group>; 2], initial: Option<&Group>, delta: &mut Delta) {
     let side = |group: Option<&Group>| group.map_or(Value::Null, |group| naming.side(group));
-    let ruleset =
-        |group: Option<&Group>| naming.ruleset(group.map_or(&Rules::new(), |group| &group.rules));
-    Change {
-        diffs: vec![sides(side(before), side(after))],
-        traffic: Some(firewall::Change::between(&ruleset(before), &ruleset(after)).traffic()),
-        ..Change::default()
-    }
+    let [before, after] = groups.map(side);
+    delta.diffs.push(Sides {
+        defaults: side(initial),
+        ..Sides::of_rules(before, after)
+    });
+    let [before, after] =
+        groups.map(|group| naming.ruleset(group.map_or(&Rules::new(), |group| &group.rules)));
+    delta.traffic = Some(firewall::Change::between(&before, &after).traffic());
 }
 
 /// A rule that stays without being written is a way in that the files do not show, so it is named on every run.

@@ -1,11 +1,13 @@
 //! One document, checked and normalised.
 
 use super::keys::{Keys, RuleKeys};
-use super::text::{MOST_TAGS, Tags, check_name, check_tag, check_text, parse_id};
+use super::text::{check_name, check_tag, check_text, parse_id};
 use super::vpc::VpcName;
 use super::written::{Reference, Written, parse_list};
 use crate::aws::Aws;
 use crate::aws::location::Location;
+use crate::aws::tagging::{MOST_TAGS, Tags};
+use crate::aws::typed::id_segment;
 use crate::engine::{Identity, Source};
 use crate::error::{Error, Result};
 use crate::firewall::{Direction, Expectation};
@@ -137,7 +139,7 @@ impl Spec {
             id,
             address,
             account: self.location.to_string(),
-            scope: Some(self.location.key()),
+            batch: Some(self.location.key()),
             needs,
             ..Identity::default()
         }
@@ -190,13 +192,12 @@ fn mistakes(keys: &Keys, source: &Source) -> Vec<Error> {
 
 /// Names are unique ignoring case. A `/` in one must not make it another's child.
 pub(super) fn id_by_name(location: &Location, vpc: &VpcName, name: &str) -> String {
-    let segment = |text: &str| text.replace('%', "%25").replace('/', "%2F");
     let vpc = match vpc {
         VpcName::Id(id) => id.clone(),
-        VpcName::Tag(name) => format!("name={}", segment(name)),
+        VpcName::Tag(name) => format!("name={}", id_segment(name)),
         VpcName::Default => "default".to_owned(),
     };
-    let name = segment(&name.to_lowercase());
+    let name = id_segment(&name.to_lowercase());
     format!("{}{COLLECTION}{vpc}/{name}", location.key())
 }
 

@@ -10,9 +10,9 @@ use super::group::Group;
 use super::permission::{Detail, Permission, Rules};
 use super::quota::{Move, interleave};
 use super::spec::{Managed, Spec};
-use super::text::Tags;
 use super::view::Naming;
-use crate::engine::Document;
+use crate::aws::tagging;
+use crate::engine::{Document, Intent};
 use crate::firewall::Direction;
 
 pub(super) fn update(
@@ -21,7 +21,7 @@ pub(super) fn update(
     before: &Group,
     after: &Group,
 ) -> Vec<Call> {
-    let met = |code| document.setbacks.iter().any(|error| error.code() == code);
+    let met = |code| document.retried.iter().any(|error| error.code() == code);
     let mut calls = if met(FULL) {
         within_quota(
             naming,
@@ -39,18 +39,11 @@ pub(super) fn update(
         (before.rules.get(rule)).is_some_and(|old| old.description != new.description)
     };
     calls.extend(by_direction(&after.rules, is_reworded).map(Call::Describe));
-
-    // Removing first leaves room under the limit on tags.
-    let gone: Vec<String> = (before
-        .tags
-        .keys()
-        .filter(|key| !after.tags.contains_key(*key)))
-    .cloned()
-    .collect();
-    let mut new: Tags = after.tags.clone();
-    new.retain(|key, value| before.tags.get(key) != Some(value));
-    calls.extend((!gone.is_empty()).then_some(Call::Untag(gone)));
-    calls.extend((!new.is_empty()).then_some(Call::Tag(new)));
+    let tags = tagging::ec2_writes(&before.id, &before.tags, &after.tags);
+    calls.extend(
+        tags.into_iter()
+            .map(|(intent, query)| Call::Tag(intent, query)),
+    );
     calls
 }
 
@@ -106,32 +99,29 @@ fn within_quota(naming: &Naming, sides: [&Rules; 2], allow_gap: bool, gaps: bool
     moves.into_iter().map(call).collect()
 }
 
-/// A write of this run that the read does not show yet. A plan made from such a read could cut traffic, by
-/// counting on a rule that is already gone.
-pub(super) fn unseen(document: &Document<Spec>, group: &Group) -> Option<Call> {
-    let (last, _) = document.done.last()?;
+/// Whether the read has missed a write of this run. A plan made from such a read could cut traffic, by counting on
+/// a rule that is already gone.
+pub(super) fn misses_a_write(document: &Document<Spec>, group: &Group) -> bool {
+    let Some((last, _)) = document.history.last() else {
+        return false;
+    };
     // The first outbound rule can appear after its group does, and would then escape the purge.
-    if *last == format!("create {}", group.name)
+    if *last == Intent::Create
         && document.spec.managed(Direction::Outbound) != Managed::Nothing
         && !group
             .rules
             .keys()
             .any(|rule| rule.direction == Direction::Outbound)
     {
-        return Some(Call::Await(last.clone()));
+        return true;
     }
     let present: HashSet<String> = group.rules.keys().map(ToString::to_string).collect();
     let any = |effect: &Value, key: &str, shown: bool| {
-        let rules = effect
-            .get(key)
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten();
+        let rules = effect[key].as_array().into_iter().flatten();
         rules
             .filter_map(Value::as_str)
             .any(|rule| present.contains(rule) == shown)
     };
-    let missed = (document.done.iter())
-        .find(|(_, effect)| any(effect, "added", false) || any(effect, "removed", true));
-    missed.map(|(intent, _)| Call::Await(intent.clone()))
+    (document.history.iter())
+        .any(|(_, effect)| any(effect, "added", false) || any(effect, "removed", true))
 }

@@ -1,12 +1,9 @@
 //! What EC2 accepts as a name, a description, an id or a tag.
 
-use std::collections::BTreeMap;
+use crate::aws::tagging::is_reserved;
 
 const PUNCTUATION: &str = " ._-:/()#,@[]+=&;{}!$*";
 const LONGEST: usize = 255;
-pub(super) const MOST_TAGS: usize = 50;
-
-pub(super) type Tags = BTreeMap<String, String>;
 
 /// A description, of a group or of a rule.
 pub(super) fn check_text(text: &str) -> Result<(), String> {
@@ -46,12 +43,6 @@ pub(super) fn parse_id(prefix: &str, text: &str) -> Option<String> {
     let digits = id.strip_prefix(prefix)?;
     let is_id = (1..=32).contains(&digits.len()) && digits.bytes().all(|b| b.is_ascii_hexdigit());
     is_id.then_some(id)
-}
-
-/// AWS sets these itself, and nobody else can set or remove them.
-pub(super) fn is_reserved(key: &str) -> bool {
-    key.get(..4)
-        .is_some_and(|start| start.eq_ignore_ascii_case("aws:"))
 }
 
 pub(super) fn check_tag(key: &str, value: &str) -> Result<(), String> {

@@ -7,10 +7,11 @@ use super::spec::{Managed, Spec, list_key};
 use super::text::parse_id;
 use super::view::{Naming, Spelling};
 use super::written::Reference;
-use crate::engine::{Explanation, Question, Verdict};
+use crate::engine::{Delta, Explanation, Question, Verdict};
 use crate::error::{Cause, Result};
 use crate::firewall::{
-    Access, Addresses, Direction, Expectation, Network, Peers, Rule, Ruleset, Symbol, SymbolKind,
+    Access, Addresses, Change, Direction, Expectation, Network, Peers, Rule, Ruleset, Symbol,
+    SymbolKind,
 };
 use crate::load::Located;
 
@@ -205,6 +206,18 @@ pub(super) fn review(spec: &Spec) -> Result<Vec<String>> {
         .into_iter()
         .map(|(rule, detail)| naming.rule(rule, detail.line));
     Ok([spec.warnings.clone(), Ruleset::new(rules).warnings()].concat())
+}
+
+/// What the written rules open in a group whose VPC does not exist yet.
+pub(super) fn foresee(spec: &Spec) -> Result<Delta> {
+    review(spec)?;
+    let (live, group) = (Live::default(), as_written(spec));
+    let naming = Naming::new(&live, &group, &spec.rules);
+    let [before, after] = [&Rules::new(), &group.rules].map(|rules| naming.ruleset(rules));
+    Ok(Delta {
+        traffic: Some(Change::between(&before, &after).traffic()),
+        ..Delta::default()
+    })
 }
 
 pub(super) fn explain(

@@ -10,8 +10,9 @@ use super::group::Group;
 use super::live::Live;
 use super::permission::{ANY, Detail, Peer, Service};
 use super::spec::list_key;
-use super::text::{Tags, check_name, check_rule_description, check_tag, check_text, is_reserved};
+use super::text::{check_name, check_rule_description, check_tag, check_text};
 use super::written::{Reference, Written};
+use crate::aws::tagging::{Tags, is_reserved};
 use crate::firewall::Direction;
 
 /// Knows what to call the groups that one group's rules name.

@@ -8,14 +8,16 @@ use super::group::Group;
 use super::live::{Found, Live};
 use super::permission::{Detail, Peer, Permission, Rules};
 use super::spec::{Managed, Spec, id_by_name};
-use super::text::{MOST_TAGS, is_reserved};
 use super::written::{Reference, Written};
+use crate::aws::tagging::{MOST_TAGS, is_reserved};
 use crate::engine::Files;
 use crate::error::{Error, Result};
-use crate::load::UNKNOWN;
 
+#[derive(Default)]
 pub(super) struct Wanted {
     pub group: Group,
+    /// For a group that does not exist yet: what EC2 will create, before any rule is written.
+    pub initial: Option<Group>,
     /// Missing peers that `group_desc` asks to have created.
     pub new_peers: Vec<Group>,
 }
@@ -35,9 +37,10 @@ impl Neighbours<'_> {
             None => {
                 spec.vpc.find(&self.live.vpcs)?;
                 let description = spec.description.as_ref().unwrap_or(&spec.name);
-                self.newborn(found.vpc, &spec.name, description)
+                self.new_group(found.vpc, &spec.name, description)
             }
         };
+        let initial = found.group.is_none().then(|| group.clone());
         let mut resolver = Resolver {
             neighbours: self,
             spec,
@@ -74,11 +77,15 @@ impl Neighbours<'_> {
                 .hint("remove the others with `purge_tags: true`"));
             }
         }
-        Ok(Wanted { group, new_peers })
+        Ok(Wanted {
+            group,
+            initial,
+            new_peers,
+        })
     }
 
-    /// A group as EC2 creates it.
-    fn newborn(&self, vpc: &str, name: &str, description: &str) -> Group {
+    /// A group as EC2 creates it, with no id yet.
+    fn new_group(&self, vpc: &str, name: &str, description: &str) -> Group {
         let has_ipv6 = self
             .live
             .vpcs
@@ -92,12 +99,9 @@ impl Neighbours<'_> {
             .map(|network| (Permission::all_outbound(network), Detail::default()))
             .collect();
         Group {
-            id: UNKNOWN.to_owned(),
             name: name.to_owned(),
             description: description.to_owned(),
             vpc: vpc.to_owned(),
-            owner: UNKNOWN.to_owned(),
-            arn: Some(UNKNOWN.to_owned()),
             rules,
             ..Group::default()
         }
@@ -182,7 +186,7 @@ impl Resolver<'_> {
 
     fn own(&self) -> Peer {
         match self.own.id.as_str() {
-            UNKNOWN => Peer::Named(self.own.name.clone()),
+            "" => Peer::Named(self.own.name.clone()),
             id => Peer::Group(id.to_owned()),
         }
     }
@@ -207,11 +211,11 @@ impl Resolver<'_> {
             _ => None,
         });
         if let Some(description) = description {
-            let newborn = || self.neighbours.newborn(vpc, name, description);
+            let new_group = || self.neighbours.new_group(vpc, name, description);
             return Ok(Peer::Named(
                 self.new_peers
                     .entry(folded)
-                    .or_insert_with(newborn)
+                    .or_insert_with(new_group)
                     .name
                     .clone(),
             ));

@@ -21,10 +21,13 @@ use super::tagging::{self, Tags, WrittenTags};
 use super::typed::{self, Described};
 use super::xml::Element;
 use crate::context::Task;
-use crate::engine::{Change, Document, Done, Files, Identity, Kind, Plan, Source};
+use crate::engine::{
+    BatchPlan, Delta, Document, Done, Files, Identity, Intent, Kind, Lifecycle, Sides, Source,
+    Writes, decide,
+};
 use crate::error::{Error, Result};
-use crate::load::{Located, State, UNKNOWN};
-use crate::report::Action;
+use crate::load::{Located, State, UnknownPaths};
+use crate::placeholder::UNKNOWN;
 
 const KEY_KEYS: [&str; 3] = ["public_key", "public_key_path", "private_key_path"];
 
@@ -94,7 +97,7 @@ impl Kind for KeyPair {
     type Cloud = Aws;
     type Keys = Keys;
     type Spec = Spec;
-    type Live = Vec<Live>;
+    type Live = Live;
     type Write = Write;
 
     async fn parse(keys: Keys, source: &Source, aws: &Aws) -> Result<Spec> {
@@ -130,27 +133,24 @@ impl Kind for KeyPair {
         typed::identity(Self::NAME, &spec.location, &spec.name)
     }
 
-    async fn read(
-        aws: &Aws,
-        documents: &[Document<Spec>],
-        _: &Files,
-        _: &Task,
-    ) -> Result<Vec<Live>> {
-        let mut all = Vec::new();
-        for Document { spec, source, .. } in documents {
-            let pair = pairs(aws, &spec.location, Some(&spec.name)).await?.pop();
-            all.push(Live {
-                pair,
-                own: load(spec.origin.as_ref(), source)?,
-            });
-        }
-        Ok(all)
+    async fn read(aws: &Aws, documents: &[Document<Spec>], _: &Files, _: &Task) -> Result<Live> {
+        let Document { spec, source, .. } = Document::only(documents)?;
+        Ok(Live {
+            pair: pairs(aws, &spec.location, Some(&spec.name)).await?.pop(),
+            own: load(spec.origin.as_ref(), source)?,
+        })
     }
 
-    fn plan(documents: &[Document<Spec>], live: &Vec<Live>, _: &Files) -> Plan<Write> {
-        typed::plan_each(documents, live, |document, live| {
-            plan(&document.spec, &document.source, live)
-        })
+    fn plan(documents: &[Document<Spec>], live: &Live, _: &Files) -> BatchPlan<Write> {
+        let plan = |document: &Document<Spec>| {
+            let planner = Planner {
+                spec: &document.spec,
+                source: &document.source,
+                key: live.own.as_ref(),
+            };
+            decide(document, live.pair.as_ref(), &planner)
+        };
+        documents.iter().map(plan).collect()
     }
 
     async fn execute(aws: &Aws, write: &Write, _: &Task) -> Result<Done> {
@@ -249,8 +249,12 @@ impl Pair {
     }
 
     fn response(&self) -> Value {
+        self.response_with(&self.tags)
+    }
+
+    fn response_with(&self, tags: &Tags) -> Value {
         typed::extended(
-            self.view(&self.tags),
+            self.view(tags),
             [
                 ("id", json!(self.id)),
                 ("fingerprint", json!(self.fingerprint)),
@@ -275,139 +279,130 @@ fn view(name: &str, key: Option<&str>, tags: &Tags) -> Value {
     ])
 }
 
-fn plan(spec: &Spec, source: &Source, live: &Live) -> Result<(Change, Vec<(String, Write)>)> {
-    let call = |query| Write::Call(spec.location.clone(), query);
-    let delete = |pair: &Pair| {
-        (
-            "delete".to_owned(),
-            call(Api::EC2.query("DeleteKeyPair").with("KeyName", &pair.name)),
-        )
-    };
-    let Some(pair) = &live.pair else {
-        if source.common.state == State::Absent
-            || typed::only_reads(source, &[&KEY_KEYS[..], &["tags"]].concat())
-        {
-            return Ok((
-                typed::change(Value::Null, Value::Null, Value::Null),
-                Vec::new(),
-            ));
-        }
-        return import(spec, source, live, Value::Null, &spec.tags.tags);
-    };
-    let before = pair.view(&pair.tags);
-    if source.common.state == State::Absent {
-        return Ok((
-            typed::change(before, Value::Null, pair.response()),
-            vec![delete(pair)],
-        ));
-    }
-    let tags = spec.tags.onto(&pair.tags);
-    let same = match (&spec.origin, &live.own) {
-        (None, _) => Some(true),
-        (Some(_), None) => Some(false),
-        (Some(_), Some(key)) => pair.holds(key),
-    };
-    if same == Some(false) {
-        let message = match live.own {
-            Some(_) => format!(
-                "the key pair `{}` holds another key, and a key cannot change in place",
-                pair.name
-            ),
-            None => format!(
-                "the key pair `{}` exists but its private key file does not, and a new key would differ",
-                pair.name
-            ),
-        };
-        typed::allow_replace(source, key_of(source), message)?;
-        let tags = tags
-            .into_iter()
-            .filter(|(key, _)| !tagging::is_reserved(key))
-            .collect();
-        let (mut change, mut writes) = import(spec, source, live, before, &tags)?;
-        // As late as can be: a key that cannot be generated must not cost the old one.
-        writes.insert(writes.len().saturating_sub(1), delete(pair));
-        change.action = Action::Replace;
-        if source.common.state == State::Check {
-            change.response = pair.response();
-        }
-        return Ok((change, writes));
-    }
-    let mut change = typed::change(before, pair.view(&tags), pair.response());
-    if same.is_none() {
-        change
-            .warnings
-            .push("AWS did not return the public key, so it was not compared".into());
-    }
-    let writes = tagging::ec2_writes(&pair.id, &pair.tags, &tags).into_iter();
-    Ok((
-        change,
-        writes
-            .map(|(intent, query)| (intent, call(query)))
-            .collect(),
-    ))
+struct Planner<'a> {
+    spec: &'a Spec,
+    source: &'a Source,
+    /// `None` if the document has no key, or it is yet to be generated.
+    key: Option<&'a Key>,
 }
 
-fn import(
-    spec: &Spec,
-    source: &Source,
-    live: &Live,
-    before: Value,
-    tags: &Tags,
-) -> Result<(Change, Vec<(String, Write)>)> {
-    let after = view(
-        &spec.name,
-        Some(live.own.as_ref().map_or(UNKNOWN, |key| &key.text)),
-        tags,
-    );
-    let mut change = typed::change(before, after.clone(), after);
-    let mut writes = Vec::new();
-    let origin = match &spec.origin {
-        Some(origin) => origin,
-        None if source.common.state == State::Check => return Ok((change, writes)),
-        None => {
-            let message = format!(
-                "the key pair `{}` does not exist, and there is no key to import",
-                spec.name
-            );
-            return Err(source
-                .node
-                .error("name", message)
-                .hint(format!("add one of {}", KEY_KEYS.join(", "))));
+impl Planner<'_> {
+    fn call(&self, query: Query) -> Write {
+        Write::Call(self.spec.location.clone(), query)
+    }
+
+    /// The key pair with the document's key.
+    fn imported(&self, tags: &Tags) -> Value {
+        let key = self.key.map_or(UNKNOWN, |key| &key.text);
+        view(&self.spec.name, Some(key), tags)
+    }
+
+    /// Why the live key pair cannot stay, if it cannot.
+    fn other_key(&self, pair: &Pair, delta: &mut Delta) -> Option<String> {
+        self.spec.origin.as_ref()?;
+        let name = &pair.name;
+        match self.key.map(|key| pair.holds(key)) {
+            Some(Some(true)) => None,
+            Some(None) => {
+                let warning = "AWS did not return the public key, so it was not compared";
+                delta.warnings.push(warning.into());
+                None
+            }
+            Some(Some(false)) => Some(format!(
+                "the key pair `{name}` holds another key, and a key cannot change in place"
+            )),
+            None => Some(format!(
+                "the key pair `{name}` exists but its private key file does not, and a new key would differ"
+            )),
         }
-    };
-    if let (Origin::PrivateFile(path), None) = (origin, &live.own) {
-        change.notes.push(format!(
-            "a new private key is written to {}",
-            path.display()
-        ));
-        writes.push((
-            "generate the private key".into(),
-            Write::Generate {
-                path: path.clone(),
-                comment: spec.name.clone(),
+    }
+}
+
+impl Lifecycle for Planner<'_> {
+    const CARRIES_OVER: bool = true;
+
+    type Resource = Pair;
+    type Draft = Tags;
+    type Write = Write;
+
+    fn observe(&self, live: Option<&Pair>) -> Delta {
+        Delta::of(live.map(Pair::response).unwrap_or_default())
+    }
+
+    fn describes(&self) -> bool {
+        self.source.has_any(&KEY_KEYS) || self.source.has_any(&["tags"])
+    }
+
+    fn compare(&self, live: Option<&Pair>, delta: &mut Delta) -> Result<Tags> {
+        let before = live.map(|pair| pair.view(&pair.tags)).unwrap_or_default();
+        let tags = self
+            .spec
+            .tags
+            .onto(live.map_or(&Tags::new(), |pair| &pair.tags));
+        let reason = live.and_then(|pair| self.other_key(pair, delta));
+        delta.show(match (live, &reason) {
+            (Some(pair), None) => Sides::new(before, pair.view(&tags)),
+            _ if self.key.is_some() => Sides::new(before, self.imported(&tags)),
+            _ => Sides {
+                unknown_paths: UnknownPaths::at(&["public_key"]),
+                ..Sides::new(before, self.imported(&tags))
             },
-        ));
+        });
+        delta.immutable = reason.map(|reason| self.source.node.error(key_of(self.source), reason));
+        Ok(tags)
     }
-    if let Some(bits) = live
-        .own
-        .as_ref()
-        .and_then(|key| key.rsa_bits)
-        .filter(|bits| ![1024, 2048, 4096].contains(bits))
-    {
-        change.warnings.push(format!(
-            "EC2 documents RSA keys of 1024, 2048 and 4096 bits, and this one has {bits}"
+
+    fn create(&self, tags: Tags, delta: &mut Delta) -> Result<Writes<Write>> {
+        let Spec { name, location, .. } = self.spec;
+        let Some(origin) = &self.spec.origin else {
+            let message =
+                format!("the key pair `{name}` does not exist, and there is no key to import");
+            let hint = format!("add one of {}", KEY_KEYS.join(", "));
+            return Err(self.source.node.error("name", message).hint(hint));
+        };
+        delta.response = self.imported(&tags);
+        delta.will_learn(&["id", "fingerprint"]);
+        let mut writes = Vec::new();
+        if let (Origin::PrivateFile(path), None) = (origin, self.key) {
+            delta.will_learn(&["public_key"]);
+            delta.notes.push(format!(
+                "a new private key is written to {}",
+                path.display()
+            ));
+            let generate = Write::Generate {
+                path: path.clone(),
+                comment: name.clone(),
+            };
+            writes.push((Intent::only("generate the private key"), generate));
+        }
+        let bits = self.key.and_then(|key| key.rsa_bits);
+        if let Some(bits) = bits.filter(|bits| ![1024, 2048, 4096].contains(bits)) {
+            delta.warnings.push(format!(
+                "EC2 documents RSA keys of 1024, 2048 and 4096 bits, and this one has {bits}"
+            ));
+        }
+        let query = Api::EC2.query("ImportKeyPair").with("KeyName", name);
+        let query = tagging::at_creation(query, "key-pair", &tagging::settable(tags));
+        writes.push((
+            Intent::Create,
+            Write::Import(location.clone(), query, origin.clone()),
         ));
+        Ok(writes)
     }
-    let query = tagging::at_creation(
-        Api::EC2.query("ImportKeyPair").with("KeyName", &spec.name),
-        "key-pair",
-        tags,
-    );
-    writes.push((
-        "import".into(),
-        Write::Import(spec.location.clone(), query, origin.clone()),
-    ));
-    Ok((change, writes))
+
+    fn update(&self, live: &Pair, tags: Tags, delta: &mut Delta) -> Result<Writes<Write>> {
+        delta.response = live.response_with(&tags);
+        let writes = tagging::ec2_writes(&live.id, &live.tags, &tags).into_iter();
+        Ok(writes
+            .map(|(intent, query)| (intent, self.call(query)))
+            .collect())
+    }
+
+    fn delete(&self, live: &Pair, delta: &mut Delta) -> Result<Writes<Write>> {
+        delta.show(Sides::new(live.view(&live.tags), Value::Null));
+        let query = Api::EC2.query("DeleteKeyPair").with("KeyName", &live.name);
+        Ok(vec![(Intent::Delete, self.call(query))])
+    }
 }
 
 pub(super) async fn describe(

@@ -17,11 +17,13 @@ use super::location::Location;
 use super::typed::{self, Described};
 use super::xml::Element;
 use crate::context::Task;
-use crate::engine::{Change, Document, Done, Files, Identity, Kind, Plan, Source};
+use crate::engine::{
+    BatchPlan, Delta, Document, Done, Files, Identity, Intent, Kind, Lifecycle, Sides, Source,
+    Writes, decide,
+};
 use crate::error::{Cause, Error, Result};
 use crate::load::{Located, Many, State};
-use crate::merge::{self, Options, Path};
-use crate::report::Action;
+use crate::merge::{self, Merged, Options, Path};
 
 const LARGEST_USER_DATA: usize = 16 << 10;
 /// How long a delete waits for a group to let go, unless the document has a `polling_timeout`.
@@ -90,7 +92,7 @@ impl Kind for LaunchConfiguration {
     type Cloud = Aws;
     type Keys = Keys;
     type Spec = Spec;
-    type Live = Vec<Live>;
+    type Live = Live;
     type Write = Write;
 
     async fn parse(keys: Keys, source: &Source, aws: &Aws) -> Result<Spec> {
@@ -158,28 +160,21 @@ impl Kind for LaunchConfiguration {
         typed::identity(Self::NAME, &spec.location, &spec.name)
     }
 
-    async fn read(
-        aws: &Aws,
-        documents: &[Document<Spec>],
-        _: &Files,
-        _: &Task,
-    ) -> Result<Vec<Live>> {
-        let mut all = Vec::new();
-        for Document { spec, .. } in documents {
-            let (found, groups) = tokio::join!(
-                configurations(aws, &spec.location, Some(&spec.name)),
-                group_ids(aws, spec)
-            );
-            all.push(Live {
-                found: found?.pop(),
-                groups,
-            });
-        }
-        Ok(all)
+    async fn read(aws: &Aws, documents: &[Document<Spec>], _: &Files, _: &Task) -> Result<Live> {
+        let spec = &Document::only(documents)?.spec;
+        let (found, groups) = tokio::join!(
+            configurations(aws, &spec.location, Some(&spec.name)),
+            group_ids(aws, spec)
+        );
+        Ok(Live {
+            found: found?.pop(),
+            groups,
+        })
     }
 
-    fn plan(documents: &[Document<Spec>], live: &Vec<Live>, _: &Files) -> Plan<Write> {
-        typed::plan_each(documents, live, plan)
+    fn plan(documents: &[Document<Spec>], live: &Live, _: &Files) -> BatchPlan<Write> {
+        let plan = |document| decide(document, live.found.as_ref(), &Planner { document, live });
+        documents.iter().map(plan).collect()
     }
 
     async fn execute(aws: &Aws, write: &Write, task: &Task) -> Result<Done> {
@@ -281,9 +276,97 @@ async fn group_ids(aws: &Aws, spec: &Spec) -> Result<Vec<String>> {
     Ok(ids)
 }
 
-fn plan(document: &Document<Spec>, live: &Live) -> Result<(Change, Vec<(String, Write)>)> {
-    let Document { spec, source, .. } = document;
-    let delete = || {
+struct Planner<'a> {
+    document: &'a Document<Spec>,
+    live: &'a Live,
+}
+
+impl Lifecycle for Planner<'_> {
+    /// An instance profile that the document does not write, say, must not be lost unseen.
+    const CARRIES_OVER: bool = true;
+
+    type Resource = Found;
+    type Draft = Merged;
+    type Write = Write;
+
+    fn observe(&self, live: Option<&Found>) -> Delta {
+        Delta::of(live.map(Found::response).unwrap_or_default())
+    }
+
+    fn describes(&self) -> bool {
+        let keys = [
+            "image_id",
+            "instance_type",
+            "key_name",
+            "security_groups",
+            "user_data",
+            "options",
+        ];
+        self.document.source.has_any(&keys)
+    }
+
+    fn compare(&self, live: Option<&Found>, delta: &mut Delta) -> Result<Merged> {
+        let Document { spec, source, .. } = self.document;
+        let groups = self.live.groups.clone()?;
+        let groups = spec
+            .groups
+            .as_ref()
+            .map(|_| ("security_groups", json!(groups)));
+        let desired = typed::extended(spec.written.clone(), groups);
+        let before = live.map(|found| &found.view);
+        let merged = merge::merge(before, &desired, &Options::default(), &Spelling, false)
+            .map_err(|error| error.locate(&source.node))?;
+        if !merged.write {
+            return Ok(merged);
+        }
+        delta.show(Sides::new(
+            before.cloned().unwrap_or_default(),
+            merged.after.clone(),
+        ));
+        if live.is_some() {
+            delta.fields = merged
+                .changed_fields()
+                .iter()
+                .map(Path::to_string)
+                .collect();
+            let message = format!(
+                "{} of the launch configuration `{}` cannot change in place",
+                delta.fields.join(", "),
+                spec.name
+            );
+            let key = delta.fields.first().map_or("name", String::as_str);
+            delta.immutable = Some(source.node.error(key, message));
+        }
+        Ok(merged)
+    }
+
+    fn create(&self, merged: Merged, delta: &mut Delta) -> Result<Writes<Write>> {
+        let spec = &self.document.spec;
+        let old = self
+            .live
+            .found
+            .as_ref()
+            .filter(|_| spec.written.get("user_data").is_none());
+        let query = creation(
+            &merged.body,
+            old.and_then(|found| found.user_data.as_deref()),
+        );
+        delta.response = merged.after;
+        delta.will_learn(&["arn"]);
+        Ok(vec![(
+            Intent::Create,
+            Write::Create(spec.location.clone(), query),
+        )])
+    }
+
+    /// Every difference takes a replacement.
+    fn update(&self, _: &Found, _: Merged, _: &mut Delta) -> Result<Writes<Write>> {
+        Ok(Vec::new())
+    }
+
+    fn delete(&self, live: &Found, delta: &mut Delta) -> Result<Writes<Write>> {
+        let Document { spec, source, .. } = self.document;
+        delta.show(Sides::new(live.view.clone(), Value::Null));
         let query = Api::AUTO_SCALING
             .query("DeleteLaunchConfiguration")
             .with("LaunchConfigurationName", &spec.name);
@@ -292,98 +375,11 @@ fn plan(document: &Document<Spec>, live: &Live) -> Result<(Change, Vec<(String, 
             .polling_timeout
             .is_none()
             .then_some(IN_USE_WAIT);
-        (
-            "delete".to_owned(),
+        Ok(vec![(
+            Intent::Delete,
             Write::Delete(spec.location.clone(), query, limit),
-        )
-    };
-    let response = live.found.as_ref().map(Found::response).unwrap_or_default();
-    let before = live
-        .found
-        .as_ref()
-        .map(|found| found.view.clone())
-        .unwrap_or_default();
-    if document.state() == State::Absent {
-        return Ok((
-            typed::change(before, Value::Null, response),
-            live.found.iter().map(|_| delete()).collect(),
-        ));
+        )])
     }
-    let groups = live.groups.clone()?;
-    let desired = typed::extended(
-        spec.written.clone(),
-        spec.groups
-            .as_ref()
-            .map(|_| ("security_groups", json!(groups))),
-    );
-    let merged = merge::merge(
-        live.found.as_ref().map(|_| &before),
-        &desired,
-        &Options::default(),
-        &Spelling,
-        false,
-    )
-    .map_err(|error| error.locate(&source.node))?;
-    if !merged.write
-        || typed::only_reads(
-            source,
-            &[
-                "image_id",
-                "instance_type",
-                "key_name",
-                "security_groups",
-                "user_data",
-                "options",
-            ],
-        )
-    {
-        return Ok((
-            typed::change(Value::Null, Value::Null, response),
-            Vec::new(),
-        ));
-    }
-    let unwritten = live
-        .found
-        .as_ref()
-        .filter(|_| spec.written.get("user_data").is_none());
-    let kept_data = unwritten.and_then(|found| found.user_data.as_deref());
-    // What is not written carries over to a replacement: an instance profile, say, must not be lost unseen.
-    let mut writes = vec![(
-        "create".to_owned(),
-        Write::Create(spec.location.clone(), creation(&merged.body, kept_data)),
-    )];
-    let mut change = typed::change(
-        before,
-        merged.after.clone(),
-        if document.state() == State::Check {
-            response
-        } else {
-            merged.after.clone()
-        },
-    );
-    if live.found.is_some() {
-        change.fields = merged
-            .changed_fields()
-            .iter()
-            .map(Path::to_string)
-            .collect();
-        // After this run's own create, a difference is a field that did not stick.
-        if document.done.iter().all(|(intent, _)| intent != "create") {
-            let message = format!(
-                "{} of the launch configuration `{}` cannot change in place",
-                change.fields.join(", "),
-                spec.name
-            );
-            typed::allow_replace(
-                source,
-                change.fields.first().map_or("name", String::as_str),
-                message,
-            )?;
-            writes.insert(0, delete());
-            change.action = Action::Replace;
-        }
-    }
-    Ok((change, writes))
 }
 
 async fn delete(aws: &Aws, location: &Location, query: &Query, task: &Task) -> Result<()> {

@@ -1,220 +1,131 @@
-//! Gives a definition the names and JSON types that its schema asks for, since Cloud Control forgives nothing.
+//! What a type's schema expects of a definition, and the other spellings that users may write. Cloud Control itself
+//! forgives nothing.
 
-use serde_json::{Map, Number, Value, json};
+use serde_json::Value;
 
 use super::schema::Schema;
 use super::shape::Shape;
 use crate::aws::action::folded;
+use crate::conform::{self, Expected};
 use crate::error::{Error, Result};
-use crate::load::{Node, UNKNOWN};
+use crate::load::{Data, Key, Node};
 
-/// Reports every mistake at once, each with its line.
-pub(super) fn conform(schema: &Schema, written: &Node) -> Result<Value> {
-    let mut walk = Walk {
-        schema,
-        keys: Vec::new(),
-        errors: Vec::new(),
-    };
-    let value = walk.value(&schema.shape(), written);
-    Error::all(walk.errors).map(|()| value)
+pub(super) fn conform(schema: &Schema, written: &Node) -> Result<Node> {
+    conform::conform(&Property(schema, schema.shape()), written)
 }
 
-struct Walk<'a> {
-    schema: &'a Schema,
-    /// The way to the present value.
-    keys: Vec<String>,
-    errors: Vec<Error>,
-}
+struct Property<'a>(&'a Schema, Shape<'a>);
 
-impl Walk<'_> {
-    fn value(&mut self, shape: &Shape, node: &Node) -> Value {
-        let types = shape.types();
-        let allows = |name: &str| types.is_empty() || types.contains(&name);
-        let is_tags = self.schema.tags().0 == self.keys;
-        let value = node.to_json();
-        match &value {
-            Value::Null => value,
-            Value::String(text) if text.contains(UNKNOWN) => value,
-            Value::Object(_) if allows("object") => self.fields(shape, node, is_tags),
-            Value::Array(_) if allows("array") => self.items(shape, node),
-            Value::Object(fields)
-                if allows("array") && shape.is_pair_list() && !is_pair(fields) =>
-            {
-                self.pairs(shape, node)
+impl Expected for Property<'_> {
+    fn types(&self) -> Vec<&str> {
+        self.1.types()
+    }
+
+    fn field(&self, key: &str, path: &[String]) -> Result<(String, Self)> {
+        let Self(schema, shape) = self;
+        let name = match shape.has_field(key) || !shape.is_closed() {
+            true => Some(key),
+            false => shape.field_names().find(|name| folded(name) == folded(key)),
+        };
+        let name = name.ok_or_else(|| {
+            let subject = if path.is_empty() {
+                schema.name.clone()
+            } else {
+                format!("`{}`", path.join("."))
+            };
+            let names: Vec<_> = shape.field_names().collect();
+            Error::input(format!("{subject} has no property `{key}`"))
+                .hint(format!("its properties are {}", names.join(", ")))
+                .suggest(key, names)
+        })?;
+        Ok((name.to_owned(), Self(schema, shape.field(name))))
+    }
+
+    fn item(&self) -> Self {
+        Self(self.0, self.1.item())
+    }
+
+    fn is_set(&self) -> bool {
+        self.1.is_set()
+    }
+
+    fn respell(&self, node: &Node, path: &[String]) -> Result<Option<Node>> {
+        let (shape, types) = (&self.1, self.types());
+        let allows = |name| types.is_empty() || types.contains(&name);
+        let is_tags = self.0.tags().0 == path;
+        let literal = |value: Value| Some(Node::from_json(value, &node.place));
+        let is_pair = node.get("Key").is_some() && node.get("Value").is_some();
+        Ok(match &node.data {
+            Data::Map(_) if allows("object") => is_tags.then(|| with_text_values(node.clone())),
+            Data::List(_) if allows("array") => None,
+            Data::Map(entries) if allows("array") && shape.is_pair_list() && !is_pair => {
+                let pairs =
+                    Error::gather(entries.iter().map(|(key, value)| pair(key, value, path)))?;
+                Some(Node::new(Data::List(pairs), &node.place))
             }
-            Value::Array(items) if allows("object") && (is_tags || shape.is_text_map()) => {
-                match as_map(items) {
-                    Some(map) => self.fields(shape, &Node::from_json(map, &node.place), is_tags),
-                    None => self.wrong(&types, node),
-                }
+            Data::List(pairs) if allows("object") && (is_tags || shape.is_text_map()) => {
+                as_map(pairs, node)
             }
             // A policy written as YAML where AWS takes JSON text.
-            Value::Object(_) if types == ["string"] && !node.holds_unknown() => {
-                value.to_string().into()
+            Data::Map(_) if types == ["string"] && node.holds_unknown() => {
+                Some(Node::unknown(&node.place))
             }
-            Value::Object(_) if types == ["string"] => UNKNOWN.into(),
-            _ if types == ["array"] => json!([self.value(&shape.item(), node)]),
-            Value::Object(_) | Value::Array(_) => self.wrong(&types, node),
-            _ if types.is_empty() => value,
-            _ => scalar(shape, &types, &value).unwrap_or_else(|| self.wrong(&types, node)),
-        }
-    }
-
-    fn fields(&mut self, shape: &Shape, node: &Node, is_tags: bool) -> Value {
-        let mut fields = Map::new();
-        for (key, child) in node.entries() {
-            let known = || {
-                shape
-                    .field_names()
-                    .find(|name| folded(name) == folded(&key.name))
-            };
-            let name = match shape.has_field(&key.name) || !shape.is_closed() {
-                true => Some(key.name.as_str()),
-                false => known(),
-            };
-            let Some(name) = name else {
-                let error =
-                    Error::input(format!("{} has no property `{}`", self.subject(), key.name));
-                let names: Vec<_> = shape.field_names().collect();
-                let error = error
-                    .at(&key.place)
-                    .hint(format!("its properties are {}", names.join(", ")));
-                self.errors.push(error.suggest(&key.name, names));
-                continue;
-            };
-            self.keys.push(name.to_owned());
-            let value = match child.as_text() {
-                Some(text) if is_tags => text.into(),
-                _ => self.value(&shape.field(name), child),
-            };
-            self.keys.pop();
-            if fields.insert(name.to_owned(), value).is_some() {
-                self.errors.push(
-                    Error::input(format!("`{name}` is given twice"))
-                        .at(&key.place)
-                        .hint("remove one"),
-                );
+            Data::Map(_) if types == ["string"] => literal(node.to_json().to_string().into()),
+            _ if types == ["array"] => Some(Node::new(Data::List(vec![node.clone()]), &node.place)),
+            Data::Text(text, _) => {
+                let document = serde_json::from_str(text)
+                    .ok()
+                    .filter(|json: &Value| json.is_object() && types.contains(&"object"));
+                let mut choices = shape
+                    .choices()
+                    .filter(|choice| choice.eq_ignore_ascii_case(text));
+                let only_choice = choices.next().filter(|_| choices.next().is_none());
+                document.or(only_choice.map(Value::from)).and_then(literal)
             }
-        }
-        fields.into()
+            _ => None,
+        })
     }
+}
 
-    fn items(&mut self, shape: &Shape, node: &Node) -> Value {
-        let (item_shape, is_set) = (shape.item(), shape.is_set());
-        let mut items = Vec::new();
-        for item in node.items() {
-            let value = self.value(&item_shape, item);
-            if !is_set || item.holds_unknown() || !items.contains(&value) {
-                items.push(value);
-            }
+fn with_text_values(mut tags: Node) -> Node {
+    tags.retain(|_, value| {
+        if let Some(text) = value.as_text() {
+            *value = Node::from_json(text.into(), &value.place);
         }
-        items.into()
-    }
+        true
+    });
+    tags
+}
 
-    /// `{team: web}` for `[{Key: team, Value: web}]`.
-    fn pairs(&mut self, shape: &Shape, node: &Node) -> Value {
-        let value_shape = shape.item().field("Value");
-        let mut pairs = Vec::new();
-        for (key, child) in node.entries() {
-            let value = self.value(&value_shape, child);
-            if value.is_null() {
-                let hint = format!(
-                    "write \"\" for an empty one; to remove those not written, add `lists: {{{}: {{purge: true}}}}`",
-                    self.keys.join(".")
-                );
-                self.errors.push(
-                    Error::input(format!("`{}` has no value", key.name))
-                        .at(&key.place)
-                        .hint(hint),
-                );
-            }
-            pairs.push(json!({"Key": key.name, "Value": value}));
-        }
-        pairs.into()
-    }
-
-    fn subject(&self) -> String {
-        match self.keys.is_empty() {
-            true => self.schema.name.clone(),
-            false => format!("`{}`", self.keys.join(".")),
-        }
-    }
-
-    fn wrong(&mut self, types: &[&str], node: &Node) -> Value {
-        let words = types.iter().map(|name| match *name {
-            "object" => "a map",
-            "array" => "a list",
-            "integer" => "a whole number",
-            "number" => "a number",
-            "boolean" => "true or false",
-            "string" => "text",
-            other => other,
-        });
-        let expected = words.collect::<Vec<_>>().join(" or ");
-        let message = format!(
-            "{} must be {expected}, not {}",
-            self.subject(),
-            node.describe()
+/// `team: web` as `{Key: team, Value: web}`.
+fn pair(key: &Key, value: &Node, path: &[String]) -> Result<Node> {
+    if matches!(value.data, Data::Null) {
+        let list = path.join(".");
+        let hint = format!(
+            "write \"\" for an empty one; to remove those not written, add `lists: {{{list}: {{purge: true}}}}`"
         );
-        self.errors.push(Error::input(message).at(&node.place));
-        Value::Null
+        return Err(Error::input(format!("`{}` has no value", key.name))
+            .at(&key.place)
+            .hint(hint));
     }
+    let mut pair = Node::from_json(serde_json::json!({"Key": key.name}), &key.place);
+    pair.set("Value", value.clone());
+    Ok(pair)
 }
 
-fn is_pair(fields: &Map<String, Value>) -> bool {
-    fields.contains_key("Key") && fields.contains_key("Value")
-}
-
-fn as_map(pairs: &[Value]) -> Option<Value> {
-    let entry = |pair: &Value| {
+fn as_map(pairs: &[Node], list: &Node) -> Option<Node> {
+    if pairs
+        .iter()
+        .any(|pair| pair.get("Key").unwrap_or(pair).is_unknown())
+    {
+        return Some(Node::unknown(&list.place));
+    }
+    let entry = |pair: &Node| {
         Some((
-            pair.get("Key")?.as_str()?.to_owned(),
+            Key::new(pair.get("Key")?.as_str()?, &pair.place),
             pair.get("Value")?.clone(),
         ))
     };
-    pairs.iter().map(entry).collect()
-}
-
-/// A string, number or boolean as one of `types`, where that loses nothing.
-fn scalar(shape: &Shape, types: &[&str], value: &Value) -> Option<Value> {
-    let allows = |name| types.contains(&name);
-    let text = value
-        .as_str()
-        .map_or_else(|| value.to_string(), str::to_owned);
-    let document = || {
-        serde_json::from_str(&text)
-            .ok()
-            .filter(|json: &Value| json.is_object() && allows("object"))
-    };
-    let number = || {
-        let number = text.trim().parse::<Number>().ok()?;
-        let whole = text
-            .trim()
-            .split_once('.')
-            .filter(|(_, decimals)| decimals.bytes().all(|b| b == b'0'));
-        match whole.and_then(|(digits, _)| digits.parse::<i64>().ok()) {
-            Some(whole) if allows("integer") => Some(whole.into()),
-            _ => (allows("number") || allows("integer") && !number.is_f64())
-                .then_some(Value::Number(number)),
-        }
-    };
-    let boolean = || {
-        text.trim()
-            .to_lowercase()
-            .parse()
-            .ok()
-            .filter(|_| allows("boolean"))
-            .map(Value::Bool)
-    };
-    let string = || {
-        let mut choices = shape
-            .choices()
-            .filter(|choice| choice.eq_ignore_ascii_case(&text));
-        let only_choice = choices.next().filter(|_| choices.next().is_none());
-        allows("string").then(|| only_choice.unwrap_or(&text).into())
-    };
-    match value {
-        Value::String(_) => document().or_else(string).or_else(number).or_else(boolean),
-        _ => number().or_else(boolean).or_else(string),
-    }
+    let entries = pairs.iter().map(entry).collect::<Option<_>>()?;
+    Some(with_text_values(Node::new(Data::Map(entries), &list.place)))
 }

@@ -8,11 +8,12 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::control::{Control, Found, Progress, RUNNING};
-use super::lookup::{Lookup, matches};
+use super::lookup::Lookup;
 use super::schema::{Pointer, Schema};
 use crate::context::Task;
 use crate::error::{Error, Result};
 use crate::http::Lookups;
+use crate::merge::matches;
 
 pub(super) const READS_AT_ONCE: usize = 16;
 /// For how long after its create a resource may be missing from lists.
@@ -75,7 +76,7 @@ impl<'a> Finder<'a> {
                         [Some(wanted), parents.as_ref()]
                             .into_iter()
                             .flatten()
-                            .all(|wanted| matches(schema, &new.properties, wanted))
+                            .all(|wanted| matches(&new.properties, wanted, schema))
                     };
                     found.extend(newcomers.into_iter().filter(is_it));
                 }
@@ -124,7 +125,7 @@ impl<'a> Finder<'a> {
         Ok(read
             .into_iter()
             .flatten()
-            .filter(|found| matches(schema, &found.properties, wanted))
+            .filter(|found| matches(&found.properties, wanted, schema))
             .collect())
     }
 
@@ -220,6 +221,6 @@ fn ruled_out(schema: &Schema, listed: &Value, wanted: &Value) -> bool {
                 .get(key)
                 .and_then(Value::as_str)
                 .is_some_and(|text| !text.is_empty());
-            is_given && !matches(schema, listed, &Pointer::top(key).holding(value.clone()))
+            is_given && !matches(listed, &Pointer::top(key).holding(value.clone()), schema)
         })
 }

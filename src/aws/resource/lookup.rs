@@ -6,8 +6,8 @@ use super::conform::conform;
 use super::schema::{Pointer, Schema};
 use crate::aws::action::folded;
 use crate::error::{Error, Place, Result};
-use crate::load::{Node, UNKNOWN};
-use crate::merge::{self, Options};
+use crate::load::{Node, UnknownPaths};
+use crate::merge;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Lookup {
@@ -28,6 +28,8 @@ pub(super) struct Desired {
     pub lookup: Lookup,
     /// With what `match` or `identifier` say, so that a new resource is found by them. `None` if none is written.
     pub definition: Option<Value>,
+    /// The values in `definition` that are not known yet.
+    pub unknown: UnknownPaths,
     /// Why a new resource would not be found on the next run.
     pub unfindable: Option<Error>,
 }
@@ -40,81 +42,75 @@ impl Desired {
                 .map(|node| conform(schema, node))
                 .transpose()
         };
-        let (mut definition, wanted) = (read("definition")?, read("match")?);
-        let mut whole = definition.clone().unwrap_or_else(|| Map::new().into());
-        let (lookup, unfindable) = match (identifier, wanted) {
-            (Some(text), _) => {
-                let place = document.place_of(["identifier"]);
-                by_identifier(schema, text, place, &mut whole).map_err(|error| error.at(place))?
-            }
-            (None, Some(wanted)) => by_match(schema, wanted, &mut whole)
-                .map_err(|error| error.at(document.place_of(["match"])))?,
-            (None, None) => (
-                by_name(schema, &whole).map_err(|error| error.at(document.place_of(["type"])))?,
-                None,
-            ),
-        };
-        if let Some(definition) = &mut definition {
-            *definition = whole;
+        let (definition, wanted) = (read("definition")?, read("match")?);
+        let mut unknown = definition
+            .as_ref()
+            .map(Node::unknown_paths)
+            .unwrap_or_default();
+        for (key, _) in wanted
+            .iter()
+            .flat_map(Node::entries)
+            .filter(|(_, value)| value.holds_unknown())
+        {
+            unknown.nest(&key.name, UnknownPaths::whole());
         }
-        let lookup = match &lookup {
-            Lookup::Identifier(text) if text.contains(UNKNOWN) => Lookup::Later,
-            Lookup::Search { wanted, parents }
-                if holds_unknown(wanted) || parents.as_ref().is_some_and(holds_unknown) =>
-            {
-                Lookup::Later
+        let mut whole = definition
+            .as_ref()
+            .map_or_else(|| Map::new().into(), Node::to_json);
+        let at = |key| move |error: Error| error.at(document.place_of([key]));
+        let (lookup, unfindable) = match (identifier, &wanted) {
+            (Some(text), _) => {
+                let named = by_identifier(schema, text, document.place_of(["identifier"]))
+                    .map_err(at("identifier"))?;
+                let unfindable = match named {
+                    Some(named) => {
+                        pin(schema, &named, &mut whole, &unknown).map_err(at("identifier"))?
+                    }
+                    None => Some(invented(schema, text)),
+                };
+                (Lookup::Identifier(text.to_owned()), unfindable)
             }
-            _ => lookup,
+            (None, Some(wanted)) => {
+                by_match(schema, wanted.to_json(), &mut whole, &unknown).map_err(at("match"))?
+            }
+            (None, None) => (by_name(schema, &whole).map_err(at("type"))?, None),
+        };
+        let is_open = |value: &Value| {
+            let mut keys = value.as_object().into_iter().flat_map(Map::keys);
+            keys.any(|key| !unknown.under(key).is_empty())
+        };
+        let is_later = match (&lookup, &wanted) {
+            _ if identifier.is_some() => false,
+            (_, Some(wanted)) if wanted.holds_unknown() => true,
+            (
+                Lookup::Search {
+                    parents: Some(parents),
+                    ..
+                },
+                _,
+            ) if is_open(parents) => true,
+            (_, Some(_)) => false,
+            (Lookup::Search { wanted, .. }, None) => is_open(wanted),
+            (_, None) if schema.invents_identifier() => schema
+                .other_identifiers
+                .iter()
+                .flatten()
+                .any(|part| part.meets(&unknown)),
+            (_, None) => schema.identifier.iter().any(|part| part.meets(&unknown)),
         };
         Ok(Self {
-            lookup,
-            definition,
+            lookup: if is_later { Lookup::Later } else { lookup },
+            definition: definition.map(|_| whole),
+            unknown,
             unfindable,
         })
     }
-}
-
-pub(super) fn holds_unknown(value: &Value) -> bool {
-    value.to_string().contains(UNKNOWN)
 }
 
 pub(super) fn text(value: &Value) -> String {
     value
         .as_str()
         .map_or_else(|| value.to_string(), str::to_owned)
-}
-
-/// Whether `live` has all that `wanted` writes.
-pub(super) fn matches(schema: &Schema, live: &Value, wanted: &Value) -> bool {
-    let merged = merge::merge(
-        Some(live),
-        wanted,
-        &Options::default(),
-        &Searching(schema),
-        false,
-    );
-    merged.is_ok_and(|merged| !merged.write)
-}
-
-/// In a search, read-only properties and AWS's own tags count like any other.
-struct Searching<'a>(&'a Schema);
-
-impl merge::Dialect for Searching<'_> {
-    fn same(&self, path: &merge::Path, live: &Value, written: &Value) -> bool {
-        self.0.same(path, live, written)
-    }
-
-    fn free_form(&self, path: &merge::Path) -> bool {
-        self.0.free_form(path)
-    }
-
-    fn list_keys(&self, path: &merge::Path) -> &[&[&str]] {
-        self.0.list_keys(path)
-    }
-
-    fn ordered(&self, path: &merge::Path) -> bool {
-        self.0.ordered(path)
-    }
 }
 
 /// The properties that may hold the name of a resource of this type, best first.
@@ -140,13 +136,8 @@ pub(super) fn qualifies_name(property: &str) -> bool {
             .any(|word| name.contains(word))
 }
 
-fn by_identifier(
-    schema: &Schema,
-    identifier: &str,
-    place: &Place,
-    definition: &mut Value,
-) -> Result<(Lookup, Option<Error>)> {
-    let lookup = Lookup::Identifier(identifier.to_owned());
+/// The properties that an identifier stands for; `None` if AWS chooses it.
+fn by_identifier(schema: &Schema, identifier: &str, place: &Place) -> Result<Option<Value>> {
     let parts: Vec<_> = identifier.splitn(schema.identifier.len(), '|').collect();
     let named = match serde_json::from_str(identifier) {
         Ok(named @ Value::Object(_)) => named,
@@ -158,33 +149,38 @@ fn by_identifier(
             ))
             .hint(format!("write it as {}", names.join("|"))));
         }
-        _ if schema.invents_identifier() => {
-            let error = Error::input(format!(
-                "AWS chooses the identifier of a new {}, so it would not be `{identifier}`",
-                schema.name
-            ));
-            return Ok((lookup, Some(error.hint("check the identifier and the region; to create one, use `match` in place of `identifier`"))));
-        }
+        _ if schema.invents_identifier() => return Ok(None),
         _ => {
             let mut named = Value::from(Map::new());
             for (pointer, part) in schema.identifier.iter().zip(parts) {
-                include(schema, &mut named, &pointer.holding(part.into()))?;
+                fill(&mut named, &pointer.holding(part.into()));
             }
             named
         }
     };
-    let named = conform(schema, &Node::from_json(named, place))?;
-    let unfindable = pin(schema, &named, definition)?;
-    Ok((lookup, unfindable))
+    Ok(Some(
+        conform(schema, &Node::from_json(named, place))?.to_json(),
+    ))
+}
+
+fn invented(schema: &Schema, identifier: &str) -> Error {
+    Error::input(format!(
+        "AWS chooses the identifier of a new {}, so it would not be `{identifier}`",
+        schema.name
+    ))
+    .hint(
+        "check the identifier and the region; to create one, use `match` in place of `identifier`",
+    )
 }
 
 fn by_match(
     schema: &Schema,
     wanted: Value,
     definition: &mut Value,
+    unknown: &UnknownPaths,
 ) -> Result<(Lookup, Option<Error>)> {
     check_readable(schema, &wanted)?;
-    let unfindable = pin(schema, &wanted, definition)?;
+    let unfindable = pin(schema, &wanted, definition, unknown)?;
     let by_name = identifier_in(&schema.identifier, &wanted).filter(|_| {
         wanted
             .as_object()
@@ -213,8 +209,25 @@ fn check_readable(schema: &Schema, wanted: &Value) -> Result<()> {
 }
 
 /// Adds to the definition what the resource is found by. Gives the reason if that cannot be written.
-fn pin(schema: &Schema, found_by: &Value, definition: &mut Value) -> Result<Option<Error>> {
-    include(schema, definition, &merge::writable(found_by, schema))?;
+fn pin(
+    schema: &Schema,
+    found_by: &Value,
+    definition: &mut Value,
+    unknown: &UnknownPaths,
+) -> Result<Option<Error>> {
+    let writable = merge::writable(found_by, schema);
+    fill(definition, &writable);
+    for (key, value) in writable.as_object().into_iter().flatten() {
+        let wanted = Pointer::top(key).holding(value.clone());
+        if unknown.under(key).is_empty() && !merge::matches(definition, &wanted, schema) {
+            let message = format!(
+                "the definition gives {key} another value, so the next run would not find the resource"
+            );
+            return Err(Error::input(message).hint(
+                "make the two agree, or find the resource by something that does not change",
+            ));
+        }
+    }
     let by_aws = schema
         .read_only
         .iter()
@@ -235,36 +248,22 @@ fn pin(schema: &Schema, found_by: &Value, definition: &mut Value) -> Result<Opti
     }))
 }
 
-/// Copies `extra` into `target`, which must not say otherwise.
-fn include(schema: &Schema, target: &mut Value, extra: &Value) -> Result<()> {
-    fn fill(target: &mut Value, extra: &Value) {
-        match (target, extra) {
-            (Value::Object(target), Value::Object(extra)) => {
-                for (key, value) in extra {
-                    fill(target.entry(key).or_insert_with(|| value.clone()), value);
-                }
+/// Copies into `target` the properties and tags of `extra` that it lacks.
+fn fill(target: &mut Value, extra: &Value) {
+    match (target, extra) {
+        (Value::Object(target), Value::Object(extra)) => {
+            for (key, value) in extra {
+                fill(target.entry(key).or_insert_with(|| value.clone()), value);
             }
-            (Value::Array(target), Value::Array(extra)) => {
-                for tag in extra.iter().filter(|item| item.get("Key").is_some()) {
-                    if !target.iter().any(|item| item.get("Key") == tag.get("Key")) {
-                        target.push(tag.clone());
-                    }
-                }
-            }
-            _ => {}
         }
-    }
-    fill(target, extra);
-    let differs = |(key, value): &(&String, &Value)| {
-        let wanted = Pointer::top(key).holding((*value).clone());
-        !target.get(key).is_some_and(holds_unknown) && !matches(schema, target, &wanted)
-    };
-    match extra.as_object().into_iter().flatten().find(differs) {
-        Some((key, _)) => Err(Error::input(format!(
-            "the definition gives {key} another value, so the next run would not find the resource"
-        ))
-        .hint("make the two agree, or find the resource by something that does not change")),
-        None => Ok(()),
+        (Value::Array(target), Value::Array(extra)) => {
+            for tag in extra.iter().filter(|item| item.get("Key").is_some()) {
+                if !target.iter().any(|item| item.get("Key") == tag.get("Key")) {
+                    target.push(tag.clone());
+                }
+            }
+        }
+        _ => {}
     }
 }
 
@@ -319,7 +318,7 @@ fn by_name(schema: &Schema, definition: &Value) -> Result<Lookup> {
     let mut wanted = Value::from(Map::new());
     for part in parts.iter().chain(in_identifier).chain(qualifiers) {
         if let Some(value) = part.get(definition) {
-            include(schema, &mut wanted, &part.holding(value.clone()))?;
+            fill(&mut wanted, &part.holding(value.clone()));
         }
     }
     check_readable(schema, &wanted)?;

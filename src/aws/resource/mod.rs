@@ -22,45 +22,36 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
-use serde_json::Value;
 
 use control::Control;
 pub(super) use export::{export, get};
 use find::{Finder, READS_AT_ONCE};
 use lookup::{Desired, Lookup};
-use plan::{Planner, Reading};
+use plan::Reading;
 pub(super) use registry::Schemas;
 use spec::{Keys, Managed, Spec};
-use write::{Operation, is_not_updatable};
+use write::Operation;
 
+use super::Aws;
 use super::action::Call;
 use super::location::Location;
-use super::{Aws, typed};
 use crate::context::Task;
-use crate::engine::{Change, Document, Done, Files, Identity, Kind, Plan, Sides, Source};
+use crate::engine::{BatchPlan, Delta, Document, Done, Files, Identity, Intent, Kind, Source};
 use crate::error::{Error, Place, Result};
 use crate::load::State;
-use crate::report::Action;
-
-const CREATE: &str = "create";
 
 pub(crate) struct Resource;
 
 pub(crate) enum Write {
     Action(Call),
-    Resource {
-        location: Location,
-        type_name: String,
-        operation: Operation,
-        /// Another write follows, so this one is waited for even with `force_async`.
-        followed: bool,
-    },
+    /// With the name of its type.
+    Resource(Location, String, Operation),
 }
 
 #[async_trait]
 impl Kind for Resource {
     const NAME: &'static str = "aws.resource";
-    const ACTIONS: bool = true;
+    const RAW: bool = true;
     /// Short, since a handler reports success only once its own read sees the change.
     const READ_LAG: Duration = Duration::from_secs(15);
 
@@ -89,7 +80,7 @@ impl Kind for Resource {
         let mut specs = Vec::new();
         for document in documents {
             match &*document.spec {
-                Spec::Action(call, _) => aws.check_account(&call.location).await?,
+                Spec::Action(call) => aws.check_account(&call.location).await?,
                 Spec::Resource(spec) => {
                     aws.check_account(&spec.location).await?;
                     let control = Control {
@@ -116,19 +107,37 @@ impl Kind for Resource {
             .await)
     }
 
-    fn plan(documents: &[Document<Spec>], live: &Self::Live, _: &Files) -> Plan<Write> {
+    fn plan(documents: &[Document<Spec>], live: &Self::Live, _: &Files) -> BatchPlan<Write> {
         let mut claimed = Vec::new();
-        typed::plan_each(documents, live, |document, reading| {
-            match (&*document.spec, reading) {
-                (Spec::Action(call, secret), _) => Ok(plan_action(call, secret)),
-                (Spec::Resource(spec), Some(Ok(reading))) => {
-                    claim(&mut claimed, document, reading)?;
-                    plan_resource(spec, document, reading)
-                }
-                (Spec::Resource(_), Some(Err(error))) => Err(error.clone()),
-                (Spec::Resource(_), None) => Err(Error::failed("the resource was not read")),
+        let plan = |(document, reading): (&Document<Spec>, &Option<Result<Reading>>)| match (
+            &*document.spec,
+            reading,
+        ) {
+            (Spec::Action(call), _) => {
+                let input = Some(&call.input)
+                    .filter(|input| input.as_object().is_some_and(|input| !input.is_empty()));
+                Ok(Delta::default().post(
+                    &call.action,
+                    input,
+                    &document.source,
+                    Write::Action(call.clone()),
+                ))
             }
-        })
+            (Spec::Resource(spec), Some(Ok(reading))) => {
+                claim(&mut claimed, document, reading)?;
+                let (delta, operations) = plan::plan(document, reading)?;
+                let write = |(intent, operation)| {
+                    (
+                        intent,
+                        Write::Resource(spec.location.clone(), spec.type_name.clone(), operation),
+                    )
+                };
+                Ok((delta, operations.into_iter().map(write).collect()))
+            }
+            (Spec::Resource(_), Some(Err(error))) => Err(error.clone()),
+            (Spec::Resource(_), None) => Err(Error::failed("the resource was not read")),
+        };
+        documents.iter().zip(live).map(plan).collect()
     }
 
     async fn execute(aws: &Aws, write: &Write, task: &Task) -> Result<Done> {
@@ -137,13 +146,7 @@ impl Kind for Resource {
                 answer: call.send(aws).await?,
                 async_url: None,
             }),
-            Write::Resource {
-                location,
-                type_name,
-                operation,
-                followed,
-            } => {
-                let wait = *followed || !task.polling.force_async;
+            Write::Resource(location, type_name, operation) => {
                 operation
                     .run(
                         Control {
@@ -151,7 +154,6 @@ impl Kind for Resource {
                             location,
                             type_name,
                         },
-                        wait,
                         task,
                     )
                     .await
@@ -181,9 +183,9 @@ async fn read_one(
     let desired = desired?;
     // The last write names the resource, which a listing may not show yet. After a replace's delete there is none.
     let written = document
-        .done
+        .history
         .last()
-        .filter(|(intent, _)| intent != "delete" || document.state() == State::Absent);
+        .filter(|(intent, _)| *intent != Intent::Delete || document.state() == State::Absent);
     let found = match written.and_then(|(_, answer)| answer.as_str()) {
         Some(identifier) => finder.get(identifier).await?,
         None => {
@@ -220,53 +222,4 @@ fn claim(
     }
     claimed.push((lookup, document.source.node.place.clone()));
     Ok(())
-}
-
-fn plan_action(call: &Call, secret: &[String]) -> (Change, Vec<(String, Write)>) {
-    let has_input = call
-        .input
-        .as_object()
-        .is_some_and(|input| !input.is_empty());
-    let change = Change {
-        action: Action::Post,
-        diffs: Vec::from_iter(has_input.then(|| Sides::new(Value::Null, call.input.clone()))),
-        secret: secret.to_vec(),
-        ..Change::default()
-    };
-    (
-        change,
-        vec![(call.action.clone(), Write::Action(call.clone()))],
-    )
-}
-
-fn plan_resource(
-    spec: &Managed,
-    document: &Document<Spec>,
-    reading: &Reading,
-) -> Result<(Change, Vec<(String, Write)>)> {
-    let planner = Planner {
-        reading,
-        source: &document.source,
-        options: &spec.options,
-        force: document.force_update,
-        created: document.done.iter().any(|(intent, _)| intent == CREATE),
-        not_updatable: document.setbacks.iter().any(is_not_updatable),
-    };
-    let (change, operations) = planner.plan()?;
-    let count = operations.len();
-    let writes = (1..).zip(operations).map(|(number, operation)| {
-        let intent = match operation {
-            Operation::Create { .. } => CREATE,
-            Operation::Update { .. } => "update",
-            Operation::Delete { .. } => "delete",
-        };
-        let write = Write::Resource {
-            location: spec.location.clone(),
-            type_name: spec.type_name.clone(),
-            operation,
-            followed: number < count,
-        };
-        (intent.to_owned(), write)
-    });
-    Ok((change, writes.collect()))
 }

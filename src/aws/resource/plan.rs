@@ -1,20 +1,19 @@
-//! Decides what to do about one Cloud Control resource. No I/O.
+//! What differs for one Cloud Control resource, and the operations that change it. No I/O.
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::control::Found;
 use super::dialect::keep_orders;
-use super::lookup::{Desired, Lookup, holds_unknown, matches};
+use super::lookup::{Desired, Lookup};
 use super::patch;
 use super::schema::{Pointer, Schema};
-use super::write::Operation;
-use crate::engine::{Change, Sides, Source};
+use super::write::{Operation, is_not_updatable};
+use crate::engine::{Delta, Document, Intent, Lifecycle, Sides, Writes, decide};
 use crate::error::{Cause, Error, Result};
-use crate::load::State;
+use crate::load::{More, State};
 use crate::merge::{self, Merged, Options, Path};
-use crate::report::Action;
 
 /// What was read for one document.
 pub(crate) struct Reading {
@@ -23,204 +22,179 @@ pub(crate) struct Reading {
     pub(super) found: Option<Found>,
 }
 
-pub(super) struct Planner<'a> {
-    pub reading: &'a Reading,
-    pub source: &'a Source,
-    pub options: &'a Options,
-    pub force: bool,
-    /// This run has created it.
-    pub created: bool,
-    /// AWS has refused to make this run's change in place.
-    pub not_updatable: bool,
+struct Planner<'a, S> {
+    document: &'a Document<S>,
+    schema: &'a Schema,
+    desired: &'a Desired,
 }
 
-type Planned = (Change, Vec<Operation>);
-
-impl Planner<'_> {
-    pub fn plan(&self) -> Result<Planned> {
-        let Reading {
+pub(super) fn plan<S>(
+    document: &Document<S>,
+    reading: &Reading,
+) -> Result<(Delta, Writes<Operation>)> {
+    let Reading {
+        schema,
+        desired,
+        found,
+    } = reading;
+    decide(
+        document,
+        found.as_ref(),
+        &Planner {
+            document,
             schema,
             desired,
-            found,
-        } = self.reading;
-        let state = self.source.common.state;
-        let (mut change, operations) = match (state, found, &desired.definition) {
-            (State::Absent, Some(found), _) => {
-                let diff = Sides::new(merge::writable(&found.properties, &**schema), Value::Null);
-                let delete = Operation::Delete {
-                    identifier: found.identifier.clone(),
-                };
-                (changed(Action::Delete, diff), vec![delete])
-            }
-            (State::Absent, None, _) | (_, _, None) => (
-                Change {
-                    action: Action::None,
-                    ..Change::default()
-                },
-                Vec::new(),
-            ),
-            (_, None, Some(definition)) => self.create(definition, Value::Null)?,
-            (_, Some(found), Some(definition)) => self.update(found, definition)?,
+        },
+    )
+}
+
+impl<S> Lifecycle for Planner<'_, S> {
+    type Resource = Found;
+    type Draft = Merged;
+    type Write = Operation;
+
+    fn observe(&self, live: Option<&Found>) -> Delta {
+        let schema = self.schema;
+        let mut delta = Delta {
+            secret: self.document.source.merge.secret.clone(),
+            response_gains: More::Named(schema.shape().field_names().map(str::to_owned).collect()),
+            ..Delta::default()
         };
-        if let Some(found) = found {
-            change.address = Some(format!("{}/{}", schema.name, found.identifier));
-            if change.response.is_null() || state == State::Check {
-                change.response = found.properties.clone();
-            }
+        if let Some(Found {
+            identifier,
+            properties,
+        }) = live
+        {
+            delta.address = Some(format!("{}/{identifier}", schema.name));
+            delta.response = properties.clone();
+            delta.aliases = vec![identifier.clone()];
+            delta.pinned_to = holders(schema, properties);
         }
-        if state == State::Absent && desired.lookup == Lookup::Later {
-            change
-                .warnings
+        if self.document.state() == State::Absent && self.desired.lookup == Lookup::Later {
+            (delta.warnings)
                 .push("what it is found by has no value, so it is taken not to exist".into());
         }
-        change.secret.clone_from(&self.options.secret);
-        Ok((change, operations))
+        delta
     }
 
-    fn writes(&self) -> bool {
-        self.source.common.state == State::Present
+    fn describes(&self) -> bool {
+        self.desired.definition.is_some()
     }
 
-    fn merge(&self, live: Option<&Value>, definition: &Value) -> Result<Merged> {
-        let schema = &*self.reading.schema;
-        let mut options = self.options.clone();
-        keep_orders(schema, &Path::default(), definition, &mut options);
-        merge::merge(live, definition, &options, schema, self.force)
-            .map_err(|error| error.locate(&self.source.node))
-    }
-
-    /// A replacement is made from the definition alone: what AWS filled in for the old one may not be valid input.
-    fn create(&self, definition: &Value, replaced: Value) -> Result<Planned> {
-        let Reading {
-            schema, desired, ..
-        } = self.reading;
-        let merged = self.merge(None, definition)?;
-        if self.writes() {
-            if let Some(reason) = &desired.unfindable {
-                let situation = if replaced.is_null() {
-                    "it does not exist"
-                } else {
-                    "it must be replaced"
-                };
-                let error = reason.clone().during(situation).because(Cause::Missing);
-                return Err(error.at(&self.source.node.place));
-            }
-            let missing: Vec<_> = schema
-                .required()
-                .filter(|name| merged.body.get(name).is_none())
-                .collect();
-            if !missing.is_empty() {
-                let message = format!("a new {} needs {}", schema.name, missing.join(" and "));
-                return Err(self
-                    .source
-                    .node
-                    .error("definition", message)
-                    .hint("add that to the definition"));
-            }
+    fn compare(&self, live: Option<&Found>, delta: &mut Delta) -> Result<Merged> {
+        let Document {
+            source,
+            force_update,
+            ..
+        } = self.document;
+        let mut definition = self.desired.definition.clone().unwrap_or_default();
+        if let Some(found) = live {
+            self.check_findable(found)?;
+            self.keep_fixed_properties(found, &mut definition);
         }
-        let change = Change {
-            response: merged.after.clone(),
-            warnings: merged.warnings,
-            ..changed(Action::Create, Sides::new(replaced, merged.after))
+        let mut options = Options {
+            unknown: self.desired.unknown.clone(),
+            ..source.merge.clone()
         };
-        let unique = !schema.invents_identifier()
-            && schema
-                .identifier
-                .iter()
-                .all(|part| part.get(&merged.body).is_some());
-        Ok((
-            change,
-            vec![Operation::Create {
-                state: merged.body,
-                unique,
-            }],
-        ))
-    }
-
-    fn update(&self, found: &Found, definition: &Value) -> Result<Planned> {
-        let schema = &*self.reading.schema;
-        self.check_findable(found)?;
-        let merged = self.merge(
-            Some(&found.properties),
-            &self.with_fixed_properties(found, definition),
-        )?;
-        let before = merge::writable(&found.properties, schema);
-        let fixed = self.fixed_changes(&merged);
-        if !fixed.is_empty() && self.writes() && !self.created {
-            return self.replace(found, definition, before, &fixed);
-        }
-        let patch = patch::between(
-            schema,
-            &before,
-            &merged.body,
-            Some(definition).filter(|_| self.force),
+        keep_orders(self.schema, &Path::default(), &definition, &mut options);
+        let properties = live.map(|found| &found.properties);
+        let merged = merge::merge(
+            properties,
+            &definition,
+            &options,
+            self.schema,
+            *force_update,
         );
-        let mut change = Change {
-            action: Action::None,
-            fields: merged.changes.iter().map(Path::to_string).collect(),
-            remedy: Some("write the value as AWS returns it, or list the path under `ignore` or `write_only`".into()),
-            warnings: merged.warnings,
-            notes: merged.notes,
-            ..Change::default()
-        };
-        if !merged.write || merged.changes.is_empty() && patch.is_empty() {
-            return Ok((change, Vec::new()));
+        let merged = merged.map_err(|error| error.locate(&source.node))?;
+        delta.show_merged(&merged);
+        delta.remedy = Some(
+            "write the value as AWS returns it, or list the path under `ignore` or `write_only`"
+                .into(),
+        );
+        if let Some(found) = live {
+            delta.cannot_change(self.fixed_changes(&merged), |fields| {
+                let message = format!("{} of {} cannot change in place", fields.join(", "), found.identifier);
+                let hint = "add `replace: true` to delete the resource and create it again, or list the path under `ignore`";
+                source.node.error(&format!("definition.{}", fields[0]), message).hint(hint)
+            });
         }
-        change.action = Action::Update;
-        change.response = overlaid(&found.properties, &merged.after);
-        change.notes.extend(self.unwritten_secrets(&merged.body));
-        if before != merged.after {
-            change.diffs.push(Sides::new(before, merged.after));
-        }
-        let operation = match self.created {
-            // Planning the create again has the engine read once more, and then name what did not stick.
-            true => Operation::Create {
-                state: merged.body,
-                unique: false,
-            },
-            false => Operation::Update {
-                identifier: found.identifier.clone(),
-                patch,
-                may_replace: self.source.common.replace,
-            },
-        };
-        Ok((change, vec![operation]))
+        Ok(merged)
     }
 
-    fn replace(
+    fn create(&self, merged: Merged, delta: &mut Delta) -> Result<Writes<Operation>> {
+        let (schema, node) = (self.schema, &self.document.source.node);
+        if let Some(reason) = &self.desired.unfindable {
+            let error = match delta.address {
+                None => reason.clone().during("it does not exist"),
+                Some(_) => reason.clone(),
+            };
+            return Err(error.because(Cause::Missing).at(&node.place));
+        }
+        let missing: Vec<_> = (schema.required())
+            .filter(|name| merged.body.get(name).is_none())
+            .collect();
+        if !missing.is_empty() {
+            let message = format!("a new {} needs {}", schema.name, missing.join(" and "));
+            return Err(node
+                .error("definition", message)
+                .hint("add that to the definition"));
+        }
+        delta.predict(&merged);
+        let unique = !schema.invents_identifier()
+            && (schema.identifier.iter()).all(|part| part.get(&merged.body).is_some());
+        let state = merged.body;
+        Ok(vec![(Intent::Create, Operation::Create { state, unique })])
+    }
+
+    fn update(
         &self,
         found: &Found,
-        definition: &Value,
-        before: Value,
-        fixed: &[String],
-    ) -> Result<Planned> {
-        let fields = fixed.join(", ");
-        if !self.source.common.replace {
-            let place = format!("definition.{}", fixed.first().map_or("", String::as_str));
-            let message = format!("{fields} of {} cannot change in place", found.identifier);
-            let hint = "add `replace: true` to delete the resource and create it again, or list the path under `ignore`";
-            return Err(self.source.node.error(&place, message).hint(hint));
+        merged: Merged,
+        delta: &mut Delta,
+    ) -> Result<Writes<Operation>> {
+        let before = merge::writable(&found.properties, self.schema);
+        let forced = (self.desired.definition.as_ref()).filter(|_| self.document.force_update);
+        let patch = patch::between(self.schema, &before, &merged.body, forced);
+        delta.differs = !merged.changes.is_empty() || !patch.is_empty();
+        // The create sent all of it, so a patch would change nothing.
+        delta.not_visible_yet = delta.differs && self.document.has_sent(&Intent::Create);
+        if !delta.differs || delta.not_visible_yet {
+            return Ok(Vec::new());
         }
-        let (mut change, mut operations) = self.create(definition, before)?;
-        operations.insert(
-            0,
-            Operation::Delete {
-                identifier: found.identifier.clone(),
+        delta.predict(&merged);
+        delta.notes.extend(self.unwritten_secrets(&merged.body));
+        let may_replace = self.document.source.common.replace;
+        if may_replace {
+            delta.replace_if_refused();
+        }
+        let identifier = found.identifier.clone();
+        Ok(vec![(
+            Intent::Update,
+            Operation::Update {
+                identifier,
+                patch,
+                may_replace,
             },
-        );
-        change.action = Action::Replace;
-        change.fields = fixed.to_vec();
-        change
-            .notes
-            .push(format!("{fields} cannot change in place"));
-        Ok((change, operations))
+        )])
     }
 
+    fn delete(&self, found: &Found, delta: &mut Delta) -> Result<Writes<Operation>> {
+        delta.show(Sides::new(
+            merge::writable(&found.properties, self.schema),
+            Value::Null,
+        ));
+        let identifier = found.identifier.clone();
+        Ok(vec![(Intent::Delete, Operation::Delete { identifier })])
+    }
+}
+
+impl<S> Planner<'_, S> {
     /// AWS may respell what a resource is found by. Unnoticed, every run would then create another.
     fn check_findable(&self, found: &Found) -> Result<()> {
-        match &self.reading.desired.lookup {
+        match &self.desired.lookup {
             Lookup::Search { wanted, .. }
-                if self.created && !matches(&self.reading.schema, &found.properties, wanted) =>
+                if self.document.has_sent(&Intent::Create)
+                    && !merge::matches(&found.properties, wanted, self.schema) =>
             {
                 let message = format!(
                     "{} was created, but it does not read back with {wanted}, so the next run would create another",
@@ -230,51 +204,47 @@ impl Planner<'_> {
                     "add `identifier: {}`, or a `match` that fits what `cloudbare get` shows",
                     json!(found.identifier)
                 );
-                Err(Error::failed(message)
-                    .at(&self.source.node.place)
-                    .hint(hint))
+                Err(Error::failed(message).hint(hint))
             }
             _ => Ok(()),
         }
     }
 
     /// With `merge: false`, a property that cannot change stays although it is not written.
-    fn with_fixed_properties(&self, found: &Found, definition: &Value) -> Value {
-        let mut definition = definition.clone();
-        if let (Value::Object(written), false) = (&mut definition, self.options.merge) {
+    fn keep_fixed_properties(&self, found: &Found, definition: &mut Value) {
+        if let (Value::Object(written), false) = (definition, self.document.source.merge.merge) {
             for (key, value) in found.properties.as_object().into_iter().flatten() {
-                if self.reading.schema.create_only.contains(&Pointer::top(key)) {
+                if self.schema.create_only.contains(&Pointer::top(key)) {
                     written.entry(key).or_insert_with(|| value.clone());
                 }
             }
         }
-        definition
     }
 
-    /// The changed properties that need a new resource. One whose value is not known yet may turn out the same.
-    fn fixed_changes(&self, merged: &Merged) -> Vec<String> {
-        let schema = &self.reading.schema;
-        if !schema.updatable || self.not_updatable {
-            let known = merged
-                .changed_fields()
-                .into_iter()
-                .filter(|field| !field.get(&merged.after).is_some_and(holds_unknown));
-            return known.map(|field| field.to_string()).collect();
+    /// The changed properties that need a new resource, each with whether its new value is known.
+    fn fixed_changes(&self, merged: &Merged) -> Vec<(String, bool)> {
+        let schema = self.schema;
+        if !schema.updatable || self.document.retried.iter().any(is_not_updatable) {
+            let field = |path: Path| {
+                (
+                    path.to_string(),
+                    merged.unknown.below(path.keys()).is_empty(),
+                )
+            };
+            return merged.changed_fields().into_iter().map(field).collect();
         }
-        let differs = |pointer: &&Pointer| {
-            let (before, after) = (pointer.all(&merged.before), pointer.all(&merged.after));
-            let is_hidden = schema
-                .write_only
-                .iter()
-                .any(|hidden| hidden.covers(pointer.0.iter().map(String::as_str)));
-            before != after && !is_hidden && !after.into_iter().any(holds_unknown)
+        let change = |pointer: &Pointer| {
+            let keys = || pointer.0.iter().map(String::as_str);
+            let is_hidden = schema.write_only.iter().any(|hidden| hidden.covers(keys()));
+            let is_known = !pointer.meets(&merged.unknown);
+            let differs = !is_known || pointer.all(&merged.before) != pointer.all(&merged.after);
+            (differs && !is_hidden).then(|| (pointer.dotted(), is_known))
         };
         let mut fixed: Vec<_> = schema
             .create_only
             .iter()
             .chain(&schema.identifier)
-            .filter(differs)
-            .map(Pointer::dotted)
+            .filter_map(change)
             .collect();
         fixed.sort();
         fixed.dedup();
@@ -282,8 +252,8 @@ impl Planner<'_> {
     }
 
     fn unwritten_secrets(&self, body: &Value) -> Option<String> {
-        let schema = &self.reading.schema;
-        let at_risk = schema.write_only.iter().filter(|pointer| {
+        let schema = self.schema;
+        let at_risk = (schema.write_only.iter()).filter(|pointer| {
             !schema.create_only.contains(pointer) && pointer.all(body).is_empty()
         });
         let names: Vec<_> = at_risk.map(Pointer::dotted).collect();
@@ -291,22 +261,24 @@ impl Planner<'_> {
     }
 }
 
-fn changed(action: Action, diff: Sides) -> Change {
-    Change {
-        action,
-        diffs: vec![diff],
-        ..Change::default()
-    }
-}
-
-/// What the resource will read as: `after`, with the read-only properties that it has now.
-fn overlaid(live: &Value, after: &Value) -> Value {
-    let fields = [live, after]
-        .into_iter()
-        .filter_map(Value::as_object)
-        .flatten();
-    fields
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect::<Map<_, _>>()
-        .into()
+/// The identifiers of what a resource lies in for life: the ids among its create-only properties, and the other
+/// parts of a compound identifier.
+fn holders(schema: &Schema, properties: &Value) -> Vec<String> {
+    let is_id = |pointer: &&Pointer| {
+        ["Id", "Ids", "Arn"]
+            .iter()
+            .any(|end| pointer.dotted().ends_with(end))
+    };
+    let compound = schema
+        .identifier
+        .iter()
+        .filter(|_| schema.identifier.len() > 1);
+    let values = schema.create_only.iter().filter(is_id).chain(compound);
+    let values = values.flat_map(|pointer| pointer.all(properties));
+    let items = values.flat_map(|value| {
+        value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice)
+    });
+    items.filter_map(Value::as_str).map(str::to_owned).collect()
 }

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::shape::Shape;
 use crate::error::{Error, Result};
+use crate::load::UnknownPaths;
 use crate::merge::{Path, Step};
 
 /// A property as a schema names it: `/properties/A/*/B`.
@@ -40,6 +41,14 @@ impl Pointer {
     pub fn covers<'k>(&self, keys: impl IntoIterator<Item = &'k str>) -> bool {
         let mut keys = keys.into_iter();
         self.keys().all(|key| keys.next() == Some(key))
+    }
+
+    /// Whether it names an unknown value, a place above one, or a place inside one.
+    pub fn meets(&self, unknown: &UnknownPaths) -> bool {
+        unknown.0.iter().any(|path| {
+            let keys = path.iter().filter(|step| step.parse::<usize>().is_err());
+            self.keys().zip(keys).all(|(own, other)| own == other)
+        })
     }
 
     pub fn get<'v>(&self, document: &'v Value) -> Option<&'v Value> {

@@ -15,8 +15,7 @@ use crate::aws::location::Location;
 use crate::aws::typed::id_segment;
 use crate::engine::{Identity, Source};
 use crate::error::{Error, Result};
-use crate::load::{Located, Many, State};
-use crate::merge::{ListOptions, Options};
+use crate::load::{Located, State};
 
 /// Any resource that AWS Cloud Control can manage, or with `state: special-post`, any Query or JSON action.
 #[derive(Deserialize, JsonSchema)]
@@ -42,35 +41,17 @@ pub(crate) struct Keys {
     profile: Option<String>,
     /// The account that the credentials must belong to.
     account: Option<Located<String>>,
-    /// How lists merge, by dotted path; `*` stands for any list item.
-    #[serde(default)]
-    lists: BTreeMap<String, ListOptions>,
-    /// Paths that are sent on create; after that the live value wins.
-    #[serde(default)]
-    ignore: Many<String>,
-    /// Paths that are always sent and never compared.
-    #[serde(default)]
-    write_only: Many<String>,
-    /// Paths whose values are masked in all output.
-    #[serde(default)]
-    secret: Many<String>,
-    /// Paths of the live resource that an update leaves out.
-    #[serde(default)]
-    omit: Many<String>,
-    /// With `false`, an update removes the properties that the definition does not write.
-    merge: Option<bool>,
 }
 
 pub(crate) enum Spec {
     Resource(Managed),
-    Action(Call, Vec<String>),
+    Action(Call),
 }
 
 pub(crate) struct Managed {
     pub(super) location: Location,
     pub(super) type_name: String,
     pub(super) identifier: Option<String>,
-    pub(super) options: Options,
     /// What the user calls it.
     name: String,
     /// What tells it from the others of its type.
@@ -89,7 +70,10 @@ impl Spec {
                     .error("definition", "`definition` must be a map of properties")
                     .hint("write `definition: {}` if it has none"));
             }
-            aws.http.context.secrets.learn(definition, &keys.secret);
+            (aws.http.context.secrets).learn(
+                &source.merge.unknown.cleared(definition),
+                &source.merge.secret,
+            );
         }
         let is_action = source.common.state == State::SpecialPost;
         let foreign: &[&str] = if is_action {
@@ -112,7 +96,7 @@ impl Spec {
 
     pub(super) fn identity(&self) -> Identity {
         match self {
-            Self::Action(call, _) => Identity {
+            Self::Action(call) => Identity {
                 // So that the actions of one service keep their written order.
                 id: format!("{}/actions/{}", call.location.key(), call.service.name),
                 address: call.address(),
@@ -122,13 +106,13 @@ impl Spec {
                 ..Identity::default()
             },
             Self::Resource(spec) => {
-                let scope = format!("{}/{}", spec.location.key(), spec.type_name);
+                let batch = format!("{}/{}", spec.location.key(), spec.type_name);
                 Identity {
-                    id: format!("{scope}/{}", id_segment(&spec.distinction)),
+                    id: format!("{batch}/{}", id_segment(&spec.distinction)),
                     address: format!("{}/{}", spec.type_name, spec.name),
                     name: spec.name.clone(),
                     account: spec.location.to_string(),
-                    scope: Some(scope),
+                    batch: Some(batch),
                     ..Identity::default()
                 }
             }
@@ -155,10 +139,9 @@ fn parse_action(keys: Keys, source: &Source, location: Location) -> Result<Spec>
         action::parse_name(&action).map_err(|error| error.at(&action.place))?,
         keys.definition,
     );
-    Ok(Spec::Action(
-        call.map_err(|error| error.at(source.node.place_of(["definition"])))?,
-        keys.secret.0,
-    ))
+    Ok(Spec::Action(call.map_err(|error| {
+        error.at(source.node.place_of(["definition"]))
+    })?))
 }
 
 fn parse_resource(keys: Keys, source: &Source, location: Location) -> Result<Managed> {
@@ -198,14 +181,6 @@ fn parse_resource(keys: Keys, source: &Source, location: Location) -> Result<Man
         location,
         type_name,
         identifier: keys.identifier.map(|identifier| identifier.value),
-        options: Options {
-            lists: keys.lists,
-            ignore: keys.ignore.0,
-            write_only: keys.write_only.0,
-            secret: keys.secret.0,
-            omit: keys.omit.0,
-            merge: keys.merge.unwrap_or(true),
-        },
         name,
         distinction,
     })

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::control::Found;
-use super::lookup::{Desired, Lookup, matches};
-use super::plan::{Planner, Reading};
+use super::lookup::{Desired, Lookup};
+use super::plan::{Reading, plan};
 use super::schema::{Pointer, Schema};
 use super::shape::Shape;
 use super::write::Operation;
-use crate::engine::Source;
+use crate::engine::Document;
 use crate::error::{Place, Result};
-use crate::load::{Common, Node};
-use crate::merge::Options;
+use crate::load::{Node, State};
+use crate::merge::{Options, matches};
 
 fn widget() -> Arc<Schema> {
     let closed = |properties| json!({"type": "object", "additionalProperties": false, "properties": properties});
@@ -51,27 +51,17 @@ fn operations(
     document: Value,
     options: &Options,
 ) -> Result<Vec<Operation>> {
-    let source = Source {
-        node: node(document),
-        common: Common::default(),
-    };
+    let document = Document::first_round((), node(document), State::Present, options.clone());
     let reading = Reading {
         schema: schema.clone(),
-        desired: Desired::of(schema, &source.node, live.as_ref().map(|_| "{}"))?,
+        desired: Desired::of(schema, &document.source.node, live.as_ref().map(|_| "{}"))?,
         found: live.map(|properties| Found {
             identifier: "{}".into(),
             properties,
         }),
     };
-    let planner = Planner {
-        reading: &reading,
-        source: &source,
-        options,
-        force: false,
-        created: false,
-        not_updatable: false,
-    };
-    Ok(planner.plan()?.1)
+    let (_, writes) = plan(&document, &reading)?;
+    Ok(writes.into_iter().map(|(_, operation)| operation).collect())
 }
 
 fn patch_with(live: Value, definition: Value, options: &Options) -> Result<Value> {
@@ -267,8 +257,12 @@ fn a_name_is_searched_for_only_together_with_its_parent() {
             parents: None
         }
     );
+    let mut definition = node(json!({"WidgetName": "w"}));
+    definition.set("Cluster", Node::unknown(&Place::whole("test")));
+    let mut document = node(json!({}));
+    document.set("definition", definition);
     assert_eq!(
-        lookup(json!({"WidgetName": "w", "Cluster": crate::load::UNKNOWN})).unwrap(),
+        Desired::of(&widget(), &document, None).unwrap().lookup,
         Lookup::Later
     );
     assert!(
@@ -361,7 +355,7 @@ fn every_real_schema_accepts_a_full_definition_finds_it_again_and_settles() {
         match Desired::of(&schema, &node(json!({"definition": definition})), None)
             .map(|desired| desired.lookup)
         {
-            Ok(Lookup::Search { wanted, .. }) if !matches(&schema, &live, &wanted) => {
+            Ok(Lookup::Search { wanted, .. }) if !matches(&live, &wanted, &*schema) => {
                 faults.push(format!("{name}: not found by {wanted}"))
             }
             Ok(_) => named += 1,

@@ -71,8 +71,8 @@ impl Operation {
         }
     }
 
-    /// `wait` is false only for `force_async`. The answer is the resource's identifier.
-    pub(super) async fn run(&self, control: Control<'_>, wait: bool, task: &Task) -> Result<Done> {
+    /// The answer is the resource's identifier.
+    pub(super) async fn run(&self, control: Control<'_>, task: &Task) -> Result<Done> {
         let started = match self.start(control).await {
             Ok(started) => started,
             Err(error) if error.code() == "ConcurrentOperationException" => {
@@ -81,7 +81,7 @@ impl Operation {
             }
             Err(error) => return self.judge(error, None),
         };
-        if !wait && started.is_running() {
+        if task.polling.force_async && started.is_running() {
             return Ok(Done {
                 answer: started.identifier().into(),
                 async_url: Some(started.token().to_owned()),

@@ -23,7 +23,7 @@ use super::location::Location;
 use super::tagging::WrittenTags;
 use super::{Aws, typed};
 use crate::context::Task;
-use crate::engine::{Document, Done, Files, Identity, Kind, Plan, Source};
+use crate::engine::{BatchPlan, Document, Done, Files, Identity, Kind, Source};
 use crate::error::{Error, Result};
 use crate::load::{Located, Many, State};
 
@@ -80,6 +80,7 @@ pub(crate) struct Spec {
 #[async_trait]
 impl Kind for RouteTable {
     const NAME: &'static str = "aws.route_table";
+    const EXCLUSIVE: bool = true;
     const READ_LAG: Duration = typed::READ_LAG;
 
     type Cloud = Aws;
@@ -126,7 +127,7 @@ impl Kind for RouteTable {
     }
 
     fn identity(spec: &Spec) -> Identity {
-        let scope = format!(
+        let batch = format!(
             "{}/{}/{}",
             spec.location.key(),
             Self::NAME,
@@ -137,9 +138,9 @@ impl Kind for RouteTable {
             VpcName::Tag(_) | VpcName::Default => String::new(),
         };
         Identity {
-            id: format!("{scope}/{}", typed::id_segment(&spec.name)),
+            id: format!("{batch}/{}", typed::id_segment(&spec.name)),
             address: format!("{}/{vpc}{}", Self::NAME, spec.name),
-            scope: Some(scope),
+            batch: Some(batch),
             ..typed::identity(Self::NAME, &spec.location, &spec.name)
         }
     }
@@ -149,22 +150,17 @@ impl Kind for RouteTable {
         for spec in &specs {
             aws.check_account(&spec.location).await?;
         }
-        let first = specs
-            .first()
-            .ok_or_else(|| Error::failed("there is no route table to read"))?;
+        let first = &Document::only(documents)?.spec;
         live::read(aws, &first.location, &first.vpc, &specs).await
     }
 
-    fn plan(documents: &[Document<Spec>], network: &Network, _: &Files) -> Plan<Self::Write> {
-        typed::plan_each(
-            documents,
-            std::iter::repeat(network),
-            |document, network| {
-                let (change, writes) = Planner::new(document, documents, network).plan()?;
-                let placed = |(intent, query)| (intent, (document.spec.location.clone(), query));
-                Ok((change, writes.into_iter().map(placed).collect()))
-            },
-        )
+    fn plan(documents: &[Document<Spec>], network: &Network, _: &Files) -> BatchPlan<Self::Write> {
+        let plan = |document: &Document<Spec>| {
+            let (delta, writes) = Planner::new(document, documents, network).plan()?;
+            let placed = |(intent, query)| (intent, (document.spec.location.clone(), query));
+            Ok((delta, writes.into_iter().map(placed).collect()))
+        };
+        documents.iter().map(plan).collect()
     }
 
     async fn execute(aws: &Aws, (location, query): &Self::Write, _: &Task) -> Result<Done> {

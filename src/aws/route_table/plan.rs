@@ -1,5 +1,6 @@
 //! Decides the calls for one route table. Whatever adds comes before whatever removes.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
@@ -8,14 +9,16 @@ use super::Spec;
 use super::live::{Association, Named, Network, Table};
 use super::route::{Destination, LOCAL, Origin, Route, Target, with_target};
 use crate::aws::api::{Api, Query};
-use crate::aws::{tagging, typed};
-use crate::engine::{Change, Document};
+use crate::aws::tagging;
+use crate::engine::{self, Delta, Document, Intent, Lifecycle, Sides, decide};
 use crate::error::{Error, Result};
 use crate::load::{Located, State};
+use crate::report::Action;
 
-pub(super) const CREATE: &str = "create";
+/// For how many reads a run keeps the table that it made, while another run may yet delete its table of that name.
+const READS_BEFORE_GIVING_WAY: usize = 7;
 
-type Writes = Vec<(String, Query)>;
+type Writes = engine::Writes<Query>;
 
 pub(super) struct Planner<'a> {
     document: &'a Document<Spec>,
@@ -42,182 +45,85 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub fn plan(&self) -> Result<(Change, Writes)> {
-        let source = &self.document.source;
-        let (table, surplus) = self.find()?;
-        let (mut change, mut writes) = match (table, self.document.state()) {
-            (Some(table), State::Absent) => self.delete(table)?,
-            (Some(table), _) => self.update(table)?,
-            (None, state)
-                if state == State::Absent
-                    || typed::only_reads(source, &["routes", "subnets", "tags"]) =>
-            {
-                (
-                    typed::change(Value::Null, Value::Null, Value::Null),
-                    Vec::new(),
-                )
-            }
-            (None, _) => self.create()?,
+    pub fn plan(&self) -> Result<(Delta, Writes)> {
+        let is_named = |table: &&Table| table.name() == Some(&self.spec.name);
+        let named: Vec<_> = self.network.tables.iter().filter(is_named).collect();
+        let is_own = |table: &&&Table| {
+            let mut history = self.document.history.iter();
+            history.any(|(intent, id)| *intent == Intent::Create && *id == *table.id)
         };
-        if let Some(surplus) = surplus {
-            writes.insert(
-                0,
-                (
-                    format!(
-                        "delete {}, which an earlier run had already made",
-                        surplus.id
-                    ),
-                    call("DeleteRouteTable", surplus),
-                ),
-            );
-        }
-        change.warnings.extend(self.spec.warnings.iter().cloned());
-        Ok((change, writes))
-    }
-
-    /// The table, and one that this run made only because a lagging read had missed the first.
-    fn find(&self) -> Result<(Option<&'a Table>, Option<&'a Table>)> {
-        let named: Vec<_> = self
-            .network
-            .tables
-            .iter()
-            .filter(|table| table.name() == Some(&self.spec.name))
-            .collect();
-        let is_new = |table: &Table| {
-            self.document
-                .done
-                .iter()
-                .any(|(intent, id)| intent == CREATE && *id == *table.id)
-                && table.associations.is_empty()
-        };
-        match *named {
-            [] => Ok((None, None)),
-            [only] => Ok((Some(only), None)),
-            [old, new] | [new, old] if is_new(new) => Ok((Some(old), Some(new))),
-            _ => {
-                let ids: Vec<_> = named.iter().map(|table| table.id.as_str()).collect();
-                let message = format!(
-                    "{} route tables are named `{}`: {}",
-                    ids.len(),
-                    self.spec.name,
-                    ids.join(", ")
-                );
-                Err(self
-                    .document
-                    .source
-                    .node
-                    .error("name", message)
-                    .hint("rename or delete all but one"))
+        let has_given_way = self.document.has_sent(&give_way());
+        match (named.as_slice(), named.iter().find(is_own)) {
+            ([], _) if has_given_way => {
+                let message = "another run made a route table of this name at the same time, and now neither is left";
+                Err(Error::failed(message).hint("apply again, once the other run has ended"))
             }
+            ([] | [_], _) => decide(self.document, named.first().copied(), self),
+            (_, Some(own)) => self.settle_duplicate(own, &named),
+            (_, None) => Err(self.ambiguous(&named)),
         }
     }
 
-    /// Only creates it: the routes need its id, and follow in the next round.
-    fn create(&self) -> Result<(Change, Writes)> {
-        let vpc = self.network.vpc.as_ref().map_err(|error| {
+    /// This run made `own` because its read had missed another table of the name, perhaps a concurrent run's. All
+    /// runs rank the tables alike, so only the one that ranks first is kept.
+    fn settle_duplicate(&self, own: &Table, named: &[&Table]) -> Result<(Delta, Writes)> {
+        let rank = |table: &Table| {
+            (
+                table.associations.len(),
+                table.routes.len(),
+                Reverse(table.id.clone()),
+            )
+        };
+        let ranks_first = named.iter().all(|other| rank(other) <= rank(own));
+        let mut delta = self.observe(Some(own));
+        delta.action = Action::Update;
+        if ranks_first && self.document.rereads < READS_BEFORE_GIVING_WAY {
+            delta.not_visible_yet = true;
+            return Ok((delta, Vec::new()));
+        }
+        match own.associations.is_empty() {
+            true => Ok((delta, vec![(give_way(), call("DeleteRouteTable", own))])),
+            false => Err(self.ambiguous(named)),
+        }
+    }
+
+    fn ambiguous(&self, named: &[&Table]) -> Error {
+        let ids: Vec<_> = named.iter().map(|table| table.id.as_str()).collect();
+        let message = format!(
+            "{} route tables are named `{}`: {}",
+            ids.len(),
+            self.spec.name,
+            ids.join(", ")
+        );
+        let error = self.document.source.node.error("name", message);
+        error.hint("rename or delete all but one")
+    }
+
+    /// The table as EC2 would create it.
+    fn blank(&self) -> Result<Table> {
+        let at_key = |error: &Error| {
             error
                 .clone()
                 .at(self.document.source.node.place_of(["vpc_id"]))
-        })?;
+        };
         // Every table of a VPC starts with the same local routes.
-        let local = self
+        let routes = self
             .network
             .tables
             .iter()
             .take(1)
-            .flat_map(|table| &table.routes)
-            .filter(|route| route.origin == Origin::Local);
-        let routes = local
+            .flat_map(|table| &table.routes);
+        let local = routes
+            .filter(|route| route.origin == Origin::Local)
             .map(|route| Route {
                 targets: vec![LOCAL.into()],
                 ..route.clone()
-            })
-            .collect();
-        let (mut change, _) = self.update(&Table {
-            vpc: vpc.clone(),
-            routes,
+            });
+        Ok(Table {
+            vpc: self.network.vpc.as_ref().map_err(at_key)?.clone(),
+            routes: local.collect(),
             ..Table::default()
-        })?;
-        let after = change
-            .diffs
-            .pop()
-            .map(|diff| diff.after)
-            .unwrap_or_default();
-        // The Name goes in this call, since a table without it could not be found again.
-        let query = tagging::at_creation(
-            Api::EC2.query("CreateRouteTable").with("VpcId", vpc),
-            "route-table",
-            &self.spec.tags.tags,
-        );
-        let change = Change {
-            notes: change.notes,
-            ..typed::change(Value::Null, after.clone(), after)
-        };
-        Ok((change, vec![(CREATE.into(), query)]))
-    }
-
-    fn delete(&self, table: &Table) -> Result<(Change, Writes)> {
-        if table.main {
-            let message = format!(
-                "{} is the main route table of {}, which cannot be deleted",
-                table.id, table.vpc
-            );
-            return Err(self
-                .document
-                .source
-                .node
-                .error("name", message)
-                .hint("make another table the main one first"));
-        }
-        let mut writes: Writes = table
-            .associations
-            .iter()
-            .filter(|link| self.claimant(&link.user).is_none())
-            .map(disassociate)
-            .collect();
-        // A subnet that another document takes over moves in one step, and the delete waits a round for that.
-        if writes.len() == table.associations.len() {
-            writes.push(("delete".into(), call("DeleteRouteTable", table)));
-        }
-        Ok((
-            typed::change(table.view(), Value::Null, table.response()),
-            writes,
-        ))
-    }
-
-    fn update(&self, table: &Table) -> Result<(Change, Writes)> {
-        let mut draft = Draft {
-            table: table.clone(),
-            ..Draft::default()
-        };
-        Error::all(
-            [
-                self.routes(table, &mut draft),
-                self.subnets(table, &mut draft),
-            ]
-            .into_iter()
-            .filter_map(Result::err),
-        )?;
-        draft.table.tags = self.spec.tags.onto(&table.tags);
-        let mut change = typed::change(table.view(), draft.table.view(), table.response());
-        let dead = draft.table.routes.iter().filter(|route| route.blackhole);
-        change.warnings.extend(dead.map(|route| {
-            format!(
-                "the route to {} drops its traffic: {} is gone or stopped",
-                route.destination,
-                route.target()
-            )
-        }));
-        change.notes = draft.notes;
-        Ok((
-            change,
-            [
-                draft.adding,
-                draft.removing,
-                tagging::ec2_writes(&table.id, &table.tags, &draft.table.tags),
-            ]
-            .concat(),
-        ))
+        })
     }
 
     fn routes(&self, table: &Table, draft: &mut Draft) -> Result<()> {
@@ -235,9 +141,10 @@ impl<'a> Planner<'a> {
         for route in table.routes.iter().filter(|route| is_purged(route)) {
             let query =
                 call("DeleteRoute", table).with(route.destination.parameter(), &route.spelling);
-            draft
-                .removing
-                .push((format!("remove the route to {}", route.spelling), query));
+            draft.removing.push((
+                Intent::part("remove the route to", [&route.spelling]),
+                query,
+            ));
         }
         draft.table.routes.retain(|route| !is_purged(route));
         Ok(())
@@ -276,9 +183,10 @@ impl<'a> Planner<'a> {
             call(action, table).with(destination.parameter(), &spelling),
             &target,
         );
-        draft
-            .adding
-            .push((format!("route {destination} to {target}"), query));
+        draft.adding.push((
+            Intent::part("route", [format!("{destination} to {target}")]),
+            query,
+        ));
         draft.table.routes.retain(|route| !is_there(route));
         draft.table.routes.push(Route {
             destination: destination.clone(),
@@ -345,7 +253,9 @@ impl<'a> Planner<'a> {
                 }
                 None => call("AssociateRouteTable", table).with("SubnetId", subnet),
             };
-            draft.adding.push((format!("associate {subnet}"), query));
+            draft
+                .adding
+                .push((Intent::part("associate", [subnet]), query));
             draft.table.associations.push(Association {
                 id: String::new(),
                 user: subnet.clone(),
@@ -372,9 +282,96 @@ impl<'a> Planner<'a> {
     }
 }
 
+impl Lifecycle for Planner<'_> {
+    type Resource = Table;
+    type Draft = Draft;
+    type Write = Query;
+
+    fn observe(&self, live: Option<&Table>) -> Delta {
+        Delta {
+            aliases: live.iter().map(|table| table.id.clone()).collect(),
+            pinned_to: live.iter().map(|table| table.vpc.clone()).collect(),
+            warnings: self.spec.warnings.clone(),
+            ..Delta::of(live.map(Table::response).unwrap_or_default())
+        }
+    }
+
+    fn describes(&self) -> bool {
+        self.document.source.has_any(&["routes", "subnets", "tags"])
+    }
+
+    fn compare(&self, live: Option<&Table>, delta: &mut Delta) -> Result<Draft> {
+        let table = live.cloned().map_or_else(|| self.blank(), Ok)?;
+        let mut draft = Draft {
+            table: table.clone(),
+            ..Draft::default()
+        };
+        let planned = [
+            self.routes(&table, &mut draft),
+            self.subnets(&table, &mut draft),
+        ];
+        Error::all(planned.into_iter().filter_map(Result::err))?;
+        draft.table.tags = self.spec.tags.onto(&table.tags);
+        delta.show(Sides::new(
+            live.map(Table::view).unwrap_or_default(),
+            draft.table.view(),
+        ));
+        let dead = draft.table.routes.iter().filter(|route| route.blackhole);
+        delta.warnings.extend(dead.map(|route| {
+            format!(
+                "the route to {} drops its traffic: {} is gone or stopped",
+                route.destination,
+                route.target()
+            )
+        }));
+        delta.notes.append(&mut draft.notes);
+        Ok(draft)
+    }
+
+    /// The routes need the table's id, so they follow in the next round.
+    fn create(&self, Draft { table, .. }: Draft, delta: &mut Delta) -> Result<Writes> {
+        delta.response = table.response();
+        delta.will_learn(&["id"]);
+        // The Name goes in this call, since a table without it could not be found again.
+        let query = Api::EC2.query("CreateRouteTable").with("VpcId", &table.vpc);
+        Ok(vec![(
+            Intent::Create,
+            tagging::at_creation(query, "route-table", &table.tags),
+        )])
+    }
+
+    fn update(&self, live: &Table, draft: Draft, delta: &mut Delta) -> Result<Writes> {
+        delta.response = draft.table.response();
+        let tags = tagging::ec2_writes(&live.id, &live.tags, &draft.table.tags);
+        Ok([draft.adding, draft.removing, tags].concat())
+    }
+
+    fn delete(&self, table: &Table, delta: &mut Delta) -> Result<Writes> {
+        if table.main {
+            let message = format!(
+                "{} is the main route table of {}, which cannot be deleted",
+                table.id, table.vpc
+            );
+            let error = self.document.source.node.error("name", message);
+            return Err(error.hint("make another table the main one first"));
+        }
+        delta.show(Sides::new(table.view(), Value::Null));
+        let unclaimed = table
+            .associations
+            .iter()
+            .filter(|link| self.claimant(&link.user).is_none());
+        let mut writes: Writes = unclaimed.map(disassociate).collect();
+        // A subnet that another document takes over moves in one step, and the delete waits a round for that.
+        if writes.len() == table.associations.len() {
+            writes.push((Intent::Delete, call("DeleteRouteTable", table)));
+        }
+        Ok(writes)
+    }
+}
+
 /// A table as it will be, and the calls that make it so.
 #[derive(Default)]
-struct Draft {
+pub(super) struct Draft {
     table: Table,
     adding: Writes,
     removing: Writes,
@@ -385,9 +382,13 @@ fn call(action: &str, table: &Table) -> Query {
     Api::EC2.query(action).with("RouteTableId", &table.id)
 }
 
-fn disassociate(link: &Association) -> (String, Query) {
+fn give_way() -> Intent {
+    Intent::only("delete the duplicate that this run made")
+}
+
+fn disassociate(link: &Association) -> (Intent, Query) {
     (
-        format!("disassociate {}", link.user),
+        Intent::part("disassociate", [&link.user]),
         Api::EC2
             .query("DisassociateRouteTable")
             .with("AssociationId", &link.id),

@@ -20,10 +20,12 @@ use super::tagging::{self, Tags, WrittenTags};
 use super::typed::{self, Described};
 use super::xml::Element;
 use crate::context::Task;
-use crate::engine::{Change, Document, Done, Files, Identity, Kind, Plan, Source};
+use crate::engine::{
+    BatchPlan, Delta, Document, Done, Files, Identity, Intent, Kind, Lifecycle, Sides, Source,
+    Writes, decide,
+};
 use crate::error::{Error, Result};
 use crate::load::{Located, State};
-use crate::report::Action;
 
 const NAME_RULE: &str = "a new bucket's name has 3 to 63 lower-case letters, digits, dots and dashes, starts and ends with a letter or digit, and is no IP address";
 const READS_AT_ONCE: usize = 8;
@@ -81,7 +83,7 @@ impl Kind for S3Bucket {
     type Cloud = Aws;
     type Keys = Keys;
     type Spec = Spec;
-    type Live = Vec<Option<Bucket>>;
+    type Live = Option<Bucket>;
     type Write = Call;
 
     async fn parse(keys: Keys, source: &Source, aws: &Aws) -> Result<Spec> {
@@ -117,17 +119,13 @@ impl Kind for S3Bucket {
         _: &Files,
         _: &Task,
     ) -> Result<Self::Live> {
-        let mut all = Vec::new();
-        for Document { spec, .. } in documents {
-            all.push(read(aws, &spec.location, &spec.name, Some(spec)).await?);
-        }
-        Ok(all)
+        let spec = &Document::only(documents)?.spec;
+        read(aws, &spec.location, &spec.name, Some(spec)).await
     }
 
-    fn plan(documents: &[Document<Spec>], live: &Self::Live, _: &Files) -> Plan<Call> {
-        typed::plan_each(documents, live, |document, live| {
-            plan(&document.spec, &document.source, live.as_ref())
-        })
+    fn plan(documents: &[Document<Spec>], live: &Self::Live, _: &Files) -> BatchPlan<Call> {
+        let plan = |document| decide(document, live.as_ref(), document);
+        documents.iter().map(plan).collect()
     }
 
     async fn execute(aws: &Aws, call: &Call, _: &Task) -> Result<Done> {
@@ -266,17 +264,14 @@ impl Bucket {
         )
     }
 
-    fn write(&self, intent: &str, action: &'static str, body: String) -> (String, Call) {
-        (
-            intent.to_owned(),
-            Call {
-                body,
-                ..Call::new(&self.location, &self.name, action)
-            },
-        )
+    fn call(&self, action: &'static str, body: String) -> Call {
+        Call {
+            body,
+            ..Call::new(&self.location, &self.name, action)
+        }
     }
 
-    fn creation(&self) -> (String, Call) {
+    fn creation(&self) -> Call {
         let body = match self.location.region.as_str() {
             // Naming the default region is an error.
             "us-east-1" => String::new(),
@@ -285,131 +280,121 @@ impl Bucket {
                 &text("LocationConstraint", region),
             ),
         };
-        self.write("create", "CreateBucket", body)
+        self.call("CreateBucket", body)
     }
 
     /// Each PUT replaces its whole part, so the tags of others and of AWS are sent too.
-    fn writes_since(&self, website: &Value, tags: &Tags) -> Vec<(String, Call)> {
+    fn writes_since(&self, website: &Value, tags: &Tags) -> Writes<Call> {
         let mut writes = Vec::new();
+        let mut write =
+            |verb, action, body| writes.push((Intent::only(verb), self.call(action, body)));
         if self.tags != *tags {
             let tag = |(key, value): (&String, &String)| {
                 element("Tag", &(text("Key", key) + &text("Value", value)))
             };
             let set = element("TagSet", &self.tags.iter().map(tag).collect::<String>());
-            writes.push(match self.tags.is_empty() {
-                true => self.write("remove tags", "DeleteBucketTagging", String::new()),
-                false => self.write("set tags", "PutBucketTagging", document("Tagging", &set)),
-            });
+            match self.tags.is_empty() {
+                true => write("remove tags", "DeleteBucketTagging", String::new()),
+                false => write("set tags", "PutBucketTagging", document("Tagging", &set)),
+            }
         }
-        if self.website != *website {
-            writes.push(match &self.website {
-                Value::Null => {
-                    self.write("remove the website", "DeleteBucketWebsite", String::new())
-                }
-                website => self.write(
-                    "set the website",
-                    "PutBucketWebsite",
-                    website::to_xml(website),
-                ),
-            });
+        match &self.website {
+            same if same == website => {}
+            Value::Null => write("remove the website", "DeleteBucketWebsite", String::new()),
+            website => write(
+                "set the website",
+                "PutBucketWebsite",
+                website::to_xml(website),
+            ),
         }
         writes
     }
 }
 
-fn plan(
-    spec: &Spec,
-    source: &Source,
-    live: Option<&Bucket>,
-) -> Result<(Change, Vec<(String, Call)>)> {
-    let state = source.common.state;
-    let (before, response) = live
-        .map(|live| (live.view(), live.response()))
-        .unwrap_or_default();
-    let delete = |bucket: &Bucket| bucket.write("delete", "DeleteBucket", String::new());
-    let elsewhere = live.filter(|live| {
-        source.node.get("region").is_some() && live.location.region != spec.location.region
-    });
-    let misplaced = |live: &Bucket| {
-        format!(
-            "the bucket `{}` is in {}, not {}",
-            spec.name, live.location.region, spec.location.region
-        )
-    };
-    if state == State::Absent {
-        if let Some(live) = elsewhere {
-            return Err(source
-                .node
-                .error("region", misplaced(live))
-                .hint("if that is the one to delete, correct `region`"));
+impl Document<Spec> {
+    /// Says so if the document names a region and the bucket is in another.
+    fn misplaced(&self, live: &Bucket) -> Option<String> {
+        let (is, wanted) = (&live.location.region, &self.spec.location.region);
+        (self.source.has_any(&["region"]) && is != wanted)
+            .then(|| format!("the bucket `{}` is in {is}, not {wanted}", live.name))
+    }
+}
+
+impl Lifecycle for Document<Spec> {
+    const CARRIES_OVER: bool = true;
+
+    type Resource = Bucket;
+    type Draft = Bucket;
+    type Write = Call;
+
+    fn observe(&self, live: Option<&Bucket>) -> Delta {
+        Delta::of(live.map(Bucket::response).unwrap_or_default())
+    }
+
+    fn describes(&self) -> bool {
+        self.source.has_any(&["website", "tags"])
+    }
+
+    fn compare(&self, live: Option<&Bucket>, delta: &mut Delta) -> Result<Bucket> {
+        let spec = &self.spec;
+        let mut desired = live.cloned().unwrap_or_else(|| Bucket {
+            location: spec.location.clone(),
+            name: spec.name.clone(),
+            website: Value::Null,
+            tags: Tags::new(),
+        });
+        desired.tags = spec.tags.onto(&desired.tags);
+        if let Some(website) = &spec.website {
+            if desired.website.is_null() && website.get("index_document").is_some() {
+                let note =
+                    "S3 serves the site only once its objects are public, which new buckets block";
+                delta.notes.push(note.into());
+            }
+            desired.website = website.clone();
         }
-        return Ok((
-            typed::change(before, Value::Null, response),
-            live.map(delete).into_iter().collect(),
-        ));
-    }
-    if typed::only_reads(source, &["website", "tags"]) {
-        return Ok((
-            typed::change(Value::Null, Value::Null, response),
-            Vec::new(),
-        ));
-    }
-    let blank = Bucket {
-        location: spec.location.clone(),
-        name: spec.name.clone(),
-        website: Value::Null,
-        tags: Tags::new(),
-    };
-    let current = live.unwrap_or(&blank);
-    let mut desired = Bucket {
-        website: spec.website.as_ref().unwrap_or(&current.website).clone(),
-        tags: spec.tags.onto(&current.tags),
-        ..current.clone()
-    };
-    let mut writes = Vec::new();
-    if let Some(live) = elsewhere {
-        typed::allow_replace(
-            source,
-            "region",
-            misplaced(live) + ", and a bucket cannot move",
-        )?;
-        desired.location = spec.location.clone();
-        desired.tags.retain(|key, _| !tagging::is_reserved(key));
-        writes.push(delete(live));
-    }
-    if live.is_none() || elsewhere.is_some() {
-        if state == State::Present && !is_valid_for_new(&spec.name) {
-            return Err(source
-                .node
-                .error(
-                    "name",
-                    format!("`{}` cannot be a new bucket's name", spec.name),
-                )
-                .hint(NAME_RULE));
+        if let Some(misplaced) = live.and_then(|live| self.misplaced(live)) {
+            let message = misplaced + ", and a bucket cannot move";
+            delta.immutable = Some(self.source.node.error("region", message));
+            desired.location = spec.location.clone();
+            desired.tags = tagging::settable(desired.tags);
         }
-        writes.push(desired.creation());
-        writes.extend(desired.writes_since(&blank.website, &blank.tags));
-    } else {
-        writes.extend(desired.writes_since(&current.website, &current.tags));
+        delta.show(Sides::new(
+            live.map(Bucket::view).unwrap_or_default(),
+            desired.view(),
+        ));
+        Ok(desired)
     }
-    let mut change = typed::change(
-        before,
-        desired.view(),
-        if state == State::Check {
-            response
-        } else {
-            desired.response()
-        },
-    );
-    if elsewhere.is_some() {
-        change.action = Action::Replace;
+
+    fn create(&self, desired: Bucket, delta: &mut Delta) -> Result<Writes<Call>> {
+        if !is_valid_for_new(&desired.name) {
+            let message = format!("`{}` cannot be a new bucket's name", desired.name);
+            return Err(self.source.node.error("name", message).hint(NAME_RULE));
+        }
+        delta.response = desired.response();
+        let mut writes = vec![(Intent::Create, desired.creation())];
+        writes.extend(desired.writes_since(&Value::Null, &Tags::new()));
+        Ok(writes)
     }
-    if current.website.is_null() && desired.website.get("index_document").is_some() {
-        change.notes.push(
-            "S3 serves the site only once its objects are public, which new buckets block".into(),
-        );
+
+    fn update(&self, live: &Bucket, desired: Bucket, delta: &mut Delta) -> Result<Writes<Call>> {
+        delta.response = desired.response();
+        Ok(desired.writes_since(&live.website, &live.tags))
     }
-    Ok((change, writes))
+
+    fn delete(&self, live: &Bucket, delta: &mut Delta) -> Result<Writes<Call>> {
+        if let Some(misplaced) = self
+            .misplaced(live)
+            .filter(|_| self.state() == State::Absent)
+        {
+            let hint = "if that is the one to delete, correct `region`";
+            return Err(self.source.node.error("region", misplaced).hint(hint));
+        }
+        delta.show(Sides::new(live.view(), Value::Null));
+        Ok(vec![(
+            Intent::Delete,
+            live.call("DeleteBucket", String::new()),
+        )])
+    }
 }
 
 pub(super) async fn describe(

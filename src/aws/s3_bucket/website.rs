@@ -115,13 +115,9 @@ pub(super) fn parse(node: &Node) -> Result<Value> {
             .hint("write it like `website: {index_document: index.html}`")),
         };
     }
-    let mut odd_text = Ok(());
-    node.each_text(&mut |text| {
-        odd_text = odd_text
-            .clone()
-            .and_then(|()| check_text("a text in `website`", text, 1024))
-    });
-    odd_text.map_err(|error| error.at(&node.place))?;
+    for text in node.descendants().filter_map(Node::as_str) {
+        check_text("a text in `website`", text, 1024).map_err(|error| error.at(&node.place))?;
+    }
     let website: Website = node.parse()?;
     if let Some(target) = website
         .redirect_all_requests_to

@@ -13,7 +13,7 @@ use super::rule::{
 use crate::azure::id::Id;
 use crate::engine::Source;
 use crate::error::{Error, Result};
-use crate::firewall::{Access, Direction, Expectation, Network, Ports, Protocol, unless_unknown};
+use crate::firewall::{Access, Direction, Expectation, Network, Ports, Protocol};
 use crate::load::{Located, Many, State};
 
 const PRIORITIES: std::ops::RangeInclusive<u16> = 100..=4096;
@@ -179,7 +179,7 @@ impl Keys {
             .chain(clashes(written))
             .chain(empty_location)
             .chain(Expectation::validate_all(&self.expect).err());
-        if unless_unknown(Error::all(mistakes))?.is_none() {
+        if source.unless_unknown(Error::all(mistakes))?.is_none() {
             return Ok(spec);
         }
         let rules = rules?;

@@ -1,6 +1,6 @@
 //! What was read of a resource group's network security groups.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -13,6 +13,8 @@ pub struct Live {
     /// By name in lower case.
     pub groups: HashMap<String, Stored>,
     pub home: Home,
+    /// The application security groups that rules name, which neither exist nor are declared. Ids in lower case.
+    pub missing: HashSet<String>,
 }
 
 /// The resource group, which is read only when something is to be made in it.
@@ -79,6 +81,10 @@ impl Stored {
             .as_ref()?
             .provisioning_state
             .as_deref()
+    }
+
+    pub fn mentions(&self, lower_case: &str) -> bool {
+        self.text.to_lowercase().contains(lower_case)
     }
 
     pub fn value(&self) -> Result<Value> {

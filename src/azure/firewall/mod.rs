@@ -6,7 +6,7 @@ mod live;
 mod plan;
 mod rule;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -21,7 +21,7 @@ use super::operation::Write;
 use super::{Azure, order, state};
 use crate::context::Task;
 use crate::engine::{
-    Change, Document, Done, Explanation, Files, Identity, Kind, Plan, Question, Source, Step,
+    BatchPlan, Delta, Document, Done, Explanation, Files, Identity, Kind, Question, Sides, Source,
 };
 use crate::error::{Error, Result};
 use crate::firewall::Expectation;
@@ -51,7 +51,7 @@ impl Kind for Nsg {
 
     fn identity(spec: &Spec) -> Identity {
         Identity {
-            scope: Some(resource_group(&spec.id).key()),
+            batch: Some(resource_group(&spec.id).key()),
             needs: spec.needs.clone(),
             ..order::identity(&spec.id)
         }
@@ -60,7 +60,7 @@ impl Kind for Nsg {
     async fn read(
         azure: &Azure,
         documents: &[Document<Spec>],
-        _: &Files,
+        files: &Files,
         task: &Task,
     ) -> Result<Live> {
         let mut live = Live::default();
@@ -100,48 +100,37 @@ impl Kind for Nsg {
                 Err(error) => return Err(error),
             };
         }
+        live.missing = missing_application_groups(azure, documents, &live, files).await?;
         Ok(live)
     }
 
-    fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> Plan<Write> {
-        let (mut changes, mut lanes) = (Vec::new(), Vec::new());
-        for (index, document) in documents.iter().enumerate() {
-            changes.push(plan::plan(document, live, files).map(|(change, writes)| {
-                let batch = |(intent, write): (&str, Write)| {
-                    vec![Step {
-                        document: index,
-                        intent: intent.to_owned(),
-                        write,
-                    }]
-                };
-                if !writes.is_empty() {
-                    lanes.push(writes.into_iter().map(batch).collect());
-                }
-                change
-            }));
-        }
-        Plan { changes, lanes }
+    fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> BatchPlan<Write> {
+        documents
+            .iter()
+            .map(|document| plan::plan(document, live, files))
+            .collect()
     }
 
     async fn execute(azure: &Azure, write: &Write, task: &Task) -> Result<Done> {
         azure.write(write, task).await
     }
 
+    async fn foresee(_: &Azure, Document { spec, .. }: &Document<Spec>) -> Result<Delta> {
+        review(spec)?;
+        Ok(Delta {
+            traffic: spec
+                .rules
+                .as_ref()
+                .map(|rules| plan::traffic(spec, &[], rules)),
+            ..Delta::default()
+        })
+    }
+
     fn review(documents: &[Document<Spec>]) -> Vec<Result<Vec<String>>> {
-        let review = |Document { spec, .. }: &Document<Spec>| {
-            let mut warnings = spec.warnings.clone();
-            if let Some(written) = &spec.rules {
-                let rules = rule::ruleset(&spec.id, written);
-                warnings.extend(rules.warnings());
-                if spec.purge_rules {
-                    Expectation::check_all(&spec.expect, &rules)?;
-                } else {
-                    Expectation::check_written(&spec.expect, &rules)?;
-                }
-            }
-            Ok(warnings)
-        };
-        documents.iter().map(review).collect()
+        documents
+            .iter()
+            .map(|document| review(&document.spec))
+            .collect()
     }
 
     fn explain(
@@ -179,7 +168,7 @@ impl Kind for Nsg {
         documents: &[Document<Spec>],
         files: &Files,
         _: &Task,
-    ) -> Result<Vec<Change>> {
+    ) -> Result<Vec<Delta>> {
         let Some(first) = documents.first() else {
             return Ok(Vec::new());
         };
@@ -193,17 +182,65 @@ impl Kind for Nsg {
             let id = id_of(&found)?;
             if !files.defined.contains(&id.key()) && !files.deleted.contains(&id.key()) {
                 let shown = Group::read(&found)?.show(&id).into();
-                changes.push(Change {
+                changes.push(Delta {
                     address: Some(id.to_string()),
-                    diffs: vec![plan::sides(shown, Value::Null)],
-                    response: found,
-                    ..Change::default()
+                    diffs: vec![Sides::of_rules(shown, Value::Null)],
+                    ..Delta::of(found)
                 });
             }
         }
         changes.sort_by(|one, other| one.address.cmp(&other.address));
         Ok(changes)
     }
+}
+
+fn review(spec: &Spec) -> Result<Vec<String>> {
+    let mut warnings = spec.warnings.clone();
+    if let Some(written) = &spec.rules {
+        let rules = rule::ruleset(&spec.id, written);
+        warnings.extend(rules.warnings());
+        match spec.purge_rules {
+            true => Expectation::check_all(&spec.expect, &rules)?,
+            false => Expectation::check_written(&spec.expect, &rules)?,
+        }
+    }
+    Ok(warnings)
+}
+
+/// Reads only the groups that no file defines and no live rule names, so a run with no changes reads none.
+async fn missing_application_groups(
+    azure: &Azure,
+    documents: &[Document<Spec>],
+    live: &Live,
+    files: &Files,
+) -> Result<HashSet<String>> {
+    let mut doubtful = HashSet::new();
+    for Document { spec, .. } in documents
+        .iter()
+        .filter(|document| document.state() == State::Present)
+    {
+        let named = spec
+            .rules
+            .iter()
+            .flatten()
+            .flat_map(rule::Rule::application_groups);
+        let named: HashSet<_> = named.map(str::to_lowercase).collect();
+        let is_in_use = |id: &str| live.stored(spec).is_some_and(|stored| stored.mentions(id));
+        doubtful.extend(
+            named
+                .into_iter()
+                .filter(|id| !files.defined.contains(id) && !is_in_use(id)),
+        );
+    }
+    let if_missing = async |id: String| {
+        let url = azure.url(&Id::parse(&id).map_err(Error::input)?, API_VERSION)?;
+        match azure.read(&url).await {
+            Err(error) if error.status() == Some(403) => Ok(None),
+            found => Ok::<_, Error>(found?.is_none().then_some(id)),
+        }
+    };
+    let reads: Vec<_> = doubtful.into_iter().map(if_missing).collect();
+    Ok(try_join_all(reads).await?.into_iter().flatten().collect())
 }
 
 /// A live network security group as an `azure.nsg` document.

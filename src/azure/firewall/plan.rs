@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
 use super::group::{self, Group};
 use super::keys::Spec;
@@ -11,139 +11,191 @@ use super::resource_group;
 use super::rule::{Rule, ruleset};
 use crate::azure::operation::Write;
 use crate::azure::{spelling, state};
-use crate::engine::{Change, Document, Files, Sides};
+use crate::engine::{Delta, Document, Files, Intent, Lifecycle, Sides, Writes, decide};
 use crate::error::{Error, Result};
 use crate::firewall::{self, Expectation};
-use crate::load::{State, UNKNOWN};
-use crate::report::Action;
+use crate::load::{State, UnknownPaths};
+use crate::merge;
+use crate::placeholder::UNKNOWN;
+use crate::report::Traffic;
 
-type Planned = (Change, Vec<(&'static str, Write)>);
+pub fn plan(
+    document: &Document<Spec>,
+    live: &Live,
+    files: &Files,
+) -> Result<(Delta, Writes<Write>)> {
+    let found = live.of(&document.spec)?.filter(|_| !document.recreated);
+    let planner = Planner {
+        document,
+        live,
+        files,
+        found: found.as_ref(),
+    };
+    decide(document, found.as_ref(), &planner)
+}
 
-pub fn sides(before: Value, after: Value) -> Sides {
-    Sides {
-        rules: true,
-        ..Sides::new(before, after)
+struct Planner<'a> {
+    document: &'a Document<Spec>,
+    live: &'a Live,
+    files: &'a Files,
+    found: Option<&'a Value>,
+}
+
+impl Planner<'_> {
+    fn body(&self, group: &Group, delta: &mut Delta) -> Value {
+        let mut named = group.rules.iter().flat_map(Rule::application_groups);
+        delta.lacks = named
+            .find(|id| self.live.missing.contains(&id.to_lowercase()))
+            .map(|id| {
+                Error::missing(format!(
+                    "the application security group {id} does not exist, and no file defines it"
+                ))
+                .hint("correct its name, or define it as an azure.resource")
+            });
+        group.send(self.found.unwrap_or(&Value::Null))
     }
 }
 
-pub fn plan(document: &Document<Spec>, live: &Live, files: &Files) -> Result<Planned> {
-    let spec = &*document.spec;
-    let found = live.of(spec)?;
-    let found = found.as_ref();
-    if document.state() == State::Absent {
-        return Ok(found.map(|found| delete(spec, found)).unwrap_or_default());
-    }
-    let only_reads = document.state() == State::Check;
-    let mut change = Change {
-        action: if only_reads {
-            Action::Read
-        } else {
-            Action::None
-        },
-        response: found
-            .filter(|_| document.wants_response)
-            .cloned()
-            .unwrap_or_default(),
-        warnings: spec.warnings.clone(),
-        ..Change::default()
-    };
-    let before = found.map(Group::read).transpose()?;
-    let empty = Group::default();
-    let old = before.as_ref().unwrap_or(&empty);
-    let after = Group {
-        location: location(document, before.as_ref(), &live.home, files)?,
-        tags: tags(spec, &old.tags),
-        rules: rules(document, &old.rules, &mut change)?,
-    };
-    if !spec.expect.is_empty() {
-        let result = if only_reads { old } else { &after };
-        Expectation::check_all(&spec.expect, &ruleset(&spec.id, &result.rules))?;
-    }
-    let defines = spec.rules.is_some() || spec.tags.is_some() || spec.location.is_some();
-    let differs = before.as_ref() != Some(&after) && (defines || !only_reads);
-    if differs {
-        describe(spec, before.as_ref(), Some(&after), &mut change);
-    }
-    let broken = found
-        .and_then(state::provisioning)
-        .is_some_and(state::has_failed);
-    if only_reads || !(differs || broken || document.force_update) {
-        return Ok((change, Vec::new()));
-    }
+impl Lifecycle for Planner<'_> {
+    const CARRIES_OVER: bool = true;
 
-    let body = after.send(found.unwrap_or(&Value::Null));
-    let put = |body: &Value, guard| Write::put(spec.url.clone(), body.clone(), guard);
-    let (action, writes) = match found {
-        None => (Action::Create, vec![("create", put(&body, None))]),
-        Some(found) if old.location != after.location => {
-            may_replace(document, found, &old.location)?;
-            let delete = Write::delete(spec.url.clone());
-            (
-                Action::Replace,
-                vec![("delete", delete), ("create", put(&body, None))],
-            )
+    type Resource = Value;
+    /// With whether its location is known.
+    type Draft = (Group, bool);
+    type Write = Write;
+
+    fn observe(&self, found: Option<&Value>) -> Delta {
+        let is_wanted = self.document.wants_response || self.document.state() == State::Absent;
+        Delta {
+            warnings: self.document.spec.warnings.clone(),
+            ..Delta::of(found.filter(|_| is_wanted).cloned().unwrap_or_default())
         }
-        Some(_) => (Action::Update, vec![("update", put(&body, found))]),
-    };
-    if broken {
-        change.fields.push("provisioningState".into());
-        change
-            .warnings
-            .push("its last operation failed, so it is written again".into());
     }
-    if found.is_none() {
-        let names = [
-            ("id", spec.id.to_string()),
-            ("name", spec.id.name().to_owned()),
-        ];
-        let mut response = Map::from_iter(names.map(|(key, text)| (key.to_owned(), text.into())));
-        response.extend(body.as_object().cloned().unwrap_or_default());
-        change.response = response.into();
-    }
-    change.action = action;
-    Ok((change, writes))
-}
 
-fn delete(spec: &Spec, found: &Value) -> Planned {
-    let mut change = Change {
-        action: Action::Delete,
-        response: found.clone(),
-        ..Change::default()
-    };
-    match Group::read(found) {
-        Ok(before) => describe(spec, Some(&before), None, &mut change),
-        Err(_) => change.diffs.push(Sides::new(found.clone(), Value::Null)),
+    fn compare(&self, found: Option<&Value>, delta: &mut Delta) -> Result<Self::Draft> {
+        let Document { spec, source, .. } = self.document;
+        let only_reads = self.document.state() == State::Check;
+        let (before, empty) = (found.map(Group::read).transpose()?, Group::default());
+        let old = before.as_ref().unwrap_or(&empty);
+        let location = location(self.document, before.as_ref(), &self.live.home, self.files)?;
+        let is_located = location.is_some();
+        let after = Group {
+            location: location.unwrap_or_else(|| UNKNOWN.to_owned()),
+            tags: tags(spec, &old.tags),
+            rules: rules(self.document, &old.rules, delta)?,
+        };
+        if !spec.expect.is_empty() {
+            let result = if only_reads { old } else { &after };
+            Expectation::check_all(&spec.expect, &ruleset(&spec.id, &result.rules))?;
+        }
+        let describes = !only_reads || source.has_any(&["rules", "tags", "location"]);
+        if describes && before.as_ref() != Some(&after) {
+            show(spec, [before.as_ref(), Some(&after)], delta);
+            if let Some(sides) = delta.diffs.first_mut().filter(|_| !is_located) {
+                sides.unknown_paths = UnknownPaths::at(&["location"]);
+            }
+        }
+        if before.is_some() && old.location != after.location {
+            let message = format!(
+                "`location` cannot change in place; the live group is in {}",
+                old.location
+            );
+            delta.immutable = Some(source.node.error("location", message));
+        }
+        if !only_reads
+            && found
+                .and_then(state::provisioning)
+                .is_some_and(state::has_failed)
+        {
+            delta.differs = true;
+            delta.fields.push("provisioningState".into());
+            delta
+                .warnings
+                .push("its last operation failed, so it is written again".into());
+        }
+        delta.differs |= self.document.force_update;
+        Ok((after, is_located))
     }
-    (change, vec![("delete", Write::delete(spec.url.clone()))])
+
+    fn create(&self, (group, is_located): Self::Draft, delta: &mut Delta) -> Result<Writes<Write>> {
+        let (spec, body) = (&self.document.spec, self.body(&group, delta));
+        delta.response = json!({"id": spec.id.to_string(), "name": spec.id.name()});
+        merge::overlay(&mut delta.response, &body);
+        if !is_located {
+            delta.will_learn(&["location"]);
+        }
+        Ok(vec![(
+            Intent::Create,
+            Write::put(spec.url.clone(), body, None),
+        )])
+    }
+
+    fn update(
+        &self,
+        found: &Value,
+        (group, _): Self::Draft,
+        delta: &mut Delta,
+    ) -> Result<Writes<Write>> {
+        let body = self.body(&group, delta);
+        if let Some(response) = delta.response.as_object_mut() {
+            response.insert("tags".into(), body["tags"].clone());
+        }
+        Ok(vec![(
+            Intent::Update,
+            Write::put(self.document.spec.url.clone(), body, Some(found)),
+        )])
+    }
+
+    fn delete(&self, found: &Value, delta: &mut Delta) -> Result<Writes<Write>> {
+        let Document { spec, source, .. } = self.document;
+        // Only a group that filters nothing can be deleted, so replacing one leaves no gap.
+        let users = group::attachments(found);
+        if self.document.state() == State::Present && !users.is_empty() {
+            let error = source.node.error(
+                "location",
+                "`location` cannot change in place, and the group is in use",
+            );
+            return Err(error.hint(format!(
+                "to replace it, first detach it from {}",
+                users.join(", ")
+            )));
+        }
+        match Group::read(found) {
+            Ok(before) => show(spec, [Some(&before), None], delta),
+            Err(_) => delta.show(Sides::new(found.clone(), Value::Null)),
+        }
+        Ok(vec![(Intent::Delete, Write::delete(spec.url.clone()))])
+    }
 }
 
 /// Fills in the diff and the traffic. A group that does not exist counts as one with only the default rules.
-fn describe(spec: &Spec, before: Option<&Group>, after: Option<&Group>, change: &mut Change) {
-    let [old, new] = [before, after].map(|group| group.map(|group| group.show(&spec.id)).into());
-    let differs = |field: &&str| Value::get(&old, *field) != Value::get(&new, *field);
-    let fields = ["location", "tags", "rules"].into_iter().filter(differs);
-    change.fields = fields.map(str::to_owned).collect();
-    change.diffs.push(sides(old, new));
-    let [old, new] =
-        [before, after].map(|group| ruleset(&spec.id, group.map_or(&[], |group| &group.rules)));
-    change.traffic = Some(firewall::Change::between(&old, &new).traffic());
+fn show(spec: &Spec, groups: [Option<&Group>; 2], delta: &mut Delta) {
+    let [old, new] = groups.map(|group| group.map(|group| group.show(&spec.id)).into());
+    delta.show(Sides::of_rules(old, new));
+    let [old, new] = groups.map(|group| group.map_or(&[][..], |group| &group.rules));
+    (delta.differs, delta.traffic) = (true, Some(traffic(spec, old, new)));
 }
 
-/// In the live spelling, if it is the live place.
+pub fn traffic(spec: &Spec, old: &[Rule], new: &[Rule]) -> Traffic {
+    firewall::Change::between(&ruleset(&spec.id, old), &ruleset(&spec.id, new)).traffic()
+}
+
+/// In the live spelling, if it is the live place. `None` if it is that of a resource group that is yet to be made.
 fn location(
     document: &Document<Spec>,
     before: Option<&Group>,
     home: &Home,
     files: &Files,
-) -> Result<String> {
+) -> Result<Option<String>> {
     let written = document.spec.location.as_ref();
     if let Some(Group { location, .. }) = before {
         let other = written.filter(|written| !spelling::same_location(written, location));
-        return Ok(other.unwrap_or(location).clone());
+        return Ok(Some(other.unwrap_or(location).clone()));
     }
     let group = resource_group(&document.spec.id);
     let is_coming = files.defined.contains(&group.key()) || document.state() == State::Check;
     match (home, written) {
+        _ if document.recreated => Ok(written.cloned()),
         (Home::Missing, _) if !is_coming => {
             let error = Error::missing(format!(
                 "the resource group {} does not exist",
@@ -151,8 +203,8 @@ fn location(
             ));
             Err(error.hint("define it in these files, as an azure.resource with `path: \"\"`"))
         }
-        (_, Some(location)) | (Home::At(location), None) => Ok(location.clone()),
-        (Home::Missing, None) => Ok(UNKNOWN.to_owned()),
+        (_, Some(location)) | (Home::At(location), None) => Ok(Some(location.clone())),
+        (Home::Missing, None) => Ok(None),
         (Home::Unread, None) => {
             let error = Error::input(format!(
                 "the location of resource group {} cannot be read",
@@ -183,12 +235,12 @@ fn tags(spec: &Spec, live: &BTreeMap<String, String>) -> BTreeMap<String, String
 }
 
 /// The written rules, and the live ones that stay beside them.
-fn rules(document: &Document<Spec>, live: &[Rule], change: &mut Change) -> Result<Vec<Rule>> {
+fn rules(document: &Document<Spec>, live: &[Rule], delta: &mut Delta) -> Result<Vec<Rule>> {
     let listed = |rules: &[&Rule]| Vec::from_iter(rules.iter().map(|rule| rule.label())).join(", ");
     let Some(written) = &document.spec.rules else {
         if !live.is_empty() {
             let live = listed(&Vec::from_iter(live));
-            change
+            delta
                 .notes
                 .push(format!("`rules` is left out, so these stay: {live}"));
         }
@@ -223,28 +275,11 @@ fn rules(document: &Document<Spec>, live: &[Rule], change: &mut Change) -> Resul
             Some(error.hint("choose another priority, or let `purge_rules` remove that rule"))
         }))?;
         let kept = listed(&foreign);
-        change
+        delta
             .warnings
             .push(format!("`purge_rules` is off, so these stay: {kept}"));
         rules.extend(foreign.into_iter().cloned());
     }
     group::sort(&mut rules);
     Ok(rules)
-}
-
-/// Only a group that filters nothing can be deleted, so replacing one leaves no gap.
-fn may_replace(document: &Document<Spec>, found: &Value, location: &str) -> Result<()> {
-    let message = format!("`location` cannot change in place; the live group is in {location}");
-    let error = document.source.node.error("location", message);
-    let users = group::attachments(found);
-    if !document.source.common.replace {
-        Err(error.hint("add `replace: true` to delete the group and make it again"))
-    } else if users.is_empty() {
-        Ok(())
-    } else {
-        Err(error.hint(format!(
-            "to replace it, first detach it from {}",
-            users.join(", ")
-        )))
-    }
 }

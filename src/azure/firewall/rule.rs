@@ -48,6 +48,17 @@ pub struct Rule {
     pub destination: End,
 }
 
+impl Rule {
+    /// The ids of the application security groups that it names.
+    pub fn application_groups(&self) -> impl Iterator<Item = &str> {
+        let ids = [&self.source, &self.destination].map(|end| match &end.machines {
+            Machines::Groups(ids) => ids.as_slice(),
+            _ => &[],
+        });
+        ids.into_iter().flatten().map(|id| id.0.as_str())
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct End {
     pub machines: Machines,

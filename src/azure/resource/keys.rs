@@ -1,7 +1,5 @@
 //! The keys of an `azure.resource` document, and their checks.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,8 +10,7 @@ use crate::azure::target::Target;
 use crate::azure::{Azure, dialect, document, spelling};
 use crate::engine::Source;
 use crate::error::Result;
-use crate::load::{Many, Node, State, UNKNOWN};
-use crate::merge::{ListOptions, Options};
+use crate::load::{Node, State};
 
 /// Any Azure Resource Manager resource, collection or action.
 #[derive(Deserialize, JsonSchema)]
@@ -32,26 +29,6 @@ pub struct Keys {
     api_version: Option<String>,
     /// The body as the REST API takes it. Only what is written here is compared.
     definition: Option<Value>,
-    /// Delete a resource group even if it holds resources that the files do not delete.
-    #[serde(default)]
-    cascade: bool,
-    /// How lists merge, by dotted path; `*` stands for any list item.
-    #[serde(default)]
-    lists: BTreeMap<String, ListOptions>,
-    /// Paths that are sent on create; after that the live value wins.
-    #[serde(default)]
-    ignore: Many<String>,
-    /// Paths that are always sent and never compared.
-    #[serde(default)]
-    write_only: Many<String>,
-    /// Paths whose values are masked in all output.
-    #[serde(default)]
-    secret: Many<String>,
-    /// Paths of the live resource that are never sent back.
-    #[serde(default)]
-    omit: Many<String>,
-    /// With `false`, an update sends the bare definition in place of the merged document.
-    merge: Option<bool>,
 }
 
 impl Keys {
@@ -62,7 +39,6 @@ impl Keys {
             .map_err(|error| error.at(node.place_of(["path"])))?;
         check_shape(&target, state, node)?;
 
-        let is_unknown = |value: &Value| value.as_str().is_some_and(|text| text.contains(UNKNOWN));
         let definition = match (state, self.definition) {
             (State::Absent, _) => None,
             (State::Present, None) => {
@@ -70,7 +46,7 @@ impl Keys {
                     .hint("write `definition: {}` if it has no settings, or `state: check` to only read it"));
             }
             (State::Present | State::Check, Some(value))
-                if !value.is_object() && !is_unknown(&value) =>
+                if !value.is_object() && !source.merge.unknown.is_whole() =>
             {
                 return Err(node
                     .error("definition", "`definition` must be a map")
@@ -81,25 +57,20 @@ impl Keys {
                 definition.map(|value| document::written(&target.id.resource_type(), &value))
             }
         };
-        let options = Options {
-            lists: self.lists,
-            ignore: self.ignore.0,
-            write_only: self.write_only.0,
-            secret: self.secret.0,
-            omit: self.omit.0,
-            merge: self.merge.unwrap_or(true),
-        };
-        let secret = [options.secret.clone(), dialect::secret_paths(&target.id)].concat();
+        let secret = [
+            source.merge.secret.clone(),
+            dialect::secret_paths(&target.id),
+        ]
+        .concat();
         if let Some(definition) = &definition {
-            azure.http.context.secrets.suspect(definition, &secret);
+            (azure.http.context.secrets)
+                .suspect(&source.merge.unknown.cleared(definition), &secret);
         }
         Ok(Spec {
             target,
             state,
             definition,
-            options,
             secret,
-            cascade: self.cascade,
         })
     }
 

@@ -1,5 +1,6 @@
 //! `azure.resource`: any ARM resource, by its path.
 
+mod children;
 mod keys;
 mod plan;
 
@@ -12,13 +13,12 @@ use url::Url;
 use super::client::{Azure, Found, get};
 use super::operation::Write;
 use super::target::Target;
-use super::{app_service, error, order};
+use super::{app_service, order};
 use crate::context::Task;
-use crate::engine::{Document, Done, Files, Identity, Kind, Plan, Source};
+use crate::engine::{BatchPlan, Child, Document, Done, Files, Identity, Kind, Source};
 use crate::error::{Cause, Error, Result};
 use crate::http::Request;
 use crate::load::State;
-use crate::merge::Options;
 
 pub struct Resource;
 
@@ -26,10 +26,8 @@ pub struct Spec {
     target: Target,
     state: State,
     definition: Option<Value>,
-    options: Options,
     /// Paths to mask: the user's, and those known for the type.
     secret: Vec<String>,
-    cascade: bool,
 }
 
 pub struct Live {
@@ -37,20 +35,18 @@ pub struct Live {
     api_version: String,
     /// `None` for an action, which reads nothing.
     found: Option<Found>,
-    /// What a group holds, if it may be deleted.
-    contents: Vec<Value>,
 }
 
 pub struct Step {
     write: Write,
-    /// If Azure says that a field cannot change, plan again: the document allows a replacement.
-    replaceable: bool,
+    /// Picks out a refusal that the next plan has an answer to.
+    retried: Option<fn(&Error) -> bool>,
 }
 
 #[async_trait]
 impl Kind for Resource {
     const NAME: &'static str = "azure.resource";
-    const ACTIONS: bool = true;
+    const RAW: bool = true;
     const READ_LAG: Duration = Duration::from_secs(10);
 
     type Cloud = Azure;
@@ -88,7 +84,7 @@ impl Kind for Resource {
         _: &Files,
         task: &Task,
     ) -> Result<Live> {
-        let document = only(documents)?;
+        let document = Document::only(documents)?;
         let Spec {
             target,
             state,
@@ -112,47 +108,42 @@ impl Kind for Resource {
             State::SpecialPost => None,
             State::Check => Some(azure.find_all(&request).await?),
             // After our own write, its finished operation counts for more than `provisioningState`.
-            State::Present if document.done.is_empty() => {
+            State::Present if document.history.is_empty() => {
                 Some(azure.find_settled(&request, task).await?)
             }
             State::Present | State::Absent => Some(azure.find(&request).await?),
         };
-        let mut contents = Vec::new();
         if let Some(Found::Resource(live, _)) = &mut found {
             if let Some(definition) = definition {
                 app_service::complete(azure, id, &api_version, definition, live).await?;
             }
             task.context.secrets.suspect(live, secret);
-            if id.is_group() && (*state == State::Absent || document.source.common.replace) {
-                contents = azure.contents(id).await?;
-            }
         }
         Ok(Live {
             url,
             api_version,
             found,
-            contents,
         })
     }
 
-    fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> Plan<Step> {
-        Plan::single(only(documents).and_then(|document| plan::plan(document, live, files)))
+    fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> BatchPlan<Step> {
+        documents
+            .iter()
+            .map(|document| plan::plan(document, live, files))
+            .collect()
     }
 
     async fn execute(azure: &Azure, step: &Step, task: &Task) -> Result<Done> {
         azure
             .write(&step.write, task)
             .await
-            .map_err(|error| match error.code() {
-                error::IMMUTABLE if step.replaceable => error.because(Cause::Stale),
+            .map_err(|error| match step.retried {
+                Some(is_retried) if is_retried(&error) => error.because(Cause::Stale),
                 _ => error,
             })
     }
-}
 
-/// A raw resource is a scope of one.
-fn only(documents: &[Document<Spec>]) -> Result<&Document<Spec>> {
-    documents
-        .first()
-        .ok_or_else(|| Error::failed("there is no document to plan"))
+    async fn children(azure: &Azure, spec: &Spec, replaced: bool) -> Result<Vec<Child>> {
+        children::children(azure, spec, replaced).await
+    }
 }

@@ -38,9 +38,8 @@ impl Fields {
     }
 
     pub fn list(self, key: &str, items: Vec<Node>) -> Self {
-        let place = self.0.place.clone();
-        let data = Data::List(items);
-        self.node(key, Node { place, data })
+        let list = Node::new(Data::List(items), &self.0.place);
+        self.node(key, list)
     }
 
     pub fn node(mut self, key: &str, value: Node) -> Self {
@@ -50,6 +49,19 @@ impl Fields {
 
     pub fn finish(self) -> Node {
         self.0
+    }
+}
+
+/// Typed keys hold an unknown value as text, so this puts back the policy's own values that hold one.
+pub(super) fn restore_unknown(node: &mut Node, policy: &Node) {
+    let is_source =
+        |source: &&Node| source.place == node.place && source.to_json() == node.to_json();
+    match policy.descendants().find(is_source) {
+        Some(source) if source.holds_unknown() => *node = source.clone(),
+        _ => node.retain(|_, value| {
+            restore_unknown(value, policy);
+            true
+        }),
     }
 }
 

@@ -13,7 +13,7 @@ pub(crate) use keys::Keys;
 use super::{Direction, Expectation, Peers, Ruleset, Symbol, SymbolKind};
 use crate::error::{Error, Place, Result};
 use crate::load::{Common, Located, Node};
-use document::Fields;
+use document::{Fields, restore_unknown};
 use keys::{RuleKeys, Target};
 use rule::{Rule, member_name};
 
@@ -38,7 +38,13 @@ fn compile(policy: &Node, all_policies: &[&Node], absent: bool) -> Result<Vec<No
             .hint("start each target with its own `- `")),
     };
     let documents = Error::gather(policy.keys.targets.iter().map(compile))?;
-    Ok(documents.into_iter().flatten().collect())
+    let mut documents: Vec<_> = documents.into_iter().flatten().collect();
+    if policy.node.holds_unknown() {
+        documents
+            .iter_mut()
+            .for_each(|document| restore_unknown(document, policy.node));
+    }
+    Ok(documents)
 }
 
 /// What the native documents no longer show: host bits, and rules that can never match.
@@ -73,6 +79,16 @@ struct Policy<'a> {
 
 impl<'a> Policy<'a> {
     fn parse(node: &'a Node, others: &'a [&'a Node], absent: bool) -> Result<Self> {
+        // These shape the documents, while other values only pass into them.
+        let tags = node
+            .descendants()
+            .filter_map(|target| target.get("target_tags"));
+        if let Some(unknown) = tags
+            .chain(node.get("name"))
+            .find(|value| value.holds_unknown())
+        {
+            return Err(Error::input("this value is not known yet").at(&unknown.place));
+        }
         let mut keys: Keys = node.parse_beside(Common::KEYS)?;
         keys.name.value = keys.name.trim().to_owned();
         if keys.targets.is_empty() {

@@ -106,6 +106,15 @@ impl Api {
         found
     }
 
+    /// The collections directly below a resource whose items can be listed and deleted.
+    pub fn lists_below(&self, link: &Link) -> Vec<Link> {
+        let lists = (self.operations()).filter(|(name, _, collection)| {
+            *name == "list" && collection.methods.contains_key("delete")
+        });
+        let lists = lists.filter_map(|(_, operation, _)| self.fill(operation, link));
+        lists.filter(|list| list.parent() == *link).collect()
+    }
+
     /// Every fixed word of the API's URLs, to suggest one.
     pub fn words(&self) -> impl Iterator<Item = &str> {
         let words = self.operations().flat_map(|(_, operation, _)| {

@@ -15,7 +15,7 @@ use super::{NETWORKS, link};
 use crate::engine::Source;
 use crate::error::{Error, Result};
 use crate::firewall::{
-    Access, Addresses, Direction, Expectation, Network, Ports, Protocol, Services, unless_unknown,
+    Access, Addresses, Direction, Expectation, Network, Ports, Protocol, Services,
 };
 use crate::gcp::Link;
 use crate::load::{Located, Many, Node, State};
@@ -247,7 +247,7 @@ impl Keys {
             .transpose();
         let mistakes = rule.as_ref().err().cloned().into_iter();
         let mistakes = mistakes.chain(Expectation::validate_all(&self.expect).err());
-        if unless_unknown(Error::all(mistakes))?.is_some() {
+        if source.unless_unknown(Error::all(mistakes))?.is_some() {
             (spec.rule, spec.expect) = (rule?, self.expect);
         }
         Ok(spec)

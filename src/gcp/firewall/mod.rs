@@ -1,5 +1,6 @@
 //! `gcp.firewall`: one VPC firewall rule. A project's rules are read with one list, and a network's change together.
 
+mod compare;
 mod keys;
 mod network;
 mod order;
@@ -20,7 +21,7 @@ use self::rule::{Rule, network_of};
 use super::{Call, Gcp, Link, account};
 use crate::context::Task;
 use crate::engine::{
-    Change, Document, Done, Explanation, Files, Identity, Kind, Plan, Question, Source,
+    BatchPlan, Delta, Document, Done, Explanation, Files, Identity, Kind, Question, Source,
 };
 use crate::error::{Cause, Error, Result};
 use crate::firewall::Expectation;
@@ -95,7 +96,7 @@ impl Kind for Firewall {
             address: spec.link.to_string(),
             name: spec.link.name().to_owned(),
             account: account(&spec.project),
-            scope: Some(spec.link.parent().id()),
+            batch: Some(spec.link.parent().id()),
             needs: vec![spec.network.id()],
             ..Identity::default()
         }
@@ -126,7 +127,7 @@ impl Kind for Firewall {
         Ok(live)
     }
 
-    fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> Plan<Call> {
+    fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> BatchPlan<Call> {
         plan::plan(documents, live, files)
     }
 
@@ -137,6 +138,15 @@ impl Kind for Firewall {
             } else {
                 error
             }
+        })
+    }
+
+    /// The rule by itself, in a network that is yet to be made.
+    async fn foresee(_: &Gcp, Document { spec, .. }: &Document<Spec>) -> Result<Delta> {
+        let traffic = |rule| plan::if_applied(&Networks::default(), None, rule);
+        Ok(Delta {
+            traffic: spec.rule.as_ref().map(traffic),
+            ..Delta::default()
         })
     }
 
@@ -198,7 +208,7 @@ impl Kind for Firewall {
         documents: &[Document<Spec>],
         files: &Files,
         _: &Task,
-    ) -> Result<Vec<Change>> {
+    ) -> Result<Vec<Delta>> {
         let Some(first) = documents.first() else {
             return Ok(Vec::new());
         };
@@ -227,11 +237,10 @@ impl Kind for Firewall {
                 || files.defined.contains(&address.id())
                 || files.deleted.contains(&address.id());
             if networks.contains(&*rule.network) && !is_swept && !is_declared {
-                changes.push(Change {
+                changes.push(Delta {
                     address: Some(address.to_string()),
                     diffs: vec![plan::sides(Some(&rule), None)],
-                    response: live.rules.get(name).cloned().unwrap_or_default(),
-                    ..Change::default()
+                    ..Delta::of(live.rules.get(name).cloned().unwrap_or_default())
                 });
             }
         }

@@ -1,70 +1,83 @@
 //! From a project's documents and live rules to each document's change and the lanes of writes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use http::Method;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
+use super::compare::compare;
 use super::keys::Spec;
 use super::network::{Modelled, Networks};
 use super::order::{Edit, Room, order};
 use super::rule::Rule;
 use super::{HIGHER_POLICIES, Live, is_quota, link};
-use crate::engine::{Change, Document, Files, Lane, Plan, Sides, Step};
+use crate::engine::{BatchPlan, Delta, Document, Files, Intent, Lane, Sides, Step};
 use crate::error::{Cause, Error, Result};
 use crate::firewall::{self, Expectation, Ruleset};
 use crate::gcp::Call;
 use crate::load::State;
 use crate::report::{Action, Traffic};
 
-pub fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> Plan<Call> {
+pub fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> BatchPlan<Call> {
     let mut planner = Planner {
         documents,
         live,
         files,
-        changes: Vec::new(),
+        deltas: Vec::new(),
         edits: Vec::new(),
     };
     let lanes = planner.run().unwrap_or_else(|error| {
-        planner.changes = documents.iter().map(|_| Err(error.clone())).collect();
+        planner.deltas = documents.iter().map(|_| Err(error.clone())).collect();
         Vec::new()
     });
-    Plan {
-        changes: planner.changes,
+    BatchPlan {
+        deltas: planner.deltas,
         lanes,
     }
 }
 
 pub fn sides(before: Option<&Rule>, after: Option<&Rule>) -> Sides {
     let [before, after] = [before, after].map(|rule| rule.map(Rule::show).into());
-    Sides {
-        rules: true,
-        ..Sides::new(before, after)
-    }
+    Sides::of_rules(before, after)
 }
 
 struct Planner<'a> {
     documents: &'a [Document<Spec>],
     live: &'a Live,
     files: &'a Files,
-    changes: Vec<Result<Change>>,
+    deltas: Vec<Result<Delta>>,
     edits: Vec<Edit>,
 }
 
 impl Planner<'_> {
     fn run(&mut self) -> Result<Vec<Lane<Call>>> {
-        let rules = self.live.rules_beside(self.documents)?;
+        let mut rules = self.live.rules_beside(self.documents)?;
         for (index, document) in self.documents.iter().enumerate() {
-            let change = self.compare(index, document, &rules);
-            self.changes.push(change);
+            let name = document.spec.link.name();
+            if document.recreated {
+                rules.remove(name);
+            }
+            let (old, new) = (rules.get(name), document.spec.rule.as_ref());
+            let delta = compare(document, old, self.live, self.files);
+            if delta
+                .as_ref()
+                .is_ok_and(|delta| delta.action.writes() && !delta.not_visible_yet)
+            {
+                self.edits.push(Edit {
+                    document: index,
+                    old: old.map(|old| Modelled::new(old.clone(), false)),
+                    new: new.map(|new| Modelled::new(new.clone(), true)),
+                });
+            }
+            self.deltas.push(delta);
         }
         self.sweep(&rules)?;
-        let is_asked = |(document, change): (&Document<Spec>, &Result<Change>)| {
+        let is_asked = |(document, delta): (&Document<Spec>, &Result<Delta>)| {
             !document.spec.expect.is_empty()
-                || change.as_ref().is_ok_and(|change| !change.diffs.is_empty())
+                || delta.as_ref().is_ok_and(|delta| !delta.diffs.is_empty())
         };
-        if self.edits.is_empty() && !self.documents.iter().zip(&self.changes).any(is_asked) {
+        if self.edits.is_empty() && !self.documents.iter().zip(&self.deltas).any(is_asked) {
             return Ok(Vec::new());
         }
 
@@ -88,107 +101,6 @@ impl Planner<'_> {
         self.check_expectations(&after, &rules);
         self.add_traffic(&before, &after, &current);
         self.lanes(&before, &after)
-    }
-
-    /// One document against its own live rule.
-    fn compare(
-        &mut self,
-        index: usize,
-        document: &Document<Spec>,
-        rules: &BTreeMap<&str, Rule>,
-    ) -> Result<Change> {
-        let (spec, name) = (&*document.spec, document.spec.link.name());
-        let (old, new) = (rules.get(name), spec.rule.as_ref());
-        let mut change = Change {
-            response: self.live.rules.get(name).cloned().unwrap_or_default(),
-            warnings: spec.warnings.clone(),
-            ..Change::default()
-        };
-        let may_replace = document.source.common.replace && new.is_some();
-        if let Some(old) = old.filter(|old| {
-            old.network != spec.network.name() && !spec.in_any_network && !may_replace
-        }) {
-            let message = format!(
-                "a rule named {name} exists in network {}, not {}",
-                old.network,
-                spec.network.name()
-            );
-            let hint = "names are unique in a project: choose another, correct `network`, or add `replace: true` to move the rule";
-            return Err(document.source.node.error("network", message).hint(hint));
-        }
-        let only_reads = document.state() == State::Check;
-        if old != new && (new.is_some() || !only_reads) {
-            let sides = sides(old, new);
-            let keys = [&sides.before, &sides.after]
-                .into_iter()
-                .filter_map(Value::as_object)
-                .flat_map(Map::keys);
-            let fields = keys.filter(|key| sides.before.get(key) != sides.after.get(key));
-            change.fields = Vec::from_iter(BTreeSet::from_iter(fields.cloned()));
-            change.diffs.push(sides);
-        }
-        change.action = match (old, new) {
-            _ if only_reads => Action::Read,
-            (None, None) => Action::None,
-            (Some(_), None) if document.state() == State::Absent => Action::Delete,
-            (Some(_), None) => return Err(Error::input("the rule's values are not known yet")),
-            (None, Some(new)) => {
-                let mut response = new.insert_body(&spec.project);
-                let own = spec.link.relative().join("/");
-                response.insert(
-                    "selfLink".into(),
-                    format!("https://www.googleapis.com/compute/v1/{own}").into(),
-                );
-                change.response = response.into();
-                Action::Create
-            }
-            (Some(old), Some(new)) if old == new && !document.force_update => Action::None,
-            (Some(old), Some(new)) => {
-                if old.names_targets() && !new.names_targets() {
-                    change.warnings.push("the rule loses its targets, so it will apply to every machine in the network".into());
-                }
-                match new.fixed_difference(old) {
-                    None => Action::Update,
-                    Some(_) if may_replace => Action::Replace,
-                    Some(key) => {
-                        let what = if key == "direction" {
-                            "`direction`"
-                        } else {
-                            "`allowed` or `denied`"
-                        };
-                        let error = document
-                            .source
-                            .node
-                            .error(key, format!("a rule's {what} cannot change in place"));
-                        return Err(
-                            error.hint("add `replace: true`; a temporary rule bridges the change")
-                        );
-                    }
-                }
-            }
-        };
-        if !change.action.writes() {
-            return Ok(change);
-        }
-        let network = &spec.network;
-        if self.live.missing_networks.contains(network.name())
-            && !self.files.defined.contains(&network.id())
-            && new.is_some()
-        {
-            let error = Error::missing(format!(
-                "project {} has no network {}",
-                spec.project,
-                network.name()
-            ));
-            let error = error.at(document.source.node.place_of(["network"]));
-            return Err(error.hint("correct `network`, or define it as a gcp.network"));
-        }
-        self.edits.push(Edit {
-            document: index,
-            old: old.map(|old| Modelled::new(old.clone(), false)),
-            new: new.map(|new| Modelled::new(new.clone(), true)),
-        });
-        Ok(change)
     }
 
     /// Removes temporary rules that an earlier run left, and rules that their policy no longer has.
@@ -241,15 +153,15 @@ impl Planner<'_> {
                 Some(_) => format!("{} (temporary, left by an earlier run)", rule.name),
                 None => format!("{} (no longer in the policy)", rule.name),
             };
-            if let Ok(change) = &mut self.changes[index] {
-                change.diffs.push(Sides {
-                    label: Some(label),
-                    ..sides(Some(rule), None)
+            if let Ok(delta) = &mut self.deltas[index] {
+                delta.diffs.push(Sides {
+                    temporary: original.is_some(),
+                    ..sides(Some(rule), None).labelled(label)
                 });
-                change.fields.push(format!("the removal of {}", rule.name));
-                if change.action == Action::None {
+                delta.fields.push(format!("the removal of {}", rule.name));
+                if delta.action == Action::None {
                     let is_absent = document.state() == State::Absent;
-                    change.action = if is_absent {
+                    delta.action = if is_absent {
                         Action::Delete
                     } else {
                         Action::Update
@@ -266,9 +178,9 @@ impl Planner<'_> {
     }
 
     fn check_expectations(&mut self, after: &Networks, rules: &BTreeMap<&str, Rule>) {
-        for (document, change) in self.documents.iter().zip(&mut self.changes) {
+        for (document, delta) in self.documents.iter().zip(&mut self.deltas) {
             let spec = &document.spec;
-            if spec.expect.is_empty() || change.is_err() {
+            if spec.expect.is_empty() || delta.is_err() {
                 continue;
             }
             let planned = match spec.rule.as_ref().or(rules.get(spec.link.name())) {
@@ -276,7 +188,7 @@ impl Planner<'_> {
                 None => after.ruleset(spec.network.name()),
             };
             if let Err(error) = Expectation::check_all(&spec.expect, &planned) {
-                *change = Err(error);
+                *delta = Err(error);
             }
         }
     }
@@ -298,8 +210,8 @@ impl Planner<'_> {
         let mut ends: HashMap<&str, (Ruleset, Ruleset)> = HashMap::new();
         let mut shares: BTreeMap<usize, firewall::Change> = BTreeMap::new();
         for ((index, network), rules) in touched {
-            if let (false, Ok(change)) = (ends.contains_key(network), &mut self.changes[index]) {
-                change.notes.push(HIGHER_POLICIES.to_owned());
+            if let (false, Ok(delta)) = (ends.contains_key(network), &mut self.deltas[index]) {
+                delta.notes.push(HIGHER_POLICIES.to_owned());
             }
             let (old, new) = ends
                 .entry(network)
@@ -311,12 +223,11 @@ impl Planner<'_> {
             share.opened.extend(part.opened);
             share.closed.extend(part.closed);
         }
-        for (index, (document, change)) in self.documents.iter().zip(&mut self.changes).enumerate()
-        {
-            let Ok(change) = change else { continue };
-            change.traffic = match (shares.get(&index), &document.spec.rule) {
+        for (index, (document, delta)) in self.documents.iter().zip(&mut self.deltas).enumerate() {
+            let Ok(delta) = delta else { continue };
+            delta.traffic = match (shares.get(&index), &document.spec.rule) {
                 (Some(share), _) => Some(share.traffic()),
-                (None, Some(rule)) if !change.diffs.is_empty() => {
+                (None, Some(rule)) if !delta.diffs.is_empty() => {
                     Some(if_applied(before, current.get(&*rule.name), rule))
                 }
                 _ => None,
@@ -354,8 +265,8 @@ impl Planner<'_> {
         let mut lanes = Vec::new();
         for (lane, edits) in grouped {
             // The rest of a change may be safe only together with the part that cannot be made.
-            let failed = (self.documents.iter().zip(&self.changes)).find(|(document, change)| {
-                change.is_err() && lane_of(document.spec.network.name()) == lane
+            let failed = (self.documents.iter().zip(&self.deltas)).find(|(document, delta)| {
+                delta.is_err() && lane_of(document.spec.network.name()) == lane
             });
             let room = match failed {
                 Some((document, _)) => Err(Error::failed(format!(
@@ -373,8 +284,8 @@ impl Planner<'_> {
                 }
                 Err(error) => {
                     for edit in edits {
-                        if let change @ Ok(_) = &mut self.changes[edit.document] {
-                            *change = Err(error.clone());
+                        if let delta @ Ok(_) = &mut self.deltas[edit.document] {
+                            *delta = Err(error.clone());
                         }
                     }
                 }
@@ -387,7 +298,7 @@ impl Planner<'_> {
     fn room(&self, edits: &[Edit]) -> Result<Room> {
         let documents = || edits.iter().map(|edit| &self.documents[edit.document]);
         let refusals = documents().map(|document| {
-            Vec::from_iter(document.setbacks.iter().filter(|error| is_quota(error)))
+            Vec::from_iter(document.retried.iter().filter(|error| is_quota(error)))
         });
         let frees_room = edits.iter().any(|edit| edit.old.is_some());
         let accepts_gap = documents().all(|document| document.spec.allow_gap);
@@ -400,7 +311,7 @@ impl Planner<'_> {
                 let error = (*last).clone().because(Cause::Failed);
                 Err(if frees_room && !accepts_gap {
                     error.during("there is no hitless order within the rule quota, so the change stops here").hint(
-                        "raise the quota, or accept a moment of wrong verdicts with `allow_gap: true` on each rule that changes",
+                        "raise the quota, or accept a moment of wrong verdicts with `allow_gap: true` on each rule that deltas",
                     )
                 } else {
                     error.hint("raise the project's quota of firewall rules, or delete some")
@@ -412,51 +323,51 @@ impl Planner<'_> {
     fn step(&mut self, edit: &Edit, room: Room) -> Result<Step<Call>> {
         let spec = &self.documents[edit.document].spec;
         let target = link(&spec.project, edit.name())?;
-        let (verb, method, target, body) = match (&edit.old, &edit.new) {
-            (None, Some(new)) => (
-                "create",
-                Method::POST,
-                target.parent(),
-                Some(new.rule.insert_body(&spec.project)),
-            ),
-            (Some(old), Some(new)) => (
-                "update",
-                Method::PATCH,
-                target,
-                Some(new.rule.patch_body(&old.rule)),
-            ),
-            (_, None) => ("delete", Method::DELETE, target, None),
+        let (intent, verb, method, target, body) = match (&edit.old, &edit.new) {
+            (None, Some(new)) => {
+                let body = new.rule.insert_body(&spec.project);
+                (
+                    Intent::Create,
+                    "create",
+                    Method::POST,
+                    target.parent(),
+                    Some(body),
+                )
+            }
+            (Some(old), Some(new)) => {
+                let body = new.rule.patch_body(&old.rule);
+                (Intent::Update, "update", Method::PATCH, target, Some(body))
+            }
+            (_, None) => (Intent::Delete, "delete", Method::DELETE, target, None),
         };
         let is_own = edit.name() == spec.link.name();
-        if let Ok(change) = &mut self.changes[edit.document] {
+        if let Ok(delta) = &mut self.deltas[edit.document] {
             if let (Some(copy), false) = (&edit.new, is_own) {
-                change.diffs.push(Sides {
-                    label: Some(format!(
-                        "{} (temporary, deleted again at the end)",
-                        copy.rule.name
-                    )),
-                    ..sides(None, Some(&copy.rule))
+                let label = format!("{} (temporary, deleted again at the end)", copy.rule.name);
+                delta.diffs.push(Sides {
+                    temporary: true,
+                    ..sides(None, Some(&copy.rule)).labelled(label)
                 });
             }
             let warning = "the quota leaves no hitless order, so `allow_gap` lets old rules go before new ones come";
-            if room == Room::None && !change.warnings.iter().any(|known| known == warning) {
-                change.warnings.push(warning.to_owned());
+            if room == Room::None && !delta.warnings.iter().any(|known| known == warning) {
+                delta.warnings.push(warning.to_owned());
             }
         }
         Ok(Step {
             document: edit.document,
             intent: if is_own {
-                verb.to_owned()
+                intent
             } else {
-                format!("{verb} {}", edit.name())
+                Intent::part(verb, [edit.name()])
             },
             write: Call::compute(method, target, body.map(Value::Object)),
         })
     }
 }
 
-/// For `state: check`: what this one rule would change.
-fn if_applied(before: &Networks, old: Option<&Modelled>, rule: &Rule) -> Traffic {
+/// What this one rule would change.
+pub fn if_applied(before: &Networks, old: Option<&Modelled>, rule: &Rule) -> Traffic {
     let mut after = before.clone();
     after.swap(old, Some(&Modelled::new(rule.clone(), true)));
     firewall::Change::between(

@@ -3,8 +3,9 @@
 use http::Method;
 use serde_json::Value;
 
+use crate::conform::conform;
 use crate::error::{Error, Result};
-use crate::gcp::conform::conform;
+use crate::gcp::conform::Field;
 use crate::gcp::discovery::{Api, Operation};
 use crate::gcp::{Call, Link};
 use crate::load::Node;
@@ -22,16 +23,11 @@ pub(super) fn only_fetches(link: &Link, body: Option<&Value>) -> bool {
 }
 
 /// The request for an action. It is a POST unless the document says otherwise, as it does for `:access`.
-pub(in crate::gcp) fn action(
-    api: Option<&Api>,
-    link: &Link,
-    body: Option<&Value>,
-    document: &Node,
-) -> Result<Call> {
+pub(in crate::gcp) fn action(api: Option<&Api>, link: &Link, body: Option<&Node>) -> Result<Call> {
     let mut call = Call {
         method: Method::POST,
         link: link.clone(),
-        body: body.cloned(),
+        body: body.map(Node::to_json).filter(|body| !body.is_null()),
         retry_key: None,
         confidential: true,
     };
@@ -67,14 +63,23 @@ pub(in crate::gcp) fn action(
         });
     };
     call.method = operation.method();
-    match (
-        &mut call.body,
-        operation.request().and_then(|request| api.shape(request)),
-    ) {
-        (Some(body), Some(shape)) => conform(body, shape, &|_| None, None, document)?,
-        (Some(Value::Object(fields)), None) if fields.is_empty() => call.body = None,
-        (Some(_), None) => {
-            let error = document.error("definition", format!("`{}` takes no body", name(link)));
+    let shape = operation.request().and_then(|request| api.shape(request));
+    match (body.filter(|_| call.body.is_some()), shape) {
+        (Some(body), Some(_)) => {
+            call.body = Some(
+                conform(
+                    &Field {
+                        shape,
+                        ..Field::default()
+                    },
+                    body,
+                )?
+                .to_json(),
+            )
+        }
+        (Some(_), None) if call.body == Some(serde_json::json!({})) => call.body = None,
+        (Some(body), None) => {
+            let error = body.error("", format!("`{}` takes no body", name(link)));
             return Err(error.hint("put its parameters in the query of the path"));
         }
         (None, _) => {}

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Found, Spec, Write, plan};
-use crate::engine::{Document, Source};
+use super::{Live, Spec, Write, plan};
+use crate::engine::Document;
 use crate::error::{Place, Result};
 use crate::gcp::Link;
 use crate::gcp::discovery::Api;
 use crate::gcp::recipe::Recipe;
-use crate::load::{Common, Node, State};
+use crate::load::{Node, State};
 use crate::merge::Options;
 
 /// The first request of the plan; null when there is nothing to send.
@@ -34,22 +34,16 @@ fn request(
         options: Options::default(),
         vocabulary: None,
     };
-    let source = Source {
-        node: Node::from_json(json!({}), &Place::whole("case")),
-        common: Common {
-            state,
-            ..Common::default()
-        },
+    let node = Node::from_json(json!({}), &Place::whole("case"));
+    let live = Live::Resource {
+        recipe: recipe.into(),
+        resource: live.cloned(),
+        lacks: None,
     };
-    let document = Document {
-        spec: spec.into(),
-        source: source.into(),
-        force_update: false,
-        wants_response: true,
-        done: Vec::new(),
-        setbacks: Vec::new(),
-    };
-    let (_, steps) = plan::plan(&document, &Found::Resource(recipe.into(), live.cloned()))?;
+    let (_, steps) = plan::plan(
+        &Document::first_round(spec, node, state, Options::default()),
+        &live,
+    )?;
     Ok(match steps.first() {
         Some((_, Write::Change(call))) => {
             json!({"method": call.method.as_str(), "url": call.link.to_string(), "body": call.body})

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::gcp::Link;
 use crate::gcp::error::text;
 use crate::gcp::quirks::is_compute;
-use crate::load::UNKNOWN;
+use crate::merge::Merged;
 
 const SOURCES: [&str; 3] = ["sourceRanges", "sourceTags", "sourceServiceAccounts"];
 
@@ -24,34 +24,25 @@ pub fn soft_deleted() -> Error {
         .hint("restore it with `cloudbare post ADDRESS:undelete`, or choose another name")
 }
 
-/// `after` is the whole resource as a create or an update would leave it.
-pub fn check_write(link: &Link, after: &Value) -> Result<()> {
+pub fn check_write(link: &Link, Merged { after, unknown, .. }: &Merged) -> Result<()> {
     let is_egress = || {
-        text(after, "direction").is_some_and(|direction| {
-            direction.eq_ignore_ascii_case("EGRESS") || direction.contains(UNKNOWN)
-        })
+        text(after, "direction").is_some_and(|direction| direction.eq_ignore_ascii_case("EGRESS"))
+            || !unknown.under("direction").is_empty()
     };
     let is_set = |value: &Value| value.as_str().is_some_and(|text| !text.trim().is_empty());
     let has_source = |field: &&str| match after.get(field) {
         Some(Value::Array(sources)) => sources.iter().any(is_set),
         other => other.is_some_and(is_set),
     };
-    if is_compute(link, "firewalls")
-        && after.is_object()
-        && !is_egress()
-        && !SOURCES.iter().any(has_source)
-    {
+    if is_compute(link, "firewalls") && !is_egress() && !SOURCES.iter().any(has_source) {
         return Err(Error::input("an ingress rule with no source would match the whole internet")
             .hint("name its `sourceRanges`, `sourceTags` or `sourceServiceAccounts`; for everyone, write 0.0.0.0/0"));
     }
     Ok(())
 }
 
-pub fn check_create(link: &Link, after: &Value, typed: bool) -> Result<()> {
-    if is_compute(link, "networks")
-        && after.is_object()
-        && after.get("autoCreateSubnetworks").is_none()
-    {
+pub fn check_create(link: &Link, merged: &Merged, typed: bool) -> Result<()> {
+    if is_compute(link, "networks") && merged.after.get("autoCreateSubnetworks").is_none() {
         let hint = match typed {
             true => "write `mode: custom` with a gcp.subnetwork for the range, or `mode: auto`",
             false => {
@@ -63,5 +54,5 @@ pub fn check_create(link: &Link, after: &Value, typed: bool) -> Result<()> {
         )
         .hint(hint));
     }
-    check_write(link, after)
+    check_write(link, merged)
 }

@@ -1,21 +1,19 @@
 //! The keys of a `gcp.resource` document, and their checks.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Spec, action};
+use crate::conform::conform;
 use crate::engine::Source;
 use crate::error::{Error, Result};
-use crate::gcp::conform::conform;
+use crate::gcp::conform::Field;
 use crate::gcp::dialect::Google;
 use crate::gcp::link::{DOMAIN, is_version};
 use crate::gcp::recipe::{Recipe, put};
 use crate::gcp::{Gcp, Link, quirks};
-use crate::load::{Many, Node, State, UNKNOWN};
-use crate::merge::{ListOptions, Options};
+use crate::load::{Node, State};
 
 /// A relative path that starts with one of these is not inside the project.
 const OUTSIDE_PROJECTS: &[&str] = &[
@@ -42,23 +40,6 @@ pub(crate) struct Keys {
     project: Option<String>,
     /// The resource as the REST API takes it. Only what is written here is compared.
     definition: Option<Value>,
-    /// How lists merge, by dotted path; `*` stands for any list item.
-    #[serde(default)]
-    lists: BTreeMap<String, ListOptions>,
-    /// Paths that are sent on create; after that the live value wins.
-    #[serde(default)]
-    ignore: Many<String>,
-    /// Paths that are always sent and never compared.
-    #[serde(default)]
-    write_only: Many<String>,
-    /// Paths whose values are masked in all output.
-    #[serde(default)]
-    secret: Many<String>,
-    /// Paths of the live resource that are never sent back.
-    #[serde(default)]
-    omit: Many<String>,
-    /// With `false`, an update also clears the fields that the definition leaves out.
-    merge: Option<bool>,
 }
 
 impl Keys {
@@ -74,7 +55,6 @@ impl Keys {
             link = link.with_verb().map_err(at_path)?;
         }
         let project = self.project(&link, node, gcp).await?;
-        let is_unknown = |value: &Value| value.as_str().is_some_and(|text| text.contains(UNKNOWN));
         let definition = match (state, self.definition) {
             // Not compared, but what it mentions must be deleted after it.
             (State::Absent, definition) => definition.filter(Value::is_object),
@@ -83,23 +63,17 @@ impl Keys {
                     .error("definition", "a resource that is to be present needs a `definition`")
                     .hint("write `definition: {}` if it has no settings, or `state: check` to only read it"));
             }
-            (_, Some(value)) if !value.is_object() && !is_unknown(&value) => {
+            (_, Some(value)) if !value.is_object() && !source.merge.unknown.is_whole() => {
                 return Err(node
                     .error("definition", "`definition` must be a map")
                     .hint("write the fields of the REST body under it"));
             }
             (_, definition) => definition,
         };
-        let options = Options {
-            lists: self.lists,
-            ignore: self.ignore.0,
-            write_only: self.write_only.0,
-            secret: [self.secret.0, quirks::secret_paths(&link)].concat(),
-            omit: self.omit.0,
-            merge: self.merge.unwrap_or(true),
-        };
+        let mut options = source.merge.clone();
+        options.secret.extend(quirks::secret_paths(&link));
         if let Some(definition) = &definition {
-            gcp.http.context.secrets.learn(definition, &options.secret);
+            (gcp.http.context.secrets).learn(&options.unknown.cleared(definition), &options.secret);
         }
         let spec = Spec {
             link,
@@ -110,7 +84,7 @@ impl Keys {
             vocabulary: None,
         };
         if gcp.settings().offline {
-            check_offline(&spec, node, gcp).await.map_err(at_path)?;
+            source.unless_unknown(check_schema(&spec, node, gcp).await.map_err(at_path))?;
         }
         Ok(spec)
     }
@@ -232,12 +206,12 @@ fn contradiction(node: &Node, key: &str, given: &str, in_path: &str) -> Error {
     .hint(format!("leave `{key}` out"))
 }
 
-/// For `validate`: what a discovery document that is already on this machine can tell.
-async fn check_offline(spec: &Spec, node: &Node, gcp: &Gcp) -> Result<()> {
+/// What the discovery document can tell without the resource. `validate` has only those already on this machine.
+pub(super) async fn check_schema(spec: &Spec, node: &Node, gcp: &Gcp) -> Result<()> {
     let api = gcp.discover(&spec.link).await?;
     match (spec.state, &spec.definition) {
-        (State::SpecialPost, body) => {
-            action(api.as_deref(), &spec.link, body.as_ref(), node).map(drop)
+        (State::SpecialPost, _) => {
+            action(api.as_deref(), &spec.link, node.get("definition")).map(drop)
         }
         (State::Check, None) => Ok(()),
         _ if api.is_none() => Ok(()),
@@ -270,7 +244,8 @@ pub(super) fn prepare(
         let last = |value: &Value| Some(value.as_str()?.rsplit('/').next()?.to_owned());
         if let Some((written, own)) = written.and_then(last).zip(last(own))
             && written != own
-            && !written.contains(UNKNOWN)
+            && spec.options.unknown.below(field.split('.')).is_empty()
+            && !node.get("path").is_some_and(Node::holds_unknown)
             && live
                 .and_then(|live| last(live.get(field)?))
                 .is_none_or(|live| live != written)
@@ -281,14 +256,15 @@ pub(super) fn prepare(
                 .hint(format!("leave `{field}` out")));
         }
     }
-    match recipe.shape() {
-        Some(shape) => conform(
-            &mut definition,
-            shape,
-            &|name| recipe.create_option(name),
-            live,
-            node,
-        )?,
+    match recipe.shape().zip(node.get("definition")) {
+        Some((shape, written)) => {
+            let field = Field {
+                shape: Some(shape),
+                live: Vec::from_iter(live),
+                recipe: Some(recipe),
+            };
+            definition = conform(&field, written)?.to_json();
+        }
         None => quote_labels(&mut definition),
     }
     remove_inner_guards(&mut definition, &Google::new(recipe, live));

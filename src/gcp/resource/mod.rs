@@ -1,6 +1,7 @@
 //! `gcp.resource`: any Google REST resource, by its URL. Networks and subnetworks are planned here too.
 
 mod action;
+mod children;
 #[cfg(test)]
 mod every_api;
 mod guards;
@@ -21,7 +22,9 @@ use super::error::{is_not_found, text};
 use super::recipe::Recipe;
 use super::{Call, Gcp, Link};
 use crate::context::Task;
-use crate::engine::{Document, Done, Files, Identity, Kind, Plan, Source};
+use crate::engine::{
+    BatchPlan, Child, Delta, Document, Done, Files, Identity, Intent, Kind, Source,
+};
 use crate::error::{Error, Result};
 use crate::load::State;
 use crate::merge::Options;
@@ -56,11 +59,15 @@ pub(super) struct Vocabulary {
     pub show: fn(&Value) -> Value,
 }
 
-pub(crate) struct Live(Found);
-
-enum Found {
+#[expect(private_interfaces, reason = "only the engine sees it outside this cloud, and never looks inside")]
+pub(crate) enum Live {
     Action(Call),
-    Resource(Box<Recipe>, Option<Value>),
+    Resource {
+        recipe: Box<Recipe>,
+        resource: Option<Value>,
+        /// Says that its network neither exists nor is declared.
+        lacks: Option<Error>,
+    },
     /// What `state: check` read, where there is nothing to compare it with.
     Answer(Option<Value>),
 }
@@ -73,7 +80,7 @@ pub(crate) enum Write {
 #[async_trait]
 impl Kind for Resource {
     const NAME: &'static str = "gcp.resource";
-    const ACTIONS: bool = true;
+    const RAW: bool = true;
     const READ_LAG: Duration = READ_LAG;
 
     type Cloud = Gcp;
@@ -90,14 +97,19 @@ impl Kind for Resource {
         order::identity(spec)
     }
 
-    async fn read(gcp: &Gcp, documents: &[Document<Spec>], _: &Files, task: &Task) -> Result<Live> {
-        let document = only(documents)?;
+    async fn read(
+        gcp: &Gcp,
+        documents: &[Document<Spec>],
+        files: &Files,
+        task: &Task,
+    ) -> Result<Live> {
+        let document = Document::only(documents)?;
         let spec = &*document.spec;
         let at_path = |error: Error| error.at(document.source.node.place_of(["path"]));
         if spec.state == State::Check && spec.definition.is_none() {
             return match gcp.pages(&spec.link).await {
-                Err(error) if is_not_found(&error) => Ok(Live(Found::Answer(None))),
-                answer => Ok(Live(Found::Answer(Some(answer?)))),
+                Err(error) if is_not_found(&error) => Ok(Live::Answer(None)),
+                answer => Ok(Live::Answer(Some(answer?))),
             };
         }
         let api = match spec.vocabulary {
@@ -108,18 +120,44 @@ impl Kind for Resource {
             let call = action(
                 api.as_deref(),
                 &spec.link,
-                spec.definition.as_ref(),
-                &document.source.node,
+                document.source.node.get("definition"),
             );
-            return Ok(Live(Found::Action(call.map_err(at_path)?)));
+            return Ok(Live::Action(call.map_err(at_path)?));
         }
         let recipe = Recipe::new(api, &spec.link, spec.project.as_deref()).map_err(at_path)?;
         let resource = read_settled(gcp, &recipe.link, document, task).await?;
-        Ok(Live(Found::Resource(Box::new(recipe), resource)))
+        let is_new =
+            resource.is_none() && spec.state == State::Present && document.history.is_empty();
+        let lacks = if is_new {
+            missing_network(gcp, spec, files).await
+        } else {
+            None
+        };
+        let recipe = Box::new(recipe);
+        Ok(Live::Resource {
+            recipe,
+            resource,
+            lacks,
+        })
     }
 
-    fn plan(documents: &[Document<Spec>], live: &Live, _: &Files) -> Plan<Write> {
-        Plan::single(only(documents).and_then(|document| plan::plan(document, &live.0)))
+    fn plan(documents: &[Document<Spec>], live: &Live, _: &Files) -> BatchPlan<Write> {
+        documents
+            .iter()
+            .map(|document| plan::plan(document, live))
+            .collect()
+    }
+
+    async fn children(gcp: &Gcp, spec: &Spec, replaced: bool) -> Result<Vec<Child>> {
+        match replaced {
+            true => children::children(gcp, spec).await,
+            false => Ok(Vec::new()),
+        }
+    }
+
+    async fn foresee(gcp: &Gcp, Document { spec, source, .. }: &Document<Spec>) -> Result<Delta> {
+        let checked = keys::check_schema(spec, &source.node, gcp).await;
+        checked.map(|()| Delta::default())
     }
 
     async fn execute(gcp: &Gcp, write: &Write, task: &Task) -> Result<Done> {
@@ -130,11 +168,30 @@ impl Kind for Resource {
     }
 }
 
-/// A raw resource is a scope of one.
-fn only(documents: &[Document<Spec>]) -> Result<&Document<Spec>> {
-    documents
-        .first()
-        .ok_or_else(|| Error::failed("there is no document to plan"))
+/// Compute would say so only after the run's other writes have begun.
+async fn missing_network(gcp: &Gcp, spec: &Spec, files: &Files) -> Option<Error> {
+    let written = text(spec.definition.as_ref()?, "network")?;
+    let network =
+        Link::reference(spec.project.as_deref()?, &["global", "networks"], written).ok()?;
+    let is_known = spec.options.unknown.under("network").is_empty();
+    if spec.link.api() != "compute" || !is_known || files.defined.contains(&network.id()) {
+        return None;
+    }
+    // A role may cover the resource and not its network, so a refusal says nothing.
+    gcp.read(&network)
+        .await
+        .ok()?
+        .is_none()
+        .then(|| no_network(&network))
+}
+
+pub(super) fn no_network(network: &Link) -> Error {
+    let project = network.project().unwrap_or_default();
+    Error::missing(format!(
+        "project {project} has no network {}",
+        network.name()
+    ))
+    .hint("correct `network`, or define it as a gcp.network")
 }
 
 /// Reads again while a new resource is not yet visible, or an earlier run's operation is still at work on it.
@@ -144,7 +201,7 @@ async fn read_settled(
     document: &Document<Spec>,
     task: &Task,
 ) -> Result<Option<Value>> {
-    let last = document.done.last().map(|(intent, _)| intent.as_str());
+    let last = document.history.last().map(|(intent, _)| intent);
     let waits =
         last.is_none() && document.state() != State::Check && !document.source.common.force_async;
     let mut waiting = task.waiting(None);
@@ -166,9 +223,9 @@ async fn read_settled(
         };
         match last {
             // Permissions on a resource go with it.
-            Some(plan::DELETE) if error.status() == Some(403) => return Ok(None),
+            Some(Intent::Delete) if error.status() == Some(403) => return Ok(None),
             _ if !is_not_found(&error) => return Err(error),
-            None | Some(plan::DELETE) => return Ok(None),
+            None | Some(Intent::Delete) => return Ok(None),
             Some(_) if waiting.elapsed() < CREATE_LAG => waiting.pause("not visible", None).await?,
             Some(_) => {
                 return Err(error

@@ -37,7 +37,7 @@ pub fn identity(spec: &Spec) -> Identity {
         name: subject.name().to_owned(),
         account: subject.account(spec.project.as_deref()),
         lock: lock(&subject).filter(|_| !only_fetches),
-        scope: None,
+        batch: None,
         id,
         needs,
         only_fetches,
@@ -60,6 +60,21 @@ impl Link {
             ),
         }
     }
+}
+
+/// The ids of the networks and subnetworks that a live resource is in.
+pub(in crate::gcp) fn networks_of(link: &Link, live: &Value) -> Vec<String> {
+    let (home, mut ids) = (Home { link, number: None }, Vec::new());
+    for holder in live["networkInterfaces"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain([live])
+    {
+        mentions(&holder["network"], &home, &mut ids);
+        mentions(&holder["subnetwork"], &home, &mut ids);
+    }
+    ids
 }
 
 /// A path does not say which API it belongs to, so each likely one is named.

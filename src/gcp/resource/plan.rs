@@ -1,258 +1,219 @@
-//! Decides what one document needs. No I/O.
+//! What differs for one document, and how Google spells the write. No I/O.
 
 use serde_json::Value;
 
 use super::update::Update;
-use super::{Found, Spec, Write, action, guards, keys};
-use crate::engine::{Change, Document, Sides};
+use super::{Live, Spec, Write, action, guards, keys, order};
+use crate::engine::{Delta, Document, Intent, Lifecycle, Sides, Writes, decide};
 use crate::error::{Error, Place, Result};
 use crate::gcp::Call;
 use crate::gcp::dialect::Google;
 use crate::gcp::recipe::{Recipe, put};
-use crate::load::State;
+use crate::load::{More, State};
 use crate::merge::{self, Merged, Path};
 use crate::report::Action;
-
-const CREATE: &str = "create";
-pub const DELETE: &str = "delete";
 
 struct Planner<'a> {
     document: &'a Document<Spec>,
     spec: &'a Spec,
     recipe: &'a Recipe,
-    change: Change,
-    steps: Vec<(String, Write)>,
 }
 
-pub(super) fn plan(
-    document: &Document<Spec>,
-    found: &Found,
-) -> Result<(Change, Vec<(String, Write)>)> {
+pub(super) fn plan(document: &Document<Spec>, live: &Live) -> Result<(Delta, Writes<Write>)> {
     let spec = &*document.spec;
-    let mut change = Change {
-        secret: spec.options.secret.clone(),
-        ..Change::default()
-    };
-    let (recipe, live) = match found {
-        Found::Action(call) => {
-            change.action = Action::Post;
-            change
-                .diffs
-                .extend(call.body.clone().map(|body| Sides::new(Value::Null, body)));
+    let (recipe, resource, lacks) = match live {
+        Live::Action(call) => {
+            let (name, write) = (action::name(&call.link), Write::Action(call.clone()));
+            return Ok(observe(spec, None).post(name, call.body.as_ref(), &document.source, write));
+        }
+        Live::Answer(answer) => {
+            let action = Action::Read;
             return Ok((
-                change,
-                vec![(
-                    action::name(&call.link).to_owned(),
-                    Write::Action(call.clone()),
-                )],
+                Delta {
+                    action,
+                    ..observe(spec, answer.as_ref())
+                },
+                Vec::new(),
             ));
         }
-        Found::Answer(answer) => {
-            change.action = Action::Read;
-            change.response = answer.clone().unwrap_or_default();
-
-            return Ok((change, Vec::new()));
-        }
-        Found::Resource(recipe, live) => (recipe, live.as_ref()),
+        Live::Resource {
+            recipe,
+            resource,
+            lacks,
+        } => (recipe, resource.as_ref(), lacks),
     };
-    change.response = live.cloned().unwrap_or_default();
-    let mut planner = Planner {
+    let planner = Planner {
         document,
         spec,
         recipe,
-        change,
-        steps: Vec::new(),
     };
-    let planned = match (spec.state, live) {
-        (State::Check | State::SpecialPost, _) => planner.compare(live),
-        (State::Absent, None) => Ok(()),
-        (State::Absent, Some(live)) if guards::is_soft_deleted(live) => Ok(()),
-        (State::Present, Some(live)) if guards::is_soft_deleted(live) => {
-            Err(guards::soft_deleted())
-        }
-        (State::Absent, Some(live)) => planner
-            .delete(live)
-            .map(|before| planner.show(Action::Delete, before, Value::Null)),
-        (State::Present, None) => planner
-            .create()
-            .map(|after| planner.show(Action::Create, Value::Null, after)),
-        (State::Present, Some(live)) => planner.update(live),
+    let planned = match (spec.state, resource.is_some_and(guards::is_soft_deleted)) {
+        (State::Present, true) => Err(guards::soft_deleted()),
+        (State::Absent, true) => decide(document, None, &planner),
+        _ => decide(document, resource, &planner),
     };
-    planned.map_err(|error| error.at(document.source.node.place_of(["path"])))?;
-    Ok((planner.change, planner.steps))
+    let (mut delta, writes) =
+        planned.map_err(|error| error.at(document.source.node.place_of(["path"])))?;
+    delta.lacks.clone_from(lacks);
+    Ok((delta, writes))
 }
 
-impl Planner<'_> {
-    fn compare(&mut self, live: Option<&Value>) -> Result<()> {
-        let merged = self.merge(live, false)?;
-        self.change.action = Action::Read;
-        if merged.write {
-            self.show(Action::Read, merged.before, merged.after);
+fn observe(spec: &Spec, live: Option<&Value>) -> Delta {
+    Delta {
+        secret: spec.options.secret.clone(),
+        pinned_to: live
+            .map(|live| order::networks_of(&spec.link, live))
+            .unwrap_or_default(),
+        ..Delta::of(live.cloned().unwrap_or_default())
+    }
+}
+
+impl Lifecycle for Planner<'_> {
+    type Resource = Value;
+    type Draft = Merged;
+    type Write = Write;
+
+    fn observe(&self, live: Option<&Value>) -> Delta {
+        let names = self
+            .recipe
+            .shape()
+            .filter(|shape| shape.is_message())
+            .map(|shape| shape.fields());
+        let names = names.map(|fields| fields.map(|(name, _)| name.to_owned()).collect());
+        Delta {
+            response_gains: names.map_or(More::Any, More::Named),
+            ..observe(self.spec, live)
         }
-        Ok(())
     }
 
-    /// Gives the left side of the diff.
-    fn delete(&mut self, live: &Value) -> Result<Value> {
-        self.step(DELETE, self.recipe.delete.clone()?.call(None, &[]));
-        Ok(merge::writable(live, &Google::new(self.recipe, Some(live))))
-    }
-
-    /// Gives the right side of the diff.
-    fn create(&mut self) -> Result<Value> {
-        let merged = self.merge(None, false)?;
-        let required = self
-            .spec
-            .vocabulary
-            .map_or(&[][..], |vocabulary| vocabulary.required);
-        if let Some(missing) = required
-            .iter()
-            .find(|field| merged.after.get(field).is_none())
-        {
-            let key = self.key(missing);
-            return Err(Error::input(format!(
-                "it does not exist, and cannot be created without `{key}`"
-            ))
-            .hint(format!("add `{key}`")));
-        }
-        guards::check_create(
-            &self.recipe.link,
-            &merged.after,
-            self.spec.vocabulary.is_some(),
-        )?;
-        self.step(CREATE, self.recipe.create_call(&merged.body)?);
-        self.change.response = merged.after.clone();
-        self.recipe.add_names(&mut self.change.response);
-        if self.recipe.link.api() == "compute" {
-            let link = format!(
-                "https://www.googleapis.com{}",
-                self.recipe.link.bare().target()
-            );
-            put(&mut self.change.response, &["selfLink"], link.into());
-        }
-        Ok(merged.after)
-    }
-
-    fn update(&mut self, live: &Value) -> Result<()> {
-        let merged = self.merge(Some(live), self.document.force_update)?;
-        if !merged.write {
-            return Ok(());
-        }
-        let dialect = Google::new(self.recipe, Some(live));
-        let update = Update {
-            recipe: self.recipe,
-            dialect: &dialect,
+    fn compare(&self, live: Option<&Value>, delta: &mut Delta) -> Result<Merged> {
+        let node = &self.document.source.node;
+        let definition = keys::prepare(self.spec, self.recipe, live, node)?;
+        let dialect = Google::new(self.recipe, live);
+        let merged = merge::merge(
             live,
-            merged: &merged,
-        };
-        self.change.fields = merged.changes.iter().map(|path| self.name(path)).collect();
-        self.change.remedy = self.spec.vocabulary.is_none().then(|| {
+            &definition,
+            &self.spec.options,
+            &dialect,
+            self.document.force_update,
+        );
+        let merged = merged.map_err(|error| match self.spec.vocabulary {
+            // The one list that these kinds have.
+            Some(_) => {
+                Error::input("`secondary_ranges` is empty, but ranges that are not written stay")
+                    .at(self.place(&error.path))
+                    .hint("to remove them, add `purge_secondary_ranges: true`")
+            }
+            None => error.locate(node),
+        })?;
+        delta.show_merged(&merged);
+        self.reword(delta);
+        delta.fields = merged.changes.iter().map(|path| self.name(path)).collect();
+        delta.remedy = self.spec.vocabulary.is_none().then(|| {
             "write it as Google returns it, or list it under `write_only` if Google never returns it, \
              or under `ignore` if Google decides it"
                 .into()
         });
-        let fixed = update.fixed();
-        let calls = match (fixed.is_empty(), self.is_done(CREATE)) {
-            (true, _) => update.calls()?,
-            // Just made, and still different: under the same intent this is reported, not done again.
-            (false, true) => vec![(CREATE.to_owned(), self.recipe.create_call(&merged.body)?)],
-            (false, false) => return self.replace(live, &fixed),
-        };
-        guards::check_write(&self.recipe.link, &merged.after)?;
+        if let Some(live) = live {
+            let fixed = Update::new(self.recipe, &dialect, live, &merged).fixed();
+            let named = fixed.iter().map(|(path, known)| (self.name(path), *known));
+            delta.cannot_change(named.collect(), |names| {
+                let error =
+                    Error::input(format!("`{}` cannot change in place", names.join("`, `")));
+                (fixed.iter()).fold(error, |error, (path, _)| error.at(self.place(path)))
+            });
+        }
+        Ok(merged)
+    }
+
+    fn create(&self, merged: Merged, delta: &mut Delta) -> Result<Writes<Write>> {
+        let link = &self.recipe.link;
+        let mut required = self
+            .spec
+            .vocabulary
+            .into_iter()
+            .flat_map(|vocabulary| vocabulary.required);
+        if let Some(missing) = required.find(|field| merged.after.get(field).is_none()) {
+            let key = self.key(missing);
+            let error = Error::input(format!(
+                "it does not exist, and cannot be created without `{key}`"
+            ));
+            return Err(error.hint(format!("add `{key}`")));
+        }
+        guards::check_create(link, &merged, self.spec.vocabulary.is_some())?;
+        delta.predict(&merged);
+        self.recipe.add_names(&mut delta.response);
+        if link.api() == "compute" {
+            let link = format!("https://www.googleapis.com{}", link.bare().target());
+            put(&mut delta.response, &["selfLink"], link.into());
+        }
+        Ok(vec![self.step(
+            Intent::Create,
+            self.recipe.create_call(&merged.body)?,
+        )])
+    }
+
+    fn update(&self, live: &Value, merged: Merged, delta: &mut Delta) -> Result<Writes<Write>> {
+        let dialect = Google::new(self.recipe, Some(live));
+        let calls = Update::new(self.recipe, &dialect, live, &merged).calls()?;
+        guards::check_write(&self.recipe.link, &merged)?;
         if calls.len() > 1 && self.document.source.common.force_async {
-            self.change.warnings.push(format!(
+            delta.warnings.push(format!(
                 "this change takes {} requests, and `force_async` stops at the first that has to be waited for; run again for the rest",
                 calls.len()
             ));
         }
+        if calls.is_empty() && merged.changes.is_empty() {
+            delta.differs = false;
+            delta
+                .notes
+                .push("it has no field that a forced update could write".into());
+        }
+        delta.predict(&merged);
         // One a round, each with a fresh fingerprint. One that did not stick holds up no other.
-        match calls
+        let next = calls
             .into_iter()
-            .min_by_key(|(intent, _)| self.is_done(intent))
-        {
-            Some((intent, call)) => self.step(&intent, call),
-            None if merged.changes.is_empty() => {
-                self.change
-                    .notes
-                    .push("it has no field that a forced update could write".into());
-                return Ok(());
-            }
-            // What differs is not known yet; it is planned again once it is.
-            None => {}
-        }
-        overlay(&mut self.change.response, &merged.after);
-        self.show(Action::Update, merged.before, merged.after);
-        Ok(())
+            .min_by_key(|(intent, _)| self.document.has_sent(intent));
+        Ok(Vec::from_iter(
+            next.map(|(intent, call)| self.step(intent, call)),
+        ))
     }
 
-    fn replace(&mut self, live: &Value, fixed: &[&Path]) -> Result<()> {
-        let source = &self.document.source;
-        if !source.common.replace {
-            let names: Vec<_> = fixed.iter().map(|path| self.name(path)).collect();
-            let error = Error::input(format!("`{}` cannot change in place", names.join("`, `")));
-            let error = fixed
-                .iter()
-                .fold(error, |error, path| error.at(self.place(path)));
-            return Err(error
-                .hint("keep the live value, or allow delete and re-create with `replace: true`"));
-        }
-        if source.common.force_async {
-            let message = "a replacement must wait for its delete, so it cannot be `force_async`";
-            return Err(source
-                .node
-                .error("force_async", message)
-                .hint("remove `force_async` for this change"));
-        }
-        let before = self.delete(live)?;
-        let after = self
-            .create()
-            .map_err(|error| error.during("it cannot be replaced"))?;
-        self.show(Action::Replace, before, after);
-        Ok(())
+    fn delete(&self, live: &Value, delta: &mut Delta) -> Result<Writes<Write>> {
+        let shown = merge::writable(live, &Google::new(self.recipe, Some(live)));
+        delta.show(Sides::new(shown, Value::Null));
+        self.reword(delta);
+        Ok(vec![self.step(
+            Intent::Delete,
+            self.recipe.delete.clone()?.call(None, &[]),
+        )])
     }
+}
 
-    fn merge(&mut self, live: Option<&Value>, force: bool) -> Result<Merged> {
-        let node = &self.document.source.node;
-        let definition = keys::prepare(self.spec, self.recipe, live, node)?;
-        let dialect = Google::new(self.recipe, live);
-        let mut merged = merge::merge(live, &definition, &self.spec.options, &dialect, force)
-            .map_err(|error| {
-                match self.spec.vocabulary {
-                    // The one list that these kinds have.
-                    Some(_) => Error::input(
-                        "`secondary_ranges` is empty, but ranges that are not written stay",
-                    )
-                    .at(self.place(&error.path))
-                    .hint("to remove them, add `purge_secondary_ranges: true`"),
-                    None => error.locate(node),
-                }
-            })?;
-        self.change.notes = std::mem::take(&mut merged.notes);
-        self.change.warnings = std::mem::take(&mut merged.warnings);
-        Ok(merged)
-    }
-
-    fn show(&mut self, action: Action, before: Value, after: Value) {
-        let [before, after] = [before, after].map(|side| match self.spec.vocabulary {
-            Some(vocabulary) if !side.is_null() => (vocabulary.show)(&side),
-            _ => side,
-        });
-        self.change.action = action;
-        self.change
-            .diffs
-            .extend((before != after).then(|| Sides::new(before, after)));
-    }
-
-    fn step(&mut self, intent: &str, call: Call) {
-        let call = Call {
-            confidential: !self.change.secret.is_empty(),
-            ..call
+impl Planner<'_> {
+    /// Puts the diff into the words of a kind that has keys of its own.
+    fn reword(&self, delta: &mut Delta) {
+        let Some(vocabulary) = self.spec.vocabulary else {
+            return;
         };
-        self.steps.push((intent.to_owned(), Write::Change(call)));
+        let sides = delta
+            .diffs
+            .iter_mut()
+            .flat_map(|sides| [&mut sides.before, &mut sides.after]);
+        for side in sides.filter(|side| !side.is_null()) {
+            *side = (vocabulary.show)(side);
+        }
     }
 
-    fn is_done(&self, intent: &str) -> bool {
-        self.document.done.iter().any(|(done, _)| done == intent)
+    fn step(&self, intent: Intent, call: Call) -> (Intent, Write) {
+        let confidential = !self.spec.options.secret.is_empty();
+        (
+            intent,
+            Write::Change(Call {
+                confidential,
+                ..call
+            }),
+        )
     }
 
     /// The key that stands for a field at the top.
@@ -279,16 +240,5 @@ impl Planner<'_> {
             Some(_) => node.place_of([self.name(path)]),
             None => node.place_of(["definition"].into_iter().chain(path.keys())),
         }
-    }
-}
-
-/// Lays `top` over `base`, map by map.
-fn overlay(base: &mut Value, top: &Value) {
-    match (base, top) {
-        (Value::Object(base), Value::Object(top)) => {
-            top.iter()
-                .for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value));
-        }
-        (base, top) => *base = top.clone(),
     }
 }

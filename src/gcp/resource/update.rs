@@ -5,6 +5,7 @@ use http::Method;
 use ipnet::IpNet;
 use serde_json::{Map, Value};
 
+use crate::engine::{Intent, Writes};
 use crate::error::Result;
 use crate::gcp::Call;
 use crate::gcp::dialect::Google;
@@ -12,7 +13,6 @@ use crate::gcp::discovery::Shape;
 use crate::gcp::error::text;
 use crate::gcp::quirks;
 use crate::gcp::recipe::{Recipe, Route, Setter, put};
-use crate::load::UNKNOWN;
 use crate::merge::{Merged, Path, Step};
 
 const RANGES: &str = "secondaryIpRanges";
@@ -23,28 +23,40 @@ const MERGE_PATCH: &[&str] = &["bigquery", "compute", "sqladmin", "storage"];
 type Field<'a> = Vec<&'a str>;
 
 pub struct Update<'a> {
-    pub recipe: &'a Recipe,
-    pub dialect: &'a Google<'a>,
-    pub live: &'a Value,
-    pub merged: &'a Merged,
+    recipe: &'a Recipe,
+    dialect: &'a Google<'a>,
+    live: &'a Value,
+    merged: &'a Merged,
 }
 
 impl<'a> Update<'a> {
-    /// The changes that only a new resource can have.
-    pub fn fixed(&self) -> Vec<&'a Path> {
-        let is_fixed = |path: &&Path| {
-            let top = path.keys().next().unwrap_or_default();
-            let after = self.merged.after.get(top).unwrap_or(&Value::Null);
-            let is_known = !top.is_empty() && !after.to_string().contains(UNKNOWN);
-            is_known
-                && self.setter(top).is_none()
-                && (self.recipe.update.is_none() || self.dialect.is_immutable(path))
+    pub fn new(
+        recipe: &'a Recipe,
+        dialect: &'a Google<'a>,
+        live: &'a Value,
+        merged: &'a Merged,
+    ) -> Self {
+        Self {
+            recipe,
+            dialect,
+            live,
+            merged,
+        }
+    }
+
+    /// The changes that only a new resource can have, each with whether its new value is known.
+    pub fn fixed(&self) -> Vec<(&'a Path, bool)> {
+        let fixed = |path: &'a Path| {
+            let top = path.keys().next()?;
+            let is_fixed = self.setter(top).is_none()
+                && (self.recipe.update.is_none() || self.dialect.is_immutable(path));
+            is_fixed.then(|| (path, self.merged.unknown.under(top).is_empty()))
         };
-        self.merged.changes.iter().filter(is_fixed).collect()
+        self.merged.changes.iter().filter_map(fixed).collect()
     }
 
     /// Each request with its intent, in order. All carry the guards of one read, so only the first can be sent.
-    pub fn calls(&self) -> Result<Vec<(String, Call)>> {
+    pub fn calls(&self) -> Result<Writes<Call>> {
         let mut fields = Vec::new();
         self.differences(
             &self.merged.before,
@@ -57,7 +69,7 @@ impl<'a> Update<'a> {
         let mut rest = Vec::new();
         for top in tops(&fields) {
             match self.setter(top) {
-                Some(setter) => calls.push((format!("set {top}"), self.set(setter))),
+                Some(setter) => calls.push((Intent::part("set", [top]), self.set(setter))),
                 None => rest.extend(
                     fields
                         .iter()
@@ -90,20 +102,17 @@ impl<'a> Update<'a> {
                 if let Some(kept) = self.kept_ranges().filter(|_| top == RANGES) {
                     let body = Value::Object(Map::from_iter([(RANGES.to_owned(), kept)]));
                     updates.push((
-                        format!("remove from {top}"),
+                        Intent::part("remove from", [top]),
                         self.update(route, &[vec![top]], &body),
                     ));
                 }
                 updates.push((
-                    format!("update {top}"),
+                    Intent::part("update", [top]),
                     self.update(route, &[vec![top]], &self.merged.body),
                 ));
             }
         } else {
-            updates.push((
-                "update".to_owned(),
-                self.update(route, &rest, &self.merged.body),
-            ));
+            updates.push((Intent::Update, self.update(route, &rest, &self.merged.body)));
         }
         // A PUT also carries the fields that have setters, so it comes last, when they already hold.
         Ok(calls.into_iter().chain(updates).collect())
@@ -222,6 +231,7 @@ impl<'a> Update<'a> {
         let range = |side: Option<&Value>| side?.as_str()?.parse::<IpNet>().ok();
         let possible = match field {
             "autoCreateSubnetworks" => before == Some(&true.into()) && after == Some(&false.into()),
+            "ipCidrRange" if !self.merged.unknown.under(field).is_empty() => false,
             "ipCidrRange" => range(before)
                 .zip(range(after))
                 .is_none_or(|(old, new)| new.contains(&old)),

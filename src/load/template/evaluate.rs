@@ -2,28 +2,23 @@
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
-use std::sync::atomic::Ordering::Relaxed;
 
 use minijinja::value::ValueKind;
-use minijinja::{Environment, ErrorKind, UndefinedBehavior};
+use minijinja::{Environment, ErrorKind};
 use regex_lite::Regex;
 use serde_json::Value;
 
-use super::watched::Watch;
-use super::{Variables, filters};
+use super::watched::{Watch, Watched};
+use super::{Variables, filters, guards};
 use crate::error::{Error, Result};
-use crate::load::UNKNOWN;
+use crate::load::Partial;
 
 const MAX_EXPRESSION_BYTES: usize = 4096;
 /// What one expression may give: a byte of text counts 1, and any value 32.
 const MAX_RESULT_SIZE: usize = 8 << 20;
 const MAX_RESULT_DEPTH: usize = 64;
 
-static STRICT: LazyLock<Environment> =
-    LazyLock::new(|| filters::environment(UndefinedBehavior::Strict));
-/// For `a.b.c | default(1)` where `a.b` is missing, which Ansible allows and strict Jinja does not.
-static CHAINABLE: LazyLock<Environment> =
-    LazyLock::new(|| filters::environment(UndefinedBehavior::Chainable));
+static STRICT: LazyLock<Environment> = LazyLock::new(filters::environment);
 
 pub(super) fn names(expression: &str) -> HashSet<String> {
     // minijinja overlooks the `a` of `a[:8]`, but not that of `a[0]`.
@@ -45,69 +40,74 @@ pub(super) fn names(expression: &str) -> HashSet<String> {
 
 impl Variables {
     /// An expression without its braces. What it makes of a secret is a secret too.
-    pub fn evaluate(&self, expression: &str) -> Result<Value> {
+    pub fn evaluate(&self, expression: &str) -> Result<Partial> {
         let expression = expression.trim();
         if expression.len() > MAX_EXPRESSION_BYTES {
             return Err(Error::input(format!(
                 "an expression is longer than {MAX_EXPRESSION_BYTES} bytes"
             )));
         }
-        let words: Vec<&str> = expression
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .collect();
-        let guarded = words
-            .iter()
-            .any(|word| matches!(*word, "default" | "d" | "defined" | "undefined"));
         let compiled = STRICT
             .compile_expression(expression)
             .map_err(|error| mistake(expression, &error))?;
-        if !guarded {
-            let mut names: Vec<String> = compiled.undeclared_variables(false).into_iter().collect();
-            names.sort();
-            names
-                .iter()
-                .try_for_each(|name| self.require(name, expression))?;
-        }
-        let watch = Watch::new(self);
-        let context = || minijinja::Value::from_dyn_object(watch.clone());
-        let mut result = compiled.eval(context());
-        if guarded
-            && result
-                .as_ref()
-                .is_err_and(|error| error.kind() == ErrorKind::UndefinedError)
+        let mut names = Vec::from_iter(compiled.undeclared_variables(false));
+        names.sort();
+        // A branch that is not taken is checked too, unless `is defined` may be what keeps it from being taken.
+        if names.iter().any(|name| self.get(name).is_none())
+            && !guards::tests_for_definition(expression)
         {
-            result = CHAINABLE
-                .compile_expression(expression)
-                .and_then(|compiled| compiled.eval(context()));
+            self.require(&names, expression)?;
         }
-        let result = result.and_then(|value| to_json(&value, &mut { MAX_RESULT_SIZE }, 0));
-        if watch.unknown.load(Relaxed) {
-            return Ok(UNKNOWN.into());
+        let run = |compiled: &minijinja::Expression| {
+            let watch = Watch::new(self);
+            let result = compiled.eval(minijinja::Value::from_dyn_object(watch.clone()));
+            let result = result.and_then(|value| to_partial(&value, &mut { MAX_RESULT_SIZE }, 0));
+            (result, std::mem::take(&mut *watch.seen()))
+        };
+        let (mut result, mut seen) = run(&compiled);
+        if matches!(&result, Err(error) if error.kind() == ErrorKind::UndefinedError)
+            && let Some(lenient) = guards::with_optional_fields(expression)
+            && let Ok(lenient) = STRICT.compile_expression(&lenient)
+        {
+            (result, seen) = run(&lenient);
         }
-        let value = result.map_err(|error| match error.kind() {
-            ErrorKind::UndefinedError => self
-                .undefined(&compiled)
-                .unwrap_or_else(|| mistake(expression, &error))
-                .for_missing_field(),
-            _ => mistake(expression, &error),
-        })?;
-        let marked = expression
-            .split('|')
-            .skip(1)
-            .any(|filter| filter.trim_start().starts_with("secret"));
-        match &value {
-            Value::Number(number) if marked => self.secrets.add(&number.to_string()),
-            _ if marked => self.secrets.add_all(&value),
-            _ if watch.secret.load(Relaxed) => self.secrets.add_derived(&value, &watch.plain()),
-            _ => {}
+        // An unknown value may have led the evaluation down a branch that the real one will not take.
+        if !seen.unknown {
+            self.require(&seen.undefined, expression)?;
+        }
+        let value = match result {
+            Err(error)
+                if error.kind() == ErrorKind::UndefinedError
+                    && (seen.misspelt || !seen.unknown) =>
+            {
+                let error = (seen.missing.or_else(|| self.null_parent(&compiled)))
+                    .unwrap_or_else(|| mistake(expression, &error));
+                return Err(error.for_missing_field());
+            }
+            _ if seen.unknown => return check_filters(expression).map(|()| Partial::Unknown),
+            result => result.map_err(|error| mistake(expression, &error))?,
+        };
+        let marked =
+            expression.contains("secret") && guards::filters_used(expression).contains(&"secret");
+        match (marked || seen.secret).then(|| value.known()).flatten() {
+            Some(Value::Number(number)) if marked => self.secrets.add(&number.to_string()),
+            Some(value) if marked => self.secrets.add_all(&value),
+            Some(value) => self.secrets.add_derived(&value, &seen.plain),
+            None => {}
         }
         Ok(value)
     }
 
-    fn require(&self, name: &str, expression: &str) -> Result<()> {
-        if self.get(name).is_some() || STRICT.globals().any(|(global, _)| global == name) {
+    /// Fails for the first name that is undefined and that no guard allows to be.
+    fn require(&self, names: &[String], expression: &str) -> Result<()> {
+        let is_undefined = |name: &&String| {
+            self.get(name).is_none()
+                && !STRICT.globals().any(|(global, _)| global == *name)
+                && !guards::optional_names(expression).contains(name.as_str())
+        };
+        let Some(name) = names.iter().find(is_undefined) else {
             return Ok(());
-        }
+        };
         let error = Error::input(format!("`{name}` is not defined"));
         Err(match self.names().find(|known| known.contains('-') && expression.contains(known)) {
             Some(known) => error.hint(format!("`{known}` reads as a subtraction: write its name with _")),
@@ -117,36 +117,43 @@ impl Variables {
         })
     }
 
-    /// Names the first dotted name that leads nowhere.
-    fn undefined(&self, compiled: &minijinja::Expression<'_, '_>) -> Option<Error> {
-        let mut paths: Vec<String> = compiled.undeclared_variables(true).into_iter().collect();
+    /// Names the null that an expression asks for a field.
+    fn null_parent(&self, compiled: &minijinja::Expression<'_, '_>) -> Option<Error> {
+        let mut paths = Vec::from_iter(compiled.undeclared_variables(true));
         paths.sort();
         paths.iter().find_map(|path| {
             let mut steps = path.split('.');
             let mut known = steps.next()?.to_owned();
-            let mut value = &**self.get(&known)?;
+            let mut value = self.get(&known)?.clone();
             for step in steps {
-                let Some(inner) = value.get(step) else {
-                    let keys = value
-                        .as_object()
-                        .into_iter()
-                        .flat_map(|fields| fields.keys().map(String::as_str));
-                    return Some(match value {
-                        _ if known == "env" => {
-                            Error::input(format!("the environment variable {step} is not set"))
-                        }
-                        Value::Null => {
-                            Error::input(format!("`{known}` is null, so it has no `{step}`"))
-                                .hint("guard the document with `when`, or add `| default(VALUE)`")
-                        }
-                        _ => Error::input(format!("`{known}` has no `{step}`")).suggest(step, keys),
-                    });
-                };
-                (value, known) = (inner, format!("{known}.{step}"));
+                if matches!(&value, Partial::Known(value) if value.is_null()) {
+                    let error = Error::input(format!("`{known}` is null, so it has no `{step}`"));
+                    return Some(
+                        error.hint("guard the document with `when`, or add `| default(VALUE)`"),
+                    );
+                }
+                (value, known) = (value.get(step)?, format!("{known}.{step}"));
             }
             None
         })
     }
+}
+
+/// An evaluation that met an unknown value may have stopped before it reached a misspelt filter.
+fn check_filters(expression: &str) -> Result<()> {
+    for name in guards::filters_used(expression) {
+        let probe = format!("none | {name}");
+        let probed = STRICT
+            .compile_expression(&probe)
+            .and_then(|probe| probe.eval(()));
+        if let Some(error) = probed
+            .err()
+            .filter(|error| error.kind() == ErrorKind::UnknownFilter)
+        {
+            return Err(mistake(expression, &error));
+        }
+    }
+    Ok(())
 }
 
 fn mistake(expression: &str, error: &minijinja::Error) -> Error {
@@ -162,6 +169,40 @@ fn mistake(expression: &str, error: &minijinja::Error) -> Error {
         ErrorKind::SyntaxError if expression.contains(" = ") => mistake.hint("compare with =="),
         ErrorKind::SyntaxError => mistake.hint("put !unsafe before text that is no template"),
         _ => mistake,
+    }
+}
+
+/// A variable that is only passed on keeps its unknown parts apart from the rest.
+fn to_partial(
+    value: &minijinja::Value,
+    room: &mut usize,
+    depth: usize,
+) -> Result<Partial, minijinja::Error> {
+    let mut part = |key: minijinja::Value, part: &Partial| match part {
+        Partial::Unknown => Ok(Partial::Unknown),
+        _ => to_partial(&value.get_item(&key)?, room, depth + 1),
+    };
+    match value
+        .downcast_object_ref::<Watched>()
+        .map(|watched| &watched.root)
+    {
+        Some(Partial::List(items)) => {
+            let items = items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| part(index.into(), item));
+            items.collect::<Result<_, _>>().map(Partial::List)
+        }
+        Some(Partial::Map(fields, more)) => {
+            let fields = fields
+                .iter()
+                .map(|(name, field)| Ok((name.clone(), part(name.into(), field)?)));
+            Ok(Partial::Map(
+                std::sync::Arc::new(fields.collect::<Result<_, minijinja::Error>>()?),
+                more.clone(),
+            ))
+        }
+        _ => to_json(value, room, depth).map(Partial::from),
     }
 }
 

@@ -14,13 +14,16 @@ const FUEL: u64 = 5_000_000;
 
 const MAX_FLATTEN_DEPTH: usize = 64;
 
-pub(super) fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
+pub(super) fn environment() -> Environment<'static> {
     let mut environment = Environment::new();
-    environment.set_undefined_behavior(undefined);
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_fuel(Some(FUEL));
     // It would print every variable.
     environment.remove_global("debug");
     environment.add_filter("secret", |value: Value| value);
+    environment.add_filter("_field", |value: Value, key: Value| {
+        value.get_item(&key).unwrap_or_default()
+    });
     environment.add_filter("to_uuid", to_uuid);
     environment.add_filter("bool", boolean);
     environment.add_filter("b64encode", |text: String| BASE64_STANDARD.encode(text));

@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod filters;
+mod guards;
 mod scan;
 mod watched;
 
@@ -11,10 +12,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub(crate) use scan::{Part, parts};
-pub(crate) use watched::partly_known;
 
-use super::{Data, Key, Node, Style, UNKNOWN};
-use crate::error::{Error, Result};
+use super::{Data, Key, Node, Partial, Style};
+use crate::error::{Error, Place, Result};
+use crate::placeholder::UNKNOWN;
 use crate::secret::Secrets;
 
 /// The value of `omit`, which removes its key or item: `"{{ size | default(omit) }}"`.
@@ -22,11 +23,13 @@ const OMIT: &str = "\0omit";
 
 /// The names in scope. Cheap to clone, and [`Variables::with`] shares what it extends.
 ///
-/// A value that does not exist yet is the text [`UNKNOWN`], and so is every expression that touches one.
+/// An expression that touches an unknown value is unknown.
 #[derive(Clone)]
 pub(crate) struct Variables {
-    shared: Arc<HashMap<String, Arc<Value>>>,
-    local: Vec<(String, Arc<Value>)>,
+    shared: Arc<HashMap<String, Partial>>,
+    local: Vec<(String, Partial)>,
+    /// The names of actions' results. What is made from one is secret, even before its value is known.
+    confidential: BTreeSet<String>,
     secrets: Arc<Secrets>,
 }
 
@@ -35,24 +38,29 @@ impl Variables {
         let mut variables = Self {
             shared: Arc::default(),
             local: Vec::new(),
+            confidential: BTreeSet::new(),
             secrets,
         };
         variables.set("omit", OMIT.into());
         variables
     }
 
-    pub fn set(&mut self, name: &str, value: Value) {
+    pub fn set(&mut self, name: &str, value: Partial) {
         self.local.retain(|(local, _)| local != name);
-        Arc::make_mut(&mut self.shared).insert(name.to_owned(), Arc::new(value));
+        Arc::make_mut(&mut self.shared).insert(name.to_owned(), value);
     }
 
-    pub fn with(&self, name: &str, value: Value) -> Self {
+    pub fn with(&self, name: &str, value: Partial) -> Self {
         let mut variables = self.clone();
-        variables.local.push((name.to_owned(), Arc::new(value)));
+        variables.local.push((name.to_owned(), value));
         variables
     }
 
-    pub fn get(&self, name: &str) -> Option<&Arc<Value>> {
+    pub fn mark_confidential(&mut self, name: &str) {
+        self.confidential.insert(name.to_owned());
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Partial> {
         let local = self.local.iter().rev().find(|(local, _)| local == name);
         local
             .map(|(_, value)| value)
@@ -68,78 +76,91 @@ impl Variables {
 
     /// The node with every expression filled in and all text literal. `None` if it is `omit`.
     pub fn render(&self, node: &Node) -> Result<Option<Node>> {
-        self.render_with(node, &Err)
+        self.render_with(node, false)
     }
 
     /// Like [`Variables::render`], but a value that cannot be evaluated becomes unknown.
     pub fn render_leniently(&self, node: &Node) -> Result<Option<Node>> {
-        self.render_with(node, &|_| Ok(UNKNOWN.into()))
+        self.render_with(node, true)
     }
 
-    fn render_with(
-        &self,
-        node: &Node,
-        recover: &dyn Fn(Error) -> Result<Value>,
-    ) -> Result<Option<Node>> {
-        let fill = |text, place| {
-            self.fill(text)
-                .map_err(|error| error.at(place))
-                .or_else(recover)
+    /// Like [`Variables::render`], but a map that may gain fields keeps those that it has.
+    pub fn value_of(&self, node: &Node) -> Result<Partial> {
+        if let Data::Text(text, Style::Plain | Style::Quoted) = &node.data
+            && let Ok([Part::Expression(expression)]) = scan::parts(text).as_deref()
+        {
+            return self
+                .evaluate(expression)
+                .map_err(|error| error.at(&node.place));
+        }
+        Ok(self
+            .render(node)?
+            .map_or(OMIT.into(), |node| node.to_partial()))
+    }
+
+    fn render_with(&self, node: &Node, lenient: bool) -> Result<Option<Node>> {
+        let fill = |text: &str, place: &Place| match self.fill(text, place) {
+            Err(_) if lenient => Ok(Node::unknown(place)),
+            filled => filled.map_err(|error| error.at(place)),
         };
         let data = match &node.data {
             Data::Text(text, style) if *style != Style::Literal && text.contains("{{") => {
-                let value = fill(text, &node.place)?;
-                return Ok((value != OMIT).then(|| Node::from_json(value, &node.place)));
+                let mut filled = fill(text, &node.place)?;
+                let mut names = BTreeSet::new();
+                if !self.confidential.is_empty() {
+                    names_used(node, false, &mut names);
+                }
+                filled.secret |= !names.is_disjoint(&self.confidential);
+                return Ok((filled.as_str() != Some(OMIT)).then_some(filled));
             }
             Data::List(items) => {
                 let items =
-                    Error::gather(items.iter().map(|item| self.render_with(item, recover)))?;
+                    Error::gather(items.iter().map(|item| self.render_with(item, lenient)))?;
                 Data::List(items.into_iter().flatten().collect())
             }
             Data::Map(entries) => {
+                let mut has_unknown_key = false;
                 let rendered = Error::gather(entries.iter().map(|(key, value)| {
-                    let name = if key.name.contains("{{") {
-                        printed(&fill(&key.name, &key.place)?, &key.name)
-                            .map_err(|error| error.at(&key.place))?
-                    } else {
-                        key.name.clone()
-                    };
-                    Ok(self.render_with(value, recover)?.map(|value| {
-                        (
-                            Key {
-                                name,
-                                place: key.place.clone(),
-                            },
-                            value,
-                        )
-                    }))
+                    let mut key = key.clone();
+                    if key.name.contains("{{") {
+                        let name = fill(&key.name, &key.place)?;
+                        has_unknown_key |= name.holds_unknown();
+                        key.name = printed(&name.to_json(), &key.name)
+                            .map_err(|error| error.at(&key.place))?;
+                    }
+                    Ok(self.render_with(value, lenient)?.map(|value| (key, value)))
                 }))?;
+                if has_unknown_key {
+                    return Ok(Some(Node::unknown(&node.place)));
+                }
                 let rendered: Vec<_> = rendered.into_iter().flatten().collect();
                 if entries.iter().any(|(key, _)| key.name.contains("{{")) {
                     refuse_repeated_keys(&rendered)?;
                 }
                 Data::Map(rendered)
             }
-            other => other.clone(),
+            _ => return Ok(Some(node.clone())),
         };
-        Ok(Some(Node {
-            place: node.place.clone(),
-            data,
-        }))
+        Ok(Some(Node::new(data, &node.place)))
     }
 
     /// Text that is one expression keeps the result's type.
-    pub fn fill(&self, text: &str) -> Result<Value> {
+    fn fill(&self, text: &str, place: &Place) -> Result<Node> {
         let parts = scan::parts(text)?;
         if let [Part::Expression(expression)] = parts.as_slice() {
-            return self.evaluate(expression);
+            let mut node = self.evaluate(expression)?.to_node(place);
+            node.secret = node.as_text().is_some_and(|text| self.secrets.holds(&text));
+            return Ok(node);
         }
-        let (mut whole, mut secret) = (String::new(), false);
+        let (mut whole, mut secret, mut unknown) = (String::new(), false, false);
         for part in parts {
             match part {
                 Part::Text(text) => whole += text,
                 Part::Expression(expression) => {
-                    let text = printed(&self.evaluate(expression)?, expression)?;
+                    let value = self.evaluate(expression)?.known();
+                    unknown |= value.is_none();
+                    let text =
+                        value.map_or(Ok(UNKNOWN.into()), |value| printed(&value, expression))?;
                     secret |= self.secrets.holds(&text);
                     whole += &text;
                 }
@@ -149,15 +170,21 @@ impl Variables {
         if secret && !self.secrets.holds(&whole) {
             self.secrets.add(&whole);
         }
-        Ok(whole.into())
+        let data = match unknown {
+            true => Data::Unknown(whole),
+            false => Data::Text(whole, Style::Literal),
+        };
+        Ok(Node {
+            secret,
+            ..Node::new(data, place)
+        })
     }
 
     /// For `render`: the document with what can be known filled in, and every other expression left as written.
     pub fn fill_known(&self, node: &Node) -> Value {
         let known = |expression: &str| {
-            self.evaluate(expression)
-                .ok()
-                .filter(|value| value != UNKNOWN && value != OMIT)
+            let value = self.evaluate(expression).ok()?.known();
+            value.filter(|value| value != OMIT)
         };
         let fill = |text: &str| match scan::parts(text).as_deref() {
             Ok([Part::Expression(expression)]) if let Some(value) = known(expression) => {
@@ -222,22 +249,23 @@ impl Variables {
                         .hint("write it without {{ }}")),
                 }
             }
-            Data::Bool(_) | Data::Number(..) => Ok(condition.to_json()),
+            Data::Bool(_) | Data::Number(..) => Ok(condition.to_json().into()),
+            Data::Unknown(_) => Ok(Partial::Unknown),
             Data::Null | Data::Map(_) => Err(Error::input(format!(
                 "a condition is an expression, not {}",
                 condition.describe()
             ))),
         };
-        Ok(match value.map_err(|error| error.at(&condition.place))? {
-            Value::String(text) if text == UNKNOWN => None,
+        let value = value.map_err(|error| error.at(&condition.place))?;
+        Ok(value.known().map(|value| match value {
             // A variable from the environment is text, and its `false` must not count as true.
-            Value::String(text) => Some(filters::as_boolean(&text).unwrap_or(!text.is_empty())),
-            Value::Null => Some(false),
-            Value::Bool(value) => Some(value),
-            Value::Number(number) => Some(number.as_f64() != Some(0.0)),
-            Value::Array(items) => Some(!items.is_empty()),
-            Value::Object(fields) => Some(!fields.is_empty()),
-        })
+            Value::String(text) => filters::as_boolean(&text).unwrap_or(!text.is_empty()),
+            Value::Null => false,
+            Value::Bool(value) => value,
+            Value::Number(number) => number.as_f64() != Some(0.0),
+            Value::Array(items) => !items.is_empty(),
+            Value::Object(fields) => !fields.is_empty(),
+        }))
     }
 }
 
@@ -307,10 +335,7 @@ fn printed(value: &Value, expression: &str) -> Result<String> {
 
 fn refuse_repeated_keys(entries: &[(Key, Node)]) -> Result<()> {
     let mut seen = HashSet::new();
-    match entries
-        .iter()
-        .find(|(key, _)| !seen.insert(&key.name) && !key.name.contains(UNKNOWN))
-    {
+    match entries.iter().find(|(key, _)| !seen.insert(&key.name)) {
         Some((key, _)) => {
             Err(Error::input(format!("the key `{}` is given twice", key.name)).at(&key.place))
         }

@@ -1,19 +1,24 @@
 use serde_json::json;
 
 use super::*;
+use crate::load::{More, UnknownPaths};
+
+fn fill(variables: &Variables, template: &str) -> Result<Value> {
+    Ok(variables.fill(template, &Place::whole("test"))?.to_json())
+}
 
 fn variables() -> Variables {
     let mut variables = Variables::new(Arc::new(Secrets::new(false)));
-    variables.set("name", json!("Shop"));
-    variables.set("sneaky", json!("{{ name }}"));
-    variables.set("ports", json!([80, 443]));
-    variables.set(
-        "keys",
-        json!({"failed": false, "response": {"primaryKey": "s3cret-key", "keyName": "root"}}),
-    );
+    variables.set("name", json!("Shop").into());
+    variables.set("sneaky", json!("{{ name }}").into());
+    variables.set("ports", json!([80, 443]).into());
+    let keys =
+        json!({"failed": false, "response": {"primaryKey": "s3cret-key", "keyName": "root"}});
+    variables.set("keys", keys.into());
+    let response = Partial::pending(&json!({"id": "/a/b"}), &UnknownPaths::default(), More::Any);
     variables.set(
         "new",
-        json!({"changed": true, "response": partly_known(json!({"id": "/a/b"}))}),
+        Partial::map([("changed", true.into()), ("response", response)]),
     );
     variables
 }
@@ -68,7 +73,11 @@ fn expressions_give_what_their_users_expect() {
         ("{{ new.response.host | default('guess') }}", json!(UNKNOWN)),
         (&protect("a {{ b }} {{{"), json!("a {{ b }} {{{")),
     ] {
-        assert_eq!(variables().fill(template).unwrap(), expected, "{template}");
+        assert_eq!(
+            fill(&variables(), template).unwrap(),
+            expected,
+            "{template}"
+        );
     }
 }
 
@@ -89,7 +98,7 @@ fn mistakes_are_named() {
         ("a{{ none }}", "is null"),
         ("{{ range(100000) | list * 1000 }}", "too large"),
     ] {
-        let error = variables().fill(template).unwrap_err().to_string();
+        let error = fill(&variables(), template).unwrap_err().to_string();
         assert!(error.contains(expected), "{template}: {error}");
     }
 }
@@ -102,12 +111,12 @@ fn what_is_made_of_a_secret_is_secret() {
         "{{ name | secret | upper }}",
         "pin-{{ 123 | secret }}",
     ] {
-        let value = variables.fill(template).unwrap();
+        let value = fill(&variables, template).unwrap();
         assert!(
             variables.secrets.holds(value.as_str().unwrap()),
             "{template}"
         );
     }
-    variables.fill("{{ keys.response }}").unwrap();
+    fill(&variables, "{{ keys.response }}").unwrap();
     assert!(!variables.secrets.holds("root"));
 }

@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-
 use super::attempt::Attempt;
 use super::scope::{Facts, Passes};
 use super::task::{Does, Task};
-use crate::engine::{Engine, Options, Outcome, Responses};
-use crate::error::{Cause, Error, Result};
-use crate::load::UNKNOWN;
-use crate::report::{Action, Failure, Report};
+use crate::engine::{Engine, Options, Outcome, Responses, control};
+use crate::error::{Error, Result};
+use crate::load::Partial;
+use crate::report::{Action, Report};
 
 const HIDDEN: &str = "hidden by `no_log`";
 
@@ -22,11 +20,11 @@ pub(super) enum Stage {
     Apply,
 }
 
-pub(super) struct Walk {
+pub(super) struct Runner {
     pub engine: Arc<Engine>,
     pub options: Options,
     /// An earlier task was only planned, so what it would make does not exist.
-    pub unborn: bool,
+    pub has_pending: bool,
     /// Failures that belong to no resource.
     pub errors: Vec<Error>,
     pub facts: Facts,
@@ -34,12 +32,12 @@ pub(super) struct Walk {
     outcomes: Vec<Outcome>,
 }
 
-impl Walk {
+impl Runner {
     pub fn new(engine: Arc<Engine>, facts: Facts, stage: Stage, options: Options) -> Self {
         Self {
             engine,
             options,
-            unborn: false,
+            has_pending: false,
             errors: Vec::new(),
             facts,
             stage,
@@ -57,7 +55,7 @@ impl Walk {
                 let result = self.task(task).await.unwrap_or_else(|error| {
                     self.errors.push(error.at(&task.place));
                     self.leave_unknown(task);
-                    UNKNOWN.into()
+                    Partial::Unknown
                 });
                 if let Some(name) = task.register() {
                     self.facts.set(name, result);
@@ -67,25 +65,7 @@ impl Walk {
     }
 
     pub fn report(&self, responses: Responses) -> Report {
-        let context = &self.engine.context;
-        let interrupted = context
-            .is_interrupted()
-            .then(|| Error::new(Cause::Interrupted, "interrupted"));
-        let errors = self.errors.iter().chain(&interrupted);
-        let resources = self.outcomes.iter();
-        Report {
-            changed: self
-                .outcomes
-                .iter()
-                .any(|outcome| outcome.changed && outcome.action != Action::Skipped),
-            failed: self.has_failed() || interrupted.is_some(),
-            resources: resources
-                .map(|outcome| outcome.resource(&context.secrets, responses))
-                .collect(),
-            errors: errors
-                .map(|error| Failure::from(&error.clone().masked(&context.secrets)))
-                .collect(),
-        }
+        Report::of(&self.engine, self.outcomes.iter(), &self.errors, responses)
     }
 
     fn has_failed(&self) -> bool {
@@ -112,18 +92,18 @@ impl Walk {
     fn leave_unknown(&mut self, task: &Task) {
         let facts = task.options.entries().iter();
         for (key, _) in facts.filter(|_| matches!(task.does, Does::SetFact)) {
-            self.facts.set(&key.name, UNKNOWN.into());
+            self.facts.set(&key.name, Partial::Unknown);
         }
     }
 
     /// Gives what `register` is to hold.
-    async fn task(&mut self, task: &Task) -> Result<Value> {
+    async fn task(&mut self, task: &Task) -> Result<Partial> {
         let scope = self.facts.scope(task, &[]);
         let passes = match scope.passes()? {
             Passes::Once => return self.pass(task, &[], false).await,
             Passes::Each(passes) => passes,
             Passes::Unknown => {
-                let locals = scope.locals_of(UNKNOWN.into(), UNKNOWN.into());
+                let locals = scope.locals_of(Partial::Unknown, Partial::Unknown);
                 return self.pass(task, &locals, true).await;
             }
         };
@@ -132,38 +112,25 @@ impl Walk {
             if self.engine.context.is_interrupted() {
                 break;
             }
-            let mut result = self.pass(task, &locals, false).await?;
-            if let Some(fields) = result.as_object_mut() {
-                fields.extend(locals);
-            }
-            results.push(result);
+            results.push(self.pass(task, &locals, false).await?.extended(locals));
         }
-        if results.iter().any(|result| result == UNKNOWN) {
-            return Ok(UNKNOWN.into());
-        }
-        let count = |flag| {
-            results
-                .iter()
-                .filter(|result| result.get(flag) == Some(&json!(true)))
-                .count()
-        };
-        Ok(json!({
-            "changed": count("changed") > 0,
-            "failed": count("failed") > 0,
-            "skipped": count("skipped") == results.len(),
-            "results": results,
-        }))
+        Ok(control::combined(results))
     }
 
     /// One item of a loop, or a whole task that has none. `open` if it is not known to happen at all.
-    async fn pass(&mut self, task: &Task, locals: &[(String, Value)], open: bool) -> Result<Value> {
+    async fn pass(
+        &mut self,
+        task: &Task,
+        locals: &[(String, Partial)],
+        open: bool,
+    ) -> Result<Partial> {
         let context = self.engine.context.clone();
         let scope = self.facts.scope(task, locals);
         let hidden = scope.flag("no_log")? == Some(true) && !context.settings.show_secrets;
         let open = match scope.condition("when")? {
             Some(false) => {
                 self.skip(task, "its `when` is false");
-                return Ok(json!({"changed": false, "failed": false, "skipped": true}));
+                return Ok(skipped());
             }
             holds => open || holds.is_none(),
         };
@@ -183,21 +150,15 @@ impl Walk {
         if open && matches!(task.does, Does::Assert) {
             attempt.error = None;
         }
-        if let Does::SetFact = task.does {
-            let facts = attempt
-                .fields
-                .get("ansible_facts")
-                .and_then(Value::as_object);
-            for (name, value) in facts.into_iter().flatten() {
-                if hidden {
-                    context.secrets.add_all(value);
-                }
-                self.facts
-                    .set(name, if open { UNKNOWN.into() } else { value.clone() });
+        for (name, value) in std::mem::take(&mut attempt.facts) {
+            if hidden {
+                context.secrets.add_all(&value.known().unwrap_or_default());
             }
+            self.facts
+                .set(&name, if open { Partial::Unknown } else { value });
         }
         for outcome in &mut attempt.outcomes {
-            self.unborn |= stage == Stage::Check && outcome.is_unborn();
+            self.has_pending |= stage == Stage::Check && outcome.is_pending();
             if only_plans && (outcome.action.writes() || outcome.action == Action::Post) {
                 outcome.action = Action::Skipped;
                 outcome
@@ -214,7 +175,7 @@ impl Walk {
             ignored || open && stage == Stage::Check,
             hidden,
         );
-        Ok(if open { UNKNOWN.into() } else { result })
+        Ok(if open { Partial::Unknown } else { result })
     }
 
     fn record(&mut self, task: &Task, mut attempt: Attempt, ignored: bool, hidden: bool) {
@@ -256,6 +217,12 @@ impl Walk {
             self.outcomes.push(outcome);
         }
     }
+}
+
+/// The result of a task whose `when` is false.
+pub(super) fn skipped() -> Partial {
+    let flags = [("changed", false), ("failed", false), ("skipped", true)];
+    Partial::map(flags.map(|(name, value)| (name, value.into())))
 }
 
 /// For a task that has no resource to show.

@@ -9,14 +9,14 @@ use crate::load::{Common, Data, Located, Many, Node, State, Variables, has_templ
 
 #[derive(Clone, Copy)]
 pub(super) enum Form {
-    Native(&'static dyn AnyKind),
+    Native(AnyKind),
     Expanded(&'static Expander),
 }
 
 impl Form {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Native(kind) => kind.name(),
+            Self::Native(kind) => kind.name,
             Self::Expanded(expander) => expander.name,
         }
     }
@@ -56,28 +56,24 @@ impl Form {
     }
 }
 
-pub(super) struct Entry {
+pub(super) struct Template {
     pub node: Node,
     pub form: Form,
     pub templated: bool,
     pub register: Option<String>,
-    /// It is to be deleted, so only what its address needs has to be evaluated.
-    pub absent: bool,
-    /// Every name that its expressions use.
-    pub names: BTreeSet<String>,
-    /// The entries whose results it needs, and which thus run before it.
+    /// `None` if it is left out or depends on a result.
+    pub state: Option<State>,
+    /// It is to be deleted or observed, so only what its address needs has to be evaluated.
+    pub address_only: bool,
+    /// The templates whose results it needs, and which thus run before it.
     pub reads: BTreeSet<usize>,
-    /// Entries that are deleted after it, but whose live resources its address is made from.
-    pub peeks: BTreeSet<usize>,
-    /// The entries that its address refers to.
-    pub address_uses: BTreeSet<usize>,
-    /// Every entry that its expressions refer to.
+    /// Templates that are deleted after it, but whose live resources its address is made from.
+    pub observes: BTreeSet<usize>,
+    /// Every template that its expressions refer to.
     pub uses: BTreeSet<usize>,
     pub depends_on: BTreeSet<usize>,
-    /// In `delete`, the results that its `when` uses.
-    pub guards: BTreeSet<String>,
-    /// The fields of its definition that an action's answer goes into.
-    pub secret_paths: Vec<String>,
+    /// The templates whose results its `when` uses but must not see, as in `delete`.
+    pub hidden_from_when: BTreeSet<usize>,
 }
 
 /// A key whose value must be known before anything runs.
@@ -115,48 +111,34 @@ pub(super) fn analyse(
     documents: Vec<Node>,
     variables: &Variables,
     options: &Options,
-) -> Result<Vec<Entry>> {
-    let mut entries = Error::gather(
+) -> Result<Vec<Template>> {
+    let mut templates = Error::gather(
         documents
             .into_iter()
-            .map(|node| Entry::new(catalog, node, variables, options)),
+            .map(|node| Template::new(catalog, node, variables, options)),
     )?;
-    let registered = registered_names(&entries, variables)?;
-    let absent: Vec<bool> = entries.iter().map(|entry| entry.absent).collect();
-    let links = entries
-        .iter_mut()
-        .map(|entry| entry.link(catalog, &registered, &absent, variables, options.mode));
-    Error::gather(links)?;
-    let acts = |entry: &&Entry| {
-        matches!(
-            literal(&entry.node, "state", variables),
-            Ok(Some(State::SpecialPost))
-        )
-    };
-    let secret_paths = entries.iter().map(|entry| {
-        let actions = entry.uses.iter().map(|other| &entries[*other]).filter(acts);
-        let actions: BTreeSet<&str> = actions
-            .filter_map(|action| action.register.as_deref())
-            .collect();
-        if actions.is_empty() {
-            Vec::new()
-        } else {
-            super::taint::fed_by(&entry.node, &actions)
-        }
+    let registered = registered_names(&templates, variables)?;
+    let address_only: Vec<bool> = templates
+        .iter()
+        .map(|template| template.address_only)
+        .collect();
+    let links = templates.iter_mut().map(|template| {
+        template.link(catalog, &registered, &address_only, variables, options.mode)
     });
-    for (index, paths) in secret_paths.collect::<Vec<_>>().into_iter().enumerate() {
-        entries[index].secret_paths = paths;
-    }
-    Ok(entries)
+    Error::gather(links)?;
+    Ok(templates)
 }
 
-fn registered_names(entries: &[Entry], variables: &Variables) -> Result<HashMap<String, usize>> {
+fn registered_names(
+    templates: &[Template],
+    variables: &Variables,
+) -> Result<HashMap<String, usize>> {
     let mut registered: HashMap<String, usize> = HashMap::new();
-    Error::gather(entries.iter().enumerate().map(|(index, entry)| {
-        let Some(name) = &entry.register else {
+    Error::gather(templates.iter().enumerate().map(|(index, template)| {
+        let Some(name) = &template.register else {
             return Ok(());
         };
-        let error = |message: String| entry.node.error("register", message);
+        let error = |message: String| template.node.error("register", message);
         if !name.starts_with(|c: char| c.is_alphabetic() || c == '_')
             || !name.chars().all(|c| c.is_alphanumeric() || c == '_')
         {
@@ -170,7 +152,7 @@ fn registered_names(entries: &[Entry], variables: &Variables) -> Result<HashMap<
         match registered.insert(name.clone(), index) {
             Some(first) => Err(error(format!("`{name}` is registered twice")).hint(format!(
                 "the other is at {}",
-                entries[first].node.place_of(["register"])
+                templates[first].node.place_of(["register"])
             ))),
             None => Ok(()),
         }
@@ -178,7 +160,7 @@ fn registered_names(entries: &[Entry], variables: &Variables) -> Result<HashMap<
     Ok(registered)
 }
 
-impl Entry {
+impl Template {
     fn new(
         catalog: &'static Catalog,
         node: Node,
@@ -199,31 +181,34 @@ impl Entry {
             form: Form::of(catalog, &node, variables)?,
             templated: !options.rendered && has_templates(&node),
             register: literal(&node, "register", variables)?,
-            absent: options.mode == Mode::Delete || state == Some(State::Absent),
+            address_only: options.mode != Mode::Apply || state == Some(State::Absent),
+            state,
             node,
-            names: BTreeSet::new(),
             reads: BTreeSet::new(),
-            peeks: BTreeSet::new(),
-            address_uses: BTreeSet::new(),
+            observes: BTreeSet::new(),
             uses: BTreeSet::new(),
             depends_on: BTreeSet::new(),
-            guards: BTreeSet::new(),
-            secret_paths: Vec::new(),
+            hidden_from_when: BTreeSet::new(),
         })
+    }
+
+    /// Whether its registered name stands for a list of results.
+    pub fn has_several_results(&self) -> bool {
+        self.node.get("loop").is_some() || matches!(self.form, Form::Expanded(_))
     }
 
     fn link(
         &mut self,
         catalog: &Catalog,
         registered: &HashMap<String, usize>,
-        absent: &[bool],
+        address_only: &[bool],
         variables: &Variables,
         mode: Mode,
     ) -> Result<()> {
-        let observes = matches!(
-            literal(&self.node, "state", variables),
-            Ok(Some(State::Check | State::SpecialPost))
-        );
+        if mode != Mode::Apply {
+            self.node.remove("until");
+        }
+        let defines = !matches!(self.state, Some(State::Check | State::SpecialPost));
         for (key, value) in self.node.entries() {
             let key = key.name.as_str();
             if !self.templated && !matches!(key, "when" | "until") {
@@ -234,34 +219,19 @@ impl Entry {
                 names.retain(|name| Some(name) != self.register.as_ref());
             }
             let in_address = key == "loop" || (catalog.is_address_key)(&self.node, key);
-            for other in names
-                .iter()
-                .filter_map(|name| registered.get(name).copied())
-            {
+            let is_needed = in_address || (mode == Mode::Apply && Common::KEYS.contains(&key));
+            for &other in names.iter().filter_map(|name| registered.get(name)) {
                 self.uses.insert(other);
-                if in_address {
-                    self.address_uses.insert(other);
-                }
-                if mode == Mode::Delete && key == "when" {
-                    self.guards.extend(
-                        names
-                            .iter()
-                            .filter(|name| registered.contains_key(*name))
-                            .cloned(),
-                    );
-                } else if self.absent && in_address && absent[other] {
-                    self.peeks.extend((!observes).then_some(other));
-                } else if !self.absent
-                    || in_address
-                    || (mode == Mode::Apply && Common::KEYS.contains(&key))
-                {
+                let both_deleted =
+                    mode != Mode::Observe && self.address_only && address_only[other];
+                if mode != Mode::Apply && key == "when" {
+                    self.hidden_from_when.insert(other);
+                } else if in_address && both_deleted {
+                    self.observes.extend(defines.then_some(other));
+                } else if is_needed || !self.address_only {
                     self.reads.insert(other);
                 }
             }
-            self.names.append(&mut names);
-        }
-        if mode == Mode::Delete {
-            self.node.remove("until");
         }
         let depends_on = literal::<Many<Located<String>>>(&self.node, "depends_on", variables)?
             .unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Carries out a scope's plan: write, read again, plan again, until nothing is left.
+//! Carries out a batch's plan: write, read again, plan again, until nothing is left.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -6,37 +6,38 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::Instant;
 
+use super::batch::{Batch, Member, Surroundings};
 use super::catalog::Anything;
-use super::outcome::{Effect, Responses};
-use super::scope::{Member, Scope, Surroundings};
-use super::{Done, Lane, diff};
-use crate::context::Event;
+use super::outcome::Effect;
+use super::{Done, Intent, Lane};
 use crate::error::{Cause, Error, Result};
 use crate::report::Action;
 
-/// Conflicts that one document may meet, unless lagging reads explain them.
-const MAX_SETBACKS: usize = 8;
+/// How often one document is planned again after a conflict, unless lagging reads explain it.
+const MAX_RETRIES: usize = 8;
 /// Only something that undoes every write can cause this many.
 const MAX_ROUNDS: usize = 200;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// A step's document, its intent, and what came of it.
-type Attempt = (usize, String, Result<Done>);
+type Attempt = (usize, Intent, Result<Done>);
 
-impl Scope {
+impl Batch {
     /// Starts from the latest plan.
     pub async fn converge(&mut self, around: Surroundings<'_>) {
-        let context = &around.engine.context;
+        let context = &around.run.engine.context;
         let (mut progress_at, mut pause) = (Instant::now(), FIRST_PAUSE);
         for _ in 0..MAX_ROUNDS {
             self.abandon_doomed_lanes();
             let lanes = std::mem::take(&mut self.lanes);
-            let (held, fresh): (Vec<_>, Vec<_>) =
-                lanes.into_iter().partition(|lane| self.repeats(lane));
-            let lagging = progress_at.elapsed() < self.kind.read_lag();
+            let held: Vec<_>;
+            (held, self.lanes) = lanes.into_iter().partition(|lane| self.repeats(lane));
+            self.approve(around).await;
+            self.abandon_doomed_lanes();
+            let fresh = std::mem::take(&mut self.lanes);
+            let lagging = progress_at.elapsed() < self.kind.read_lag;
             if !fresh.is_empty() {
-                self.show_new_diffs(around);
                 let attempts = join_all(fresh.iter().map(|lane| self.run_lane(lane, around))).await;
                 let mut progressed = false;
                 for (lane, attempts) in fresh.iter().zip(attempts) {
@@ -58,16 +59,14 @@ impl Scope {
             pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
             self.plan(around).await;
         }
-        let strict = self.kind.is_firewall();
-        self.members
-            .iter_mut()
-            .filter(|member| !member.closed)
-            .for_each(|member| member.judge_read_back(strict));
+        for member in self.members.iter_mut().filter(|member| !member.closed) {
+            member.judge_read_back(self.kind.is_firewall);
+        }
     }
 
     /// Reads a document's resource again until its `until` holds.
     pub async fn wait_until(&mut self, index: usize, around: Surroundings<'_>) {
-        let task = around.engine.task(self.members[index].item.polling);
+        let task = around.run.engine.task(self.members[index].item.polling);
         let mut waiting = task.waiting(None);
         while self.members[index].outcome.error.is_none()
             && self.members[index].outcome.action != Action::Skipped
@@ -88,31 +87,26 @@ impl Scope {
                 .for_each(|(other, member)| member.closed = other != index);
             self.plan(around).await;
             if fetches {
-                self.fetch(index, around).await;
+                self.fetch(index, around, false).await;
             }
         }
     }
 
     fn repeats(&self, lane: &Lane<Box<Anything>>) -> bool {
-        lane.iter().flatten().any(|step| {
-            self.members[step.document]
-                .document
-                .done
-                .iter()
-                .any(|(intent, _)| *intent == step.intent)
-        })
+        let mut steps = lane.iter().flatten();
+        steps.any(|step| self.members[step.document].document.has_sent(&step.intent))
     }
 
-    /// A change with no step yet, which a read that catches up may make possible.
+    /// Whether a change that has no step yet may get one once the reads catch up with the writes.
     fn awaits_reads(&self) -> bool {
-        self.members
-            .iter()
-            .any(|member| !member.closed && member.differs())
-            && self.members.iter().any(Member::may_have_written)
-            && self
-                .members
-                .iter()
-                .all(|member| member.outcome.error.is_none())
+        let open = || self.members.iter().filter(|member| !member.closed);
+        open().any(|member| member.outcome.delta.not_visible_yet)
+            || (open().any(Member::differs)
+                && self.members.iter().any(Member::may_have_written)
+                && self
+                    .members
+                    .iter()
+                    .all(|member| member.outcome.error.is_none()))
     }
 
     /// A lane's later writes may be safe only after its earlier ones, so it cannot go on without a failed document.
@@ -127,7 +121,7 @@ impl Scope {
         }
     }
 
-    fn abandon(&mut self, lane: &Lane<Box<Anything>>, tried: &HashSet<(usize, String)>) {
+    fn abandon(&mut self, lane: &Lane<Box<Anything>>, tried: &HashSet<(usize, Intent)>) {
         let documents = || {
             lane.iter()
                 .flatten()
@@ -161,65 +155,15 @@ impl Scope {
         }
     }
 
-    /// Nothing is written that no printed diff has shown.
-    fn show_new_diffs(&mut self, around: Surroundings<'_>) {
-        let context = &around.engine.context;
-        for member in self.members.iter_mut().filter(|member| !member.closed) {
-            let Some(latest) = member.latest.clone() else {
-                continue;
-            };
-            // The rest of a create is what its first diff showed, whatever the cloud has added meanwhile.
-            let creating =
-                member.outcome.action == Action::Create && !member.document.done.is_empty();
-            let deleting = latest.action == Action::Delete
-                && latest.diffs.len() <= 1
-                && member
-                    .shown
-                    .iter()
-                    .any(|shown| shown.action == Action::Delete);
-            if creating
-                || deleting
-                || member
-                    .shown
-                    .iter()
-                    .any(|shown| std::sync::Arc::ptr_eq(shown, &latest))
-            {
-                continue;
-            }
-            let shown: String = member
-                .shown
-                .iter()
-                .map(|shown| diff::unified(shown, &context.secrets))
-                .collect();
-            if diff::adds_to(&diff::unified(&latest, &context.secrets), &shown) {
-                let mut outcome = member.outcome.clone();
-                (outcome.action, outcome.changes) = (latest.action, vec![latest.clone()]);
-                outcome
-                    .notes
-                    .push("planned again, from what is known now".into());
-                context.tell(Event::Planned(
-                    &outcome.resource(&context.secrets, Responses::Omitted),
-                ));
-                if !member
-                    .outcome
-                    .changes
-                    .iter()
-                    .any(|change| std::sync::Arc::ptr_eq(change, &latest))
-                {
-                    member.outcome.changes.push(latest.clone());
-                }
-            }
-            member.shown.push(latest);
-        }
-    }
-
     async fn run_lane(&self, lane: &Lane<Box<Anything>>, around: Surroundings<'_>) -> Vec<Attempt> {
         let mut attempts: Vec<Attempt> = Vec::new();
-        for batch in lane {
-            let results = join_all(batch.iter().map(|step| self.execute(step, around))).await;
+        for (number, stage) in (1..).zip(lane) {
+            let is_last = number == lane.len();
+            let results =
+                join_all(stage.iter().map(|step| self.execute(step, is_last, around))).await;
             let stopped = results.iter().any(Result::is_err);
             attempts.extend(
-                batch
+                stage
                     .iter()
                     .zip(results)
                     .map(|(step, result)| (step.document, step.intent.clone(), result)),
@@ -251,8 +195,8 @@ impl Scope {
             match result {
                 Ok(done) if acts => member.take_answer(done, around),
                 Ok(Done { answer, async_url }) => {
-                    member.document.done.push((intent, answer));
-                    member.document.force_update = false;
+                    member.document.history.push((intent, answer));
+                    (member.document.force_update, member.document.rereads) = (false, 0);
                     member.closed |= async_url.is_some();
                     member.outcome.async_url = async_url;
                 }
@@ -260,8 +204,8 @@ impl Scope {
                     member.fail(error.hint("the action may have run, so it was not sent again: check before you repeat it"));
                 }
                 Err(error) if !acts && matches!(error.cause(), Cause::Stale | Cause::Unsure) => {
-                    member.document.setbacks.push(error.clone());
-                    if member.document.setbacks.len() > MAX_SETBACKS + member.document.done.len()
+                    member.document.retried.push(error.clone());
+                    if member.document.retried.len() > MAX_RETRIES + member.document.history.len()
                         && !lagging
                     {
                         member.fail(error.during("gave up after planning again and again"));
@@ -277,30 +221,27 @@ impl Scope {
 
 impl Member {
     fn differs(&self) -> bool {
-        self.latest
-            .as_ref()
-            .is_some_and(|change| change.action.writes())
+        self.outcome.delta.action.writes()
     }
 
     fn judge_read_back(&mut self, strict: bool) {
-        let Some(change) = self.latest.clone().filter(|_| self.differs()) else {
-            return;
-        };
-        let finding = match change.action {
+        let delta = self.outcome.delta.clone();
+        let finding = match delta.action {
+            _ if !self.differs() => return,
             Action::Create => "it does not exist".into(),
             Action::Delete => "it still exists".into(),
-            _ if change.fields.is_empty() => "it still differs".into(),
-            _ => format!("{} did not stick", change.fields.join(", ")),
+            _ if delta.fields.is_empty() => "it still differs".into(),
+            _ => format!("{} did not stick", delta.fields.join(", ")),
         };
-        let remedy = change.remedy.clone();
-        if self.document.done.is_empty() {
-            let error = self.document.setbacks.last().cloned();
+        let remedy = delta.remedy.clone();
+        if self.document.history.is_empty() {
+            let error = self.document.retried.last().cloned();
             self.fail(
                 error.unwrap_or_else(|| {
                     Error::failed(format!("it could not be written: {finding}"))
                 }),
             );
-        } else if strict {
+        } else if strict || delta.action == Action::Create {
             let error = Error::failed(format!("written, but on reading it back {finding}"))
                 .with_code("ReadBackDiffers");
             self.fail(

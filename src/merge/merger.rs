@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use super::options::Rules;
 use super::{Access, Dialect, ListOptions, MergeError, Path, scalar};
+use crate::load::UnknownPaths;
 
 /// One place in the three documents that a merge yields. `None` is "not there".
 #[derive(Default)]
@@ -11,12 +12,16 @@ pub struct Node {
     pub before: Option<Value>,
     pub after: Option<Value>,
     pub body: Option<Value>,
+    /// Within `after`.
+    pub unknown: UnknownPaths,
 }
 
 impl Node {
     pub fn map(entries: Vec<(&str, Node)>) -> Node {
         let (mut before, mut after, mut body) = (Map::new(), Map::new(), Map::new());
+        let mut unknown = UnknownPaths::default();
         for (key, node) in entries {
+            unknown.nest(key, node.unknown);
             before.extend(node.before.map(|value| (key.to_owned(), value)));
             after.extend(node.after.map(|value| (key.to_owned(), value)));
             body.extend(node.body.map(|value| (key.to_owned(), value)));
@@ -25,12 +30,15 @@ impl Node {
             before: Some(before.into()),
             after: Some(after.into()),
             body: Some(body.into()),
+            unknown,
         }
     }
 
     pub fn list(items: Vec<Node>) -> Node {
         let (mut before, mut after, mut body) = (Vec::new(), Vec::new(), Vec::new());
+        let mut unknown = UnknownPaths::default();
         for node in items {
+            unknown.nest(after.len(), node.unknown);
             before.extend(node.before);
             after.extend(node.after);
             body.extend(node.body);
@@ -39,6 +47,7 @@ impl Node {
             before: Some(before.into()),
             after: Some(after.into()),
             body: Some(body.into()),
+            unknown,
         }
     }
 
@@ -47,11 +56,12 @@ impl Node {
             before: Some(value.clone()),
             after: Some(value.clone()),
             body: Some(value.clone()),
+            unknown: UnknownPaths::default(),
         }
     }
 }
 
-pub struct Walk<'a> {
+pub struct Merger<'a> {
     rules: &'a Rules<'a>,
     pub dialect: &'a dyn Dialect,
     /// Leave out whatever the definition does not write (`merge: false`).
@@ -64,9 +74,9 @@ pub struct Walk<'a> {
     pub unreadable: Vec<Path>,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> Merger<'a> {
     pub fn new(rules: &'a Rules<'a>, dialect: &'a dyn Dialect) -> Self {
-        Walk {
+        Merger {
             rules,
             dialect,
             bare: false,
@@ -78,12 +88,12 @@ impl<'a> Walk<'a> {
     }
 
     pub fn bare(self) -> Self {
-        Walk { bare: true, ..self }
+        Merger { bare: true, ..self }
     }
 
-    /// A walk whose findings are thrown away.
-    fn trial(&self) -> Walk<'a> {
-        Walk::new(self.rules, self.dialect)
+    /// A merger whose findings are thrown away.
+    fn trial(&self) -> Merger<'a> {
+        Merger::new(self.rules, self.dialect)
     }
 
     /// Whether `live` already is what `written` asks for.
@@ -91,7 +101,7 @@ impl<'a> Walk<'a> {
         if !written.is_object() && !written.is_array() {
             return self.same(path, live, written);
         }
-        let mut trial = Walk {
+        let mut trial = Merger {
             probing: true,
             ..self.trial()
         };
@@ -130,6 +140,7 @@ impl<'a> Walk<'a> {
                 after: before.clone(),
                 before,
                 body,
+                ..Node::default()
             });
         }
         match (live, written) {
@@ -275,6 +286,10 @@ impl<'a> Walk<'a> {
                     hint: "write the real value, or leave the field out".into(),
                 });
             }
+            _ if self.is_unknown(path) => Node {
+                unknown: UnknownPaths::whole(),
+                ..Node::unchanged(written)
+            },
             _ => Node::unchanged(written),
         };
         Ok(Node {
@@ -343,8 +358,12 @@ impl<'a> Walk<'a> {
         self.trial().carry(path, live).before
     }
 
+    pub fn is_unknown(&self, path: &Path) -> bool {
+        self.rules.unknown.below(path.positions()).is_whole()
+    }
+
     pub fn same(&self, path: &Path, live: &Value, written: &Value) -> bool {
-        !scalar::is_unknown(written)
+        !self.is_unknown(path)
             && (scalar::same(live, written)
                 || !path.in_free_form && self.dialect.same(path, live, written))
     }

@@ -1,10 +1,14 @@
 //! Finds which documents must wait for which.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::entry::Entry;
-use super::item::{Item, Piece, Status};
-use crate::load::{Data, Node, UNKNOWN};
+use serde_json::Value;
+
+use super::item::{Item, Status, Unit};
+use super::outcome::Outcome;
+use super::template::Template;
+use crate::load::{Data, Node};
+use crate::report::Action;
 
 /// A name that more documents share than this says nothing about which one is meant.
 const MOST_NAMESAKES: usize = 4;
@@ -27,6 +31,8 @@ const DESCRIPTIVE_KEYS: [&str; 10] = [
 pub(super) enum Reason {
     /// Some text of it is the other's name.
     Name,
+    /// It is deleted, and the other's update lets go of it.
+    Release,
     /// It holds the other's id, which a back reference pasted from the cloud does too.
     Mention,
     /// Both are about one resource.
@@ -38,9 +44,9 @@ pub(super) enum Reason {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Wait {
-    pub waiter: usize,
-    pub awaited: usize,
+pub(super) struct Dependency {
+    pub dependant: usize,
+    pub prerequisite: usize,
     pub reason: Reason,
 }
 
@@ -49,29 +55,23 @@ pub(super) fn with_parents(id: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(id), |id| Some(id.rsplit_once('/')?.0)).filter(|id| !id.is_empty())
 }
 
-fn goes(piece: &Piece) -> bool {
-    piece.items.iter().any(Item::goes)
+fn active(unit: &Unit) -> impl Iterator<Item = &Item> {
+    let items = unit.items.iter().map(AsRef::<Item>::as_ref);
+    items.filter(|item| item.status != Status::Skipped)
 }
 
-fn active(piece: &Piece) -> impl Iterator<Item = &Item> {
-    piece
-        .items
-        .iter()
-        .filter(|item| item.status != Status::Skipped)
-}
-
-/// The waits that follow from ids and names.
-pub(super) fn by_content(pieces: &[Piece]) -> BTreeSet<Wait> {
-    let mut waits = BTreeSet::new();
-    if pieces.len() < 2 {
-        return waits;
+/// The dependencies that follow from ids and names.
+pub(super) fn by_content(units: &[Unit]) -> BTreeSet<Dependency> {
+    let mut dependencies = BTreeSet::new();
+    if units.len() < 2 {
+        return dependencies;
     }
     let (mut ids, mut names) = (
         HashMap::<&str, Vec<usize>>::new(),
         HashMap::<String, Vec<usize>>::new(),
     );
-    for (index, piece) in pieces.iter().enumerate() {
-        for Item { identity, .. } in piece.items.iter().filter(|item| item.defines()) {
+    for (index, unit) in units.iter().enumerate() {
+        for Item { identity, .. } in active(unit).filter(|item| item.defines()) {
             ids.entry(&identity.id).or_default().push(index);
             names
                 .entry(identity.name.to_lowercase())
@@ -79,9 +79,7 @@ pub(super) fn by_content(pieces: &[Piece]) -> BTreeSet<Wait> {
                 .push(index);
         }
     }
-    names.retain(|name, pieces| {
-        !name.is_empty() && !name.contains(UNKNOWN) && pieces.len() <= MOST_NAMESAKES
-    });
+    names.retain(|name, units| !name.is_empty() && units.len() <= MOST_NAMESAKES);
     let definers = |id: &str| {
         with_parents(id)
             .find_map(|id| ids.get(id))
@@ -89,24 +87,24 @@ pub(super) fn by_content(pieces: &[Piece]) -> BTreeSet<Wait> {
             .flatten()
             .copied()
     };
-    for (index, piece) in pieces.iter().enumerate() {
+    for (index, unit) in units.iter().enumerate() {
         let mut needs = |other: usize, reason| {
-            // What is deleted goes after all that needs it.
-            let (waiter, awaited) = if goes(&pieces[other]) {
+            // A resource is deleted after everything that needs it.
+            let (dependant, prerequisite) = if units[other].is_deleted() {
                 (other, index)
             } else {
                 (index, other)
             };
-            waits.extend((other != index).then_some(Wait {
-                waiter,
-                awaited,
+            dependencies.extend((other != index).then_some(Dependency {
+                dependant,
+                prerequisite,
                 reason,
             }));
         };
-        for item in active(piece) {
+        for item in active(unit) {
             let id = item.identity.id.as_str();
             // A read may well come first, to decide whether the parent is needed.
-            let kinship = if item.defines() && !id.contains(UNKNOWN) {
+            let kinship = if item.defines() && item.is_located {
                 Reason::Required
             } else {
                 Reason::Mention
@@ -134,7 +132,7 @@ pub(super) fn by_content(pieces: &[Piece]) -> BTreeSet<Wait> {
                 if text != own_name {
                     let namesakes = names.get(&text).map_or(&[][..], Vec::as_slice);
                     let is_near = |other: &&usize| {
-                        pieces[**other]
+                        units[**other]
                             .items
                             .iter()
                             .any(|other| other.identity.account == item.identity.account)
@@ -149,16 +147,16 @@ pub(super) fn by_content(pieces: &[Piece]) -> BTreeSet<Wait> {
             });
         }
     }
-    waits.extend(written_order(pieces));
-    waits
+    dependencies.extend(written_order(units));
+    dependencies
 }
 
 fn each_reference<'a>(node: &'a Node, visit: &mut impl FnMut(&'a str)) {
     match &node.data {
         Data::Text(text, _) => visit(text),
         Data::List(items) => items.iter().for_each(|item| each_reference(item, visit)),
-        Data::Map(entries) => {
-            for (key, value) in entries {
+        Data::Map(templates) => {
+            for (key, value) in templates {
                 if key.name.contains('/') {
                     visit(&key.name);
                 }
@@ -176,11 +174,11 @@ fn each_reference<'a>(node: &'a Node, visit: &mut impl FnMut(&'a str)) {
 
 /// Chains the documents about each resource. Files come in no meaningful order, so a read or action in another
 /// file than the definition comes after it.
-fn written_order(pieces: &[Piece]) -> Vec<Wait> {
+fn written_order(units: &[Unit]) -> Vec<Dependency> {
     let mut about: HashMap<&str, Vec<(usize, &Item)>> = HashMap::new();
-    for (index, piece) in pieces.iter().enumerate() {
+    for (index, unit) in units.iter().enumerate() {
         for item in
-            active(piece).filter(|item| item.status != Status::Idle && !item.identity.id.is_empty())
+            active(unit).filter(|item| item.status != Status::Idle && !item.identity.id.is_empty())
         {
             about
                 .entry(&item.identity.id)
@@ -188,53 +186,105 @@ fn written_order(pieces: &[Piece]) -> Vec<Wait> {
                 .push((index, item));
         }
     }
-    let mut waits = Vec::new();
+    let mut dependencies = Vec::new();
     for mut chain in about.into_values().filter(|chain| chain.len() > 1) {
         let file = |item: &Item| item.source.node.place.file.clone();
         if let Some((_, definition)) = chain.iter().find(|(_, item)| item.defines()).copied() {
-            chain.sort_by_key(|(_, item)| (file(item) == file(definition)) == definition.goes());
+            chain.sort_by_key(|(_, item)| {
+                (file(item) == file(definition)) == definition.is_deleted()
+            });
         }
         let pairs = chain.windows(2).filter(|pair| pair[0].0 != pair[1].0);
-        waits.extend(pairs.map(|pair| Wait {
-            waiter: pair[1].0,
-            awaited: pair[0].0,
+        dependencies.extend(pairs.map(|pair| Dependency {
+            dependant: pair[1].0,
+            prerequisite: pair[0].0,
             reason: Reason::WrittenOrder,
         }));
     }
-    waits
+    dependencies
 }
 
-/// The waits that follow from registered names.
-pub(super) fn by_reference(pieces: &[Piece], entries: &[Entry]) -> Vec<Wait> {
-    let mut of_entry = vec![Vec::new(); entries.len()];
-    for (index, piece) in pieces.iter().enumerate() {
-        of_entry[piece.entry].push(index);
+/// The dependencies that follow from registered names.
+pub(super) fn by_reference(units: &[Unit], templates: &[Template]) -> Vec<Dependency> {
+    let mut of_template = vec![Vec::new(); templates.len()];
+    for (index, unit) in units.iter().enumerate() {
+        of_template[unit.template].push(index);
     }
-    let mut waits = Vec::new();
-    for (index, piece) in pieces.iter().enumerate() {
-        let entry = &entries[piece.entry];
-        for &other_entry in entry.uses.union(&entry.depends_on) {
-            for &other in &of_entry[other_entry] {
-                let reversed = entry.absent
-                    && entries[other_entry].absent
-                    && !entry.reads.contains(&other_entry);
-                let (waiter, awaited) = if reversed {
+    let mut dependencies = Vec::new();
+    for (index, unit) in units.iter().enumerate() {
+        let template = &templates[unit.template];
+        for &other_template in template.uses.union(&template.depends_on) {
+            for &other in &of_template[other_template] {
+                let reversed = template.address_only
+                    && templates[other_template].address_only
+                    && !template.reads.contains(&other_template);
+                let (dependant, prerequisite) = if reversed {
                     (other, index)
                 } else {
                     (index, other)
                 };
-                let reason = if entry.reads.contains(&other_entry) {
+                let reason = if template.reads.contains(&other_template) {
                     Reason::Required
                 } else {
                     Reason::Declared
                 };
-                waits.push(Wait {
-                    waiter,
-                    awaited,
+                dependencies.push(Dependency {
+                    dependant,
+                    prerequisite,
                     reason,
                 });
             }
         }
     }
-    waits
+    dependencies
+}
+
+/// Makes each delete wait for the changes whose diffs drop a reference to its resource. Only the live resources
+/// show these, so they are found from the plan, with one list of outcomes for each unit.
+pub(super) fn by_release(outcomes: &[Vec<Outcome>]) -> Vec<Dependency> {
+    let all = || {
+        (outcomes.iter().enumerate())
+            .flat_map(|(unit, outcomes)| outcomes.iter().map(move |outcome| (unit, outcome)))
+    };
+    let mut deleted = HashMap::<String, Vec<usize>>::new();
+    for (unit, outcome) in all().filter(|(_, outcome)| outcome.action == Action::Delete) {
+        let name = outcome.item.iter().map(|item| &item.identity.name);
+        for name in name.chain(&outcome.delta.aliases) {
+            deleted.entry(name.to_lowercase()).or_default().push(unit);
+        }
+    }
+    let mut dependencies = Vec::new();
+    let changing =
+        all().filter(|(_, outcome)| matches!(outcome.action, Action::Update | Action::Replace));
+    for (prerequisite, outcome) in changing.filter(|_| !deleted.is_empty()) {
+        for sides in outcome.changes.iter().flat_map(|change| &change.diffs) {
+            let [mut before, mut after] = Default::default();
+            last_segments(&sides.before, &mut before);
+            last_segments(&sides.after, &mut after);
+            let released = before
+                .difference(&after)
+                .filter_map(|name| deleted.get(name));
+            dependencies.extend(released.flatten().map(|&dependant| Dependency {
+                dependant,
+                prerequisite,
+                reason: Reason::Release,
+            }));
+        }
+    }
+    dependencies
+}
+
+/// Every cloud ends a reference in the name or the id of what it refers to.
+fn last_segments(value: &Value, found: &mut HashSet<String>) {
+    match value {
+        Value::String(text) => found.extend(text.rsplit('/').next().map(str::to_lowercase)),
+        Value::Array(items) => items.iter().for_each(|item| last_segments(item, found)),
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                found.extend(key.rsplit_once('/').map(|(_, last)| last.to_lowercase()));
+                last_segments(field, found);
+            }
+        }
+        _ => {}
+    }
 }

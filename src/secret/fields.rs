@@ -2,16 +2,17 @@
 
 use serde_json::{Map, Value};
 
-use super::names;
+use super::{Secrets, names};
+use crate::load::Node;
 
-pub(super) struct Walk {
+pub(super) struct SecretFields {
     /// What is left of each path, with a dot after every step.
     paths: Vec<String>,
     /// Inside tags, where names are the user's and mean nothing.
     free_form: bool,
 }
 
-impl Walk {
+impl SecretFields {
     /// A step of a path is a key, an item's index or name, `*` for any of them, or `**` for any number of steps.
     pub fn new(paths: &[String]) -> Self {
         let dotted = |path: &String| {
@@ -103,5 +104,48 @@ impl Walk {
                     .visit_under(key, field, visitor);
             }
         }
+    }
+}
+
+/// The paths in a document's `definition` that carry a secret, and those that it lists under `secret`.
+///
+/// Masking by value is not enough for them: the cloud may hold an older secret there, and `delete` and `check` may
+/// never learn the present one, since they do not send the action that gives it.
+pub(crate) fn paths_in(document: &Node, secrets: &Secrets) -> Vec<String> {
+    let listed = document
+        .get("secret")
+        .into_iter()
+        .flat_map(Node::descendants);
+    let mut paths: Vec<_> = listed.filter_map(Node::as_text).collect();
+    if let Some(definition) = document.get("definition") {
+        collect(definition, &mut Vec::new(), secrets, &mut paths);
+    }
+    paths
+}
+
+fn collect<'a>(
+    node: &'a Node,
+    steps: &mut Vec<&'a str>,
+    secrets: &Secrets,
+    paths: &mut Vec<String>,
+) {
+    if node.secret || node.as_str().is_some_and(|text| secrets.holds(text)) {
+        return paths.push(if steps.is_empty() {
+            "*".into()
+        } else {
+            steps.join(".")
+        });
+    }
+    // The cloud may keep a list in another order.
+    let name = |item: &'a Node| item.get("name").and_then(Node::as_str).unwrap_or("*");
+    let items = node.items().iter().map(|item| (name(item), item));
+    for (step, inner) in items.chain(
+        node.entries()
+            .iter()
+            .map(|(key, value)| (&*key.name, value)),
+    ) {
+        steps.push(step);
+        collect(inner, steps, secrets, paths);
+        steps.pop();
     }
 }

@@ -1,0 +1,100 @@
+//! Finds the resources that ARM deletes along with another.
+
+use futures::future::try_join_all;
+use serde_json::{Value, json};
+
+use super::Spec;
+use super::plan::inline_items;
+use crate::azure::client::get;
+use crate::azure::id::Id;
+use crate::azure::{Azure, order};
+use crate::engine::Child;
+use crate::error::{Error, Result};
+
+/// Children that Azure makes by itself, so that they come back with their parent.
+const BUILT_IN: [&str; 5] = [
+    "default",
+    "$Default",
+    "current",
+    "master",
+    "RootManageSharedAccessKey",
+];
+
+/// Deleting a resource plainly deletes its children. Only a group or a replacement takes others by surprise.
+pub(super) async fn children(azure: &Azure, spec: &Spec, replaced: bool) -> Result<Vec<Child>> {
+    let id = &spec.target.id;
+    let found = match (id.is_group(), replaced) {
+        (true, _) => azure.contents(id).await?,
+        (false, true) => of_resource(azure, spec).await?,
+        (false, false) => Vec::new(),
+    };
+    let child = |item: &Value| {
+        let id = Id::parse(item["id"].as_str().unwrap_or_default());
+        let id = id.map_err(|why| {
+            Error::failed(format!("Azure listed a resource with no usable id: {why}"))
+        })?;
+        Ok(Child {
+            identity: order::identity(&id),
+            view: json!({"type": item["type"]}),
+        })
+    };
+    found.iter().map(child).collect()
+}
+
+/// Those in the resource's own lists, and those of each child type that its provider names.
+async fn of_resource(azure: &Azure, spec: &Spec) -> Result<Vec<Value>> {
+    let id = &spec.target.id;
+    let (url, api_version) = spec.target.locate(azure).await?;
+    let (Some(live), Some((namespace, types))) = (azure.read(&url).await?, id.provider()) else {
+        return Ok(Vec::new());
+    };
+    let (provider, prefix) = (
+        azure.provider(id, namespace).await?,
+        types.join("/").to_lowercase() + "/",
+    );
+    let listed = provider["resourceTypes"].as_array().into_iter().flatten();
+    let collections = listed.filter_map(|entry| {
+        let (parent, collection) = entry["resourceType"].as_str()?.rsplit_once('/')?;
+        let collection = id.clone().child(collection).ok()?;
+        (parent.to_lowercase() + "/" == prefix).then_some(collection)
+    });
+    let lists = collections.map(async |collection| {
+        let version = azure
+            .api_version(&collection)
+            .await
+            .unwrap_or_else(|_| api_version.clone());
+        match azure
+            .find_all(&get(&azure.url(&collection, &version)?))
+            .await
+        {
+            // Providers name actions, and types that cannot be listed, in the same way.
+            Err(error) if matches!(error.status(), Some(400 | 405 | 409 | 501)) => Ok(Value::Null),
+            found => Ok::<_, Error>(found?.document().unwrap_or_default()),
+        }
+    });
+    let lists = try_join_all(lists.collect::<Vec<_>>()).await?;
+    let listed = lists
+        .iter()
+        .filter_map(|list| list["value"].as_array())
+        .flatten();
+    let written = spec.definition.as_ref().unwrap_or(&Value::Null);
+    let is_lost = |item: &&Value| {
+        let Ok(child) = Id::parse(item["id"].as_str().unwrap_or_default()) else {
+            return false;
+        };
+        let is_name = |name: &str| name.eq_ignore_ascii_case(child.name());
+        let is_written = |(list, own): (&String, &Value)| {
+            child.resource_type().ends_with(&list.to_lowercase())
+                && own["name"].as_str().is_some_and(is_name)
+        };
+        let is_built_in =
+            BUILT_IN.into_iter().any(is_name) && !child.resource_type().ends_with("/subnets");
+        child
+            .parent()
+            .is_some_and(|parent| parent.key() == id.key())
+            && !is_built_in
+            && !inline_items(written).any(is_written)
+    };
+    let inline = inline_items(&live).map(|(_, item)| item);
+    Ok(listed.chain(inline).filter(is_lost).cloned().collect())
+}

@@ -1,0 +1,219 @@
+//! What a kind tells the engine: how each resource differs from its document, and the writes that close the gap.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde_json::{Map, Value};
+
+use super::Sides;
+use crate::error::{Error, Result};
+use crate::load::{More, UnknownPaths};
+use crate::merge::{self, Merged};
+use crate::placeholder::UNKNOWN;
+use crate::report::{Action, Traffic};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Delta {
+    /// Set by [`decide`](super::decide).
+    pub action: Action,
+    /// Replaces the identity's address where the read found a better one, such as an id that the cloud chose.
+    pub address: Option<String>,
+    /// Whether to write. A forced update does so without a diff.
+    pub differs: bool,
+    /// The first is the resource's own. Others show what changes along with it, such as a temporary rule.
+    pub diffs: Vec<Sides>,
+    /// The fields that differ, which are named if they do not stick.
+    pub fields: Vec<String>,
+    /// What to do if they do not stick, such as the option that would settle it.
+    pub remedy: Option<String>,
+    /// Says which difference cannot be changed in place.
+    pub immutable: Option<Error>,
+    /// That difference rests on a value that is not known yet, or only the write will show whether there is one.
+    pub may_replace: bool,
+    /// The read does not show an earlier write yet, so nothing can be planned from it.
+    pub not_visible_yet: bool,
+    /// Names something that the resource needs, which neither exists nor is declared.
+    pub lacks: Option<Error>,
+    /// The resource as read. For one that is yet to be written, as much as is known of what it will be.
+    pub response: Value,
+    pub response_unknown: UnknownPaths,
+    /// The fields that the response may gain once it is written.
+    pub response_gains: More,
+    /// Dotted paths in `diffs` and `response` to mask, beyond the fields whose names give them away.
+    pub secret: Vec<String>,
+    /// What other live resources call this one, beside its identity's id.
+    pub aliases: Vec<String>,
+    /// The ids and aliases of the resources that cannot be deleted while this one exists.
+    pub pinned_to: Vec<String>,
+    pub warnings: Vec<String>,
+    /// Shown under a diff, and with `-v`: the api-version chosen, secrets that were not compared.
+    pub notes: Vec<String>,
+    pub traffic: Option<Traffic>,
+}
+
+impl Delta {
+    pub fn of(response: Value) -> Self {
+        Self {
+            response,
+            ..Self::default()
+        }
+    }
+
+    /// Takes two views of the resource, and notes the fields in which they differ, if any.
+    pub fn show(&mut self, sides: Sides) {
+        let (before, after) = (&sides.before, &sides.after);
+        if before == after && sides.unknown_paths.is_empty() {
+            return;
+        }
+        let maps = [before, after].into_iter().filter_map(Value::as_object);
+        let keys: BTreeSet<_> = maps.flat_map(Map::keys).collect();
+        let differing = keys
+            .into_iter()
+            .filter(|key| before.get(key) != after.get(key));
+        self.fields = differing.cloned().collect();
+        self.differs = true;
+        self.diffs.push(sides);
+    }
+
+    /// Takes the diff, the notes and the warnings of a merge.
+    pub fn show_merged(&mut self, merged: &Merged) {
+        if merged.write {
+            self.show(Sides {
+                unknown_paths: merged.unknown.clone(),
+                ..Sides::new(merged.before.clone(), merged.after.clone())
+            });
+        }
+        self.differs = merged.write;
+        self.fields = merged.changes.iter().map(ToString::to_string).collect();
+        self.notes.extend_from_slice(&merged.notes);
+        self.warnings.clone_from(&merged.warnings);
+    }
+
+    /// Makes the response what it will be once the merge is written.
+    pub fn predict(&mut self, merged: &Merged) {
+        merge::overlay(&mut self.response, &merged.after);
+        self.response_unknown = merged.unknown.clone();
+    }
+
+    /// Marks fields of the response whose values the cloud has yet to choose.
+    pub fn will_learn(&mut self, fields: &[&str]) {
+        for field in fields {
+            merge::overlay(&mut self.response, &Value::from_iter([(*field, UNKNOWN)]));
+            self.response_unknown.nest(field, UnknownPaths::whole());
+        }
+    }
+
+    /// Notes the fields that cannot change in place, each with whether its new value is known.
+    pub fn cannot_change(
+        &mut self,
+        fields: Vec<(String, bool)>,
+        error: impl FnOnce(&[String]) -> Error,
+    ) {
+        let is_certain = fields.iter().any(|(_, known)| *known);
+        let counted = fields.into_iter().filter(|(_, known)| *known == is_certain);
+        let names: Vec<_> = counted.map(|(name, _)| name).collect();
+        if !names.is_empty() {
+            (self.immutable, self.may_replace) = (Some(error(&names)), !is_certain);
+        }
+    }
+
+    /// For an update that `replace: true` lets become a replacement, if the cloud refuses it.
+    pub fn replace_if_refused(&mut self) {
+        self.may_replace = true;
+        let note = "it is replaced if the cloud refuses to change it in place";
+        self.notes.push(note.into());
+    }
+}
+
+/// What a write is for. A document's intent is carried out once: when it is planned again, the read has missed the
+/// write, so the engine reads again for the kind's lag and then reports that the change did not stick.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Intent {
+    Create,
+    Update,
+    Delete,
+    /// One of several writes of a change, as a verb and what it applies to.
+    Part(&'static str, Vec<String>),
+}
+
+impl Intent {
+    pub fn part(verb: &'static str, subjects: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self::Part(
+            verb,
+            subjects
+                .into_iter()
+                .map(|subject| subject.to_string())
+                .collect(),
+        )
+    }
+
+    pub fn only(verb: &'static str) -> Self {
+        Self::Part(verb, Vec::new())
+    }
+}
+
+impl fmt::Display for Intent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Create => f.write_str("create"),
+            Self::Update => f.write_str("update"),
+            Self::Delete => f.write_str("delete"),
+            Self::Part(verb, subjects) => match subjects.as_slice() {
+                [] => f.write_str(verb),
+                [only] => write!(f, "{verb} {only}"),
+                [first, rest @ ..] => write!(f, "{verb} {first} and {} more", rest.len()),
+            },
+        }
+    }
+}
+
+/// One document's writes, in order.
+pub(crate) type Writes<W> = Vec<(Intent, W)>;
+
+pub(crate) struct Step<W> {
+    /// The index of the document that it serves.
+    pub document: usize,
+    pub intent: Intent,
+    pub write: W,
+}
+
+/// Stages that run one after another. The steps of one stage run side by side.
+pub(crate) type Lane<W> = Vec<Vec<Step<W>>>;
+
+pub(crate) struct BatchPlan<W> {
+    /// One for each document, in their order. A document with an error has no steps.
+    pub deltas: Vec<Result<Delta>>,
+    /// Lanes run side by side. A lane stops at its first error, and if that is final, so do all documents that
+    /// still had steps in it: a later write may be safe only after an earlier one.
+    pub lanes: Vec<Lane<W>>,
+}
+
+/// For documents that have nothing to do with each other, each of which gets a lane of its own.
+impl<W> FromIterator<Result<(Delta, Writes<W>)>> for BatchPlan<W> {
+    fn from_iter<I: IntoIterator<Item = Result<(Delta, Writes<W>)>>>(planned: I) -> Self {
+        let (mut deltas, mut lanes) = (Vec::new(), Vec::new());
+        for (document, planned) in planned.into_iter().enumerate() {
+            deltas.push(planned.map(|(delta, writes)| {
+                let stage = |(intent, write)| {
+                    vec![Step {
+                        document,
+                        intent,
+                        write,
+                    }]
+                };
+                lanes.push(writes.into_iter().map(stage).collect());
+                delta
+            }));
+        }
+        Self { deltas, lanes }
+    }
+}
+
+/// What a write came to.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Done {
+    /// An action's result. For other writes, whatever the next round needs, such as a new id.
+    pub answer: Value,
+    /// Set when `force_async` left an operation running. The document is then not read back.
+    pub async_url: Option<String>,
+}
