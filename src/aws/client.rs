@@ -17,7 +17,7 @@ use super::xml::Element;
 use super::{error, signing};
 use crate::engine::Cloud;
 use crate::error::{Cause, Error, Result};
-use crate::http::{Http, Lookups, MAX_PAGES, Request, Response, Service};
+use crate::http::{Http, Lookups, Request, Response, Service, all_pages};
 use crate::load::Located;
 
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
@@ -157,7 +157,7 @@ impl Aws {
         }
     }
 
-    /// Reads the entries of the list `set` on every page. A page may be empty and still not be the last.
+    /// Reads the entries of the list `set` on every page.
     pub async fn list<T>(
         &self,
         location: &Location,
@@ -165,22 +165,18 @@ impl Aws {
         set: &str,
         read: impl Fn(&Element) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let mut entries = Vec::new();
-        let mut next = query.clone();
-        for _ in 0..MAX_PAGES {
-            let page = self.query(location, &next).await?;
-            for entry in page.items(set) {
-                entries.push(read(entry)?);
+        let read = &read;
+        let fetch = |token: Option<String>| async move {
+            let mut query = query.clone();
+            if let Some(token) = token {
+                query.push("NextToken", token);
             }
-            match page.text_at("nextToken").or(page.text_at("NextToken")) {
-                Some(token) => next = query.clone().with("NextToken", token),
-                None => return Ok(entries),
-            }
-        }
-        Err(Error::failed(format!(
-            "{} has more than {MAX_PAGES} pages",
-            query.action
-        )))
+            let page = self.query(location, &query).await?;
+            let entries = page.items(set).iter().map(read).collect::<Result<_>>()?;
+            let token = page.text_at("nextToken").or(page.text_at("NextToken"));
+            Ok((entries, token.map(str::to_owned)))
+        };
+        all_pages(format!("the pages of {} do not end", query.action), fetch).await
     }
 
     /// Calls a JSON service. A read, or a call with a `ClientToken`, is repeated when its fate is unknown.

@@ -88,16 +88,8 @@ impl Azure {
     /// What a resource group holds, each in brief.
     pub(super) async fn contents(&self, group: &Id) -> Result<Vec<Value>> {
         let resources = group.clone().child("resources").map_err(Error::input)?;
-        let items = self
-            .list_as_text(&self.url(&resources, ARM_VERSION)?)
-            .await?;
-        let parsed: Result<_, _> = items
-            .iter()
-            .map(|text| serde_json::from_str(text))
-            .collect();
-        parsed.map_err(|error| {
-            Error::failed(format!("the contents of {group} cannot be read: {error}"))
-        })
+        self.list(&get(&self.url(&resources, ARM_VERSION)?), None)
+            .await
     }
 
     fn target(&self, address: &Address) -> Result<Target> {

@@ -1,11 +1,11 @@
 //! Requests to Azure Resource Manager: where they may go, reads and lists.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use http::Method;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use url::Url;
@@ -17,7 +17,7 @@ use super::{error, state};
 use crate::context::Task;
 use crate::engine::Cloud;
 use crate::error::{Error, Result};
-use crate::http::{Http, MAX_PAGES, Request, Response, Service};
+use crate::http::{Http, Request, Response, Service, all_pages};
 
 pub struct Azure {
     pub(super) http: Arc<Http>,
@@ -107,32 +107,46 @@ impl Azure {
 
     /// The items of every page, unparsed; none if the collection's group or parent does not exist.
     pub async fn list_as_text(&self, url: &Url) -> Result<Vec<Box<str>>> {
+        let items: Vec<Box<RawValue>> = self.list(&get(url), None).await?;
+        Ok(items.into_iter().map(Box::from).collect())
+    }
+
+    /// The items of a list, from its first page or from the link `start`.
+    pub(super) async fn list<T: DeserializeOwned>(
+        &self,
+        first: &Request,
+        start: Option<&str>,
+    ) -> Result<Vec<T>> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Page {
-            value: Option<Vec<Box<RawValue>>>,
+        struct Page<T> {
+            value: Option<Vec<T>>,
             next_link: Option<String>,
         }
-        let (mut request, mut items, mut seen) = (get(url), Vec::new(), HashSet::new());
-        loop {
+        let fetch = |link: Option<String>| async move {
+            let (link, mut request) = (link.as_deref().or(start), first.clone());
+            if let Some(link) = link {
+                request.url = follow(&first.url, link)?;
+            }
             let response = match self.send(&request).await {
-                Err(error) if error::is_absent(&error) && seen.is_empty() => return Ok(items),
+                Err(error) if error::is_absent(&error) && link.is_none() => {
+                    return Ok((Vec::new(), None));
+                }
                 response => response?,
             };
+            // Any other answer would pass for an empty list, and every resource for missing.
             let page =
-                serde_json::from_str::<Page>(response.text().trim_start_matches('\u{feff}')).ok();
-            // Anything else would pass for an empty list, and every resource for missing.
-            let page = page.filter(|page| {
-                page.value.is_some() || page.next_link.is_some() || !seen.is_empty()
-            });
-            let page = page
-                .ok_or_else(|| Error::failed(format!("the answer to {request} is not a list")))?;
-            items.extend(page.value.into_iter().flatten().map(Box::<str>::from));
-            let Some(next) = page.next_link.filter(|next| !next.is_empty()) else {
-                return Ok(items);
-            };
-            request = get(&next_page(url, &next, &mut seen)?);
-        }
+                serde_json::from_str::<Page<T>>(response.text().trim_start_matches('\u{feff}'))
+                    .ok()
+                    .filter(|page| {
+                        page.value.is_some() || page.next_link.is_some() || link.is_some()
+                    })
+                    .ok_or_else(|| {
+                        Error::failed(format!("the answer to {request} is not a list"))
+                    })?;
+            Ok((page.value.unwrap_or_default(), page.next_link))
+        };
+        all_pages(format!("the pages of {first} do not end"), fetch).await
     }
 
     pub(super) async fn find(&self, request: &Request) -> Result<Found> {
@@ -176,29 +190,12 @@ impl Azure {
     /// A resource, or a list with the items of all its pages.
     pub(super) async fn find_all(&self, request: &Request) -> Result<Found> {
         let mut found = self.find(request).await?;
-        let Found::Resource(Value::Object(first), _) = &mut found else {
-            return Ok(found);
-        };
-        let mut link = first.shift_remove("nextLink").unwrap_or_default();
-        let mut seen = HashSet::new();
-        while let Some(next) = link.as_str().filter(|next| !next.is_empty()) {
-            let next = Request {
-                url: next_page(&request.url, next, &mut seen)?,
-                ..request.clone()
-            };
-            let mut page = self.send(&next).await?.json()?;
-            link = page
-                .get_mut("nextLink")
-                .map(Value::take)
-                .unwrap_or_default();
-            if let (Value::Array(items), Some(Value::Array(more))) = (
-                first
-                    .entry("value")
-                    .or_insert_with(|| Value::Array(Vec::new())),
-                page.get_mut("value"),
-            ) {
-                items.append(more);
-            }
+        if let Found::Resource(Value::Object(first), _) = &mut found
+            && let Some(Value::String(link)) = first.shift_remove("nextLink")
+            && !link.is_empty()
+            && let Value::Array(items) = first.entry("value").or_insert(Value::Array(Vec::new()))
+        {
+            items.extend(self.list(request, Some(&link)).await?);
         }
         Ok(found)
     }
@@ -206,16 +203,6 @@ impl Azure {
 
 pub(super) fn get(url: &Url) -> Request {
     Request::new(Method::GET, url.clone())
-}
-
-fn next_page(first: &Url, link: &str, seen: &mut HashSet<String>) -> Result<Url> {
-    if !seen.insert(link.to_owned()) || seen.len() > MAX_PAGES {
-        return Err(Error::failed(format!(
-            "the pages of {} do not end",
-            get(first)
-        )));
-    }
-    follow(first, link)
 }
 
 /// A link from an answer, unedited. It may be relative.

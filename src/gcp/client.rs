@@ -14,7 +14,7 @@ use super::{Link, operation, quirks};
 use crate::context::{Settings, Task};
 use crate::engine::{Cloud, Done};
 use crate::error::{Cause, Error, Result};
-use crate::http::{Http, Lookups, MAX_PAGES, Request, Response, Service};
+use crate::http::{Http, Lookups, Request, Response, Service, all_pages};
 
 const ENDPOINT: &str = "CLOUDBARE_GCP_ENDPOINT";
 /// Stands for the project where nothing may be looked up.
@@ -99,32 +99,24 @@ impl Gcp {
 
     /// A resource, or all pages of a list joined into one answer.
     pub async fn pages(&self, link: &Link) -> Result<Value> {
-        let mut whole = Value::Null;
-        let mut next = link.clone();
-        for _ in 0..MAX_PAGES {
-            let mut page = self.fetch(&next).await?;
+        let fetch = |token: Option<String>| async move {
+            let mut page = match token {
+                Some(token) => self.fetch(&link.clone().with("pageToken", &token)).await?,
+                None => self.fetch(link).await?,
+            };
             let token = page
                 .as_object_mut()
                 .and_then(|page| page.shift_remove("nextPageToken"));
+            Ok((
+                vec![page],
+                token.and_then(|token| Some(token.as_str()?.to_owned())),
+            ))
+        };
+        let mut whole = Value::Null;
+        for page in all_pages(format!("the list {} does not end", link.bare()), fetch).await? {
             append(&mut whole, page);
-            // A page may be empty and still have a successor.
-            let Some(token) = token
-                .as_ref()
-                .and_then(Value::as_str)
-                .filter(|token| !token.is_empty())
-            else {
-                return Ok(whole);
-            };
-            let following = link.clone().with("pageToken", token);
-            if following == next {
-                break;
-            }
-            next = following;
         }
-        Err(Error::failed(format!(
-            "the list {} does not end",
-            link.bare()
-        )))
+        Ok(whole)
     }
 
     /// Sends a write and waits for its operation. To delete what is gone already is a success.

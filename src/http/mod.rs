@@ -4,6 +4,7 @@ pub(crate) mod auth;
 mod cache;
 mod message;
 mod pace;
+mod paging;
 mod retry;
 
 use std::sync::{Arc, OnceLock};
@@ -13,14 +14,13 @@ use async_trait::async_trait;
 
 pub(crate) use cache::{Lookups, TokenCache};
 pub(crate) use message::{Request, Response, escape_segment};
+pub(crate) use paging::all_pages;
 
 use crate::context::{Context, Details};
 use crate::error::{Cause, Error, Result};
 
 /// The largest answer that is read, after decompression.
 const MAX_RESPONSE_BYTES: usize = 64 << 20;
-/// The most pages that one list may have; a list that links to itself ends here.
-pub(crate) const MAX_PAGES: usize = 10_000;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Above the 60 s after which Azure answers for a slow provider.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(90);

@@ -11,7 +11,7 @@ use crate::aws::api::Api;
 use crate::aws::location::Location;
 use crate::context::Task;
 use crate::error::{Cause, Error, Result};
-use crate::http::MAX_PAGES;
+use crate::http::all_pages;
 
 pub(super) const RUNNING: [&str; 3] = ["PENDING", "IN_PROGRESS", "CANCEL_IN_PROGRESS"];
 /// `RetryAfter` is a time by AWS's clock, which a wrong clock here could put days ahead.
@@ -99,31 +99,21 @@ impl Control<'_> {
         answer.map_err(no_such_type)
     }
 
-    async fn pages(&self, action: &str, mut input: Value, list: &str) -> Result<Vec<Value>> {
-        let mut entries = Vec::new();
-        for _ in 0..MAX_PAGES {
-            let mut page = self.call(action, &input).await?;
+    async fn pages(&self, action: &str, input: &Value, list: &str) -> Result<Vec<Value>> {
+        let fetch = |token: Option<String>| async move {
+            let mut input = input.clone();
+            if let Some(token) = token {
+                input["NextToken"] = token.into();
+            }
+            let page = self.call(action, &input).await?;
             // Any other answer would pass for "there are none", and lead to a duplicate.
             if !page.is_object() {
                 return Err(incomplete(action));
             }
-            if let Some(Value::Array(items)) = page.get_mut(list) {
-                entries.append(items);
-            }
-            let token = page
-                .get("NextToken")
-                .and_then(Value::as_str)
-                .filter(|token| !token.is_empty());
-            match (token, &mut input) {
-                (Some(token), Value::Object(input)) => {
-                    input.insert("NextToken".into(), token.into())
-                }
-                _ => return Ok(entries),
-            };
-        }
-        Err(Error::failed(format!(
-            "{action} has more than {MAX_PAGES} pages"
-        )))
+            let entries = page[list].as_array().cloned().unwrap_or_default();
+            Ok((entries, page["NextToken"].as_str().map(str::to_owned)))
+        };
+        all_pages(format!("the pages of {action} do not end"), fetch).await
     }
 
     pub async fn get(&self, identifier: &str) -> Result<Option<Found>> {
@@ -141,14 +131,12 @@ impl Control<'_> {
 
     /// Every resource under `parents`, with only some of its properties.
     pub async fn list(&self, parents: Option<&Value>) -> Result<Vec<Found>> {
-        let input = match parents {
-            Some(parents) => {
-                json!({"TypeName": self.type_name, "ResourceModel": parents.to_string()})
-            }
-            None => json!({"TypeName": self.type_name}),
-        };
+        let mut input = json!({"TypeName": self.type_name});
+        if let Some(parents) = parents {
+            input["ResourceModel"] = parents.to_string().into();
+        }
         match self
-            .pages("ListResources", input, "ResourceDescriptions")
+            .pages("ListResources", &input, "ResourceDescriptions")
             .await
         {
             Ok(entries) => entries
@@ -164,13 +152,8 @@ impl Control<'_> {
     pub async fn requests(&self, operations: &[&str], statuses: &[&str]) -> Result<Vec<Progress>> {
         let filter = json!({"Operations": operations, "OperationStatuses": statuses});
         let input = json!({"ResourceRequestStatusFilter": filter, "MaxResults": 100});
-        let all = self
-            .pages(
-                "ListResourceRequests",
-                input,
-                "ResourceRequestStatusSummaries",
-            )
-            .await?;
+        let list = "ResourceRequestStatusSummaries";
+        let all = self.pages("ListResourceRequests", &input, list).await?;
         let all = all.into_iter().map(Progress);
         Ok(all
             .filter(|request| request.text("TypeName") == Some(self.type_name))
