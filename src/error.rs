@@ -139,8 +139,11 @@ impl Error {
         }
     }
 
+    /// Changes the cause. An interruption keeps its own, so that Ctrl-C always ends the run.
     pub(crate) fn because(mut self, cause: Cause) -> Self {
-        self.0.cause = cause;
+        if self.0.cause != Cause::Interrupted {
+            self.0.cause = cause;
+        }
         self
     }
 

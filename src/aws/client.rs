@@ -99,11 +99,9 @@ impl Aws {
             return Ok(());
         };
         let actual = (self.account_id(location).await).map_err(|error| {
-            let error = error.during("cannot tell whose the credentials are");
-            match error.cause() {
-                Cause::Interrupted => error,
-                _ => error.because(Cause::Input),
-            }
+            error
+                .during("cannot tell whose the credentials are")
+                .because(Cause::Input)
         })?;
         if actual == wanted.value {
             return Ok(());

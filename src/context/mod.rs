@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 pub(crate) use events::{Details, Event, Observer};
 pub(crate) use settings::Settings;
-pub(crate) use task::{Polling, Task};
+pub(crate) use task::{Poller, Polling, Progress, Task, Waiting};
 
 use crate::error::{Cause, Error};
 use crate::secret::Secrets;

@@ -3,13 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{Context, Details};
 use crate::error::{Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const MAX_PAUSE: Duration = Duration::from_secs(30);
+/// How many polls in a row may fail, each after its own retries. An outage says nothing about the operation.
+const MAX_FAILED_POLLS: u32 = 3;
 
 /// A document's `force_async`, `polling_timeout` and `polling_interval`.
 #[derive(Debug, Clone, Copy)]
@@ -37,21 +41,55 @@ pub(crate) struct Task {
     pub polling: Polling,
 }
 
+/// What one answer says about an operation.
+pub(crate) enum Progress {
+    /// Its state in the cloud's words, and the pause that the cloud asks for.
+    Pending(String, Option<Duration>),
+    Done(Value),
+    Failed(Error),
+}
+
+/// A cloud's way to ask about one operation.
+#[async_trait]
+pub(crate) trait Poller: Send {
+    /// An error means that the status could not be read, so the operation may still be running.
+    async fn poll(&mut self, waiting: &Waiting<'_>) -> Result<Progress>;
+}
+
 impl Task {
-    /// Starts the clock. `operation` is the URL or token by which a user could follow it up.
-    ///
-    /// ```text
-    /// let mut waiting = task.waiting(Some(url));
-    /// while let Pending { state, retry_after } = poll(url).await? {
-    ///     waiting.pause(&state, retry_after).await?;
-    /// }
-    /// ```
+    /// Polls an operation until it ends. `operation` is the URL or token by which a user could follow it up.
+    pub async fn follow(
+        &self,
+        operation: &str,
+        mut progress: Progress,
+        poller: &mut dyn Poller,
+    ) -> Result<Value> {
+        let mut waiting = self.waiting(Some(operation));
+        loop {
+            match progress {
+                Progress::Pending(state, retry_after) => waiting.pause(&state, retry_after).await?,
+                Progress::Done(answer) => return Ok(answer),
+                Progress::Failed(error) => return Err(error),
+            }
+            (progress, waiting.failed_polls) = match poller.poll(&waiting).await {
+                Ok(progress) => (progress, 0),
+                Err(error) if waiting.tolerates(&error) => (
+                    Progress::Pending("unreadable".into(), None),
+                    waiting.failed_polls + 1,
+                ),
+                Err(error) => return Err(waiting.left_running(error)),
+            };
+        }
+    }
+
+    /// Starts the clock for a caller with a loop of its own, such as one that waits for a lagging read.
     pub fn waiting(&self, operation: Option<&str>) -> Waiting<'_> {
         Waiting {
             task: self,
             operation: operation.map(str::to_owned),
             started: Instant::now(),
             pause: FIRST_PAUSE,
+            failed_polls: 0,
         }
     }
 }
@@ -61,11 +99,17 @@ pub(crate) struct Waiting<'a> {
     operation: Option<String>,
     started: Instant,
     pause: Duration,
+    failed_polls: u32,
 }
 
 impl Waiting<'_> {
     pub fn elapsed(&self) -> Duration {
         self.started.elapsed()
+    }
+
+    /// Whether polling goes on after this error. An error with status 200 is a damaged answer.
+    pub fn tolerates(&self, error: &Error) -> bool {
+        matches!(error.status(), Some(200 | 429 | 500..)) && self.failed_polls < MAX_FAILED_POLLS
     }
 
     /// Sleeps until the next poll is due. Fails, naming `state`, when the time is up or the user interrupts.
@@ -76,7 +120,7 @@ impl Waiting<'_> {
             .or(retry_after.filter(|pause| !pause.is_zero()))
             .unwrap_or(self.pause);
         // Growing by half notices an operation within 1.5 times its length, in about 20 polls for ten minutes.
-        self.pause = self.pause.mul_f64(1.5).min(LONGEST_PAUSE);
+        self.pause = self.pause.mul_f64(1.5).min(MAX_PAUSE);
         if let Some(timeout) = polling.timeout {
             let left = timeout.saturating_sub(self.elapsed());
             if left.is_zero() {
@@ -99,8 +143,45 @@ impl Waiting<'_> {
     }
 
     /// Marks an error as one after which the operation may still be running.
-    pub fn left_running(&self, mut error: Error) -> Error {
+    fn left_running(&self, mut error: Error) -> Error {
         error.0.async_url.clone_from(&self.operation);
         error
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::context::Settings;
+
+    /// Each poll is answered with the next HTTP status, where 202 is pending. After the last, it is done.
+    #[async_trait]
+    impl Poller for std::slice::Iter<'_, u16> {
+        async fn poll(&mut self, _: &Waiting<'_>) -> Result<Progress> {
+            match self.next() {
+                Some(202) => Ok(Progress::Pending("running".into(), None)),
+                Some(status) => Err(Error::failed("refused").with_status(*status)),
+                None => Ok(Progress::Done(Value::Null)),
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn three_outages_in_a_row_are_tolerated_and_giving_up_names_the_operation() {
+        let mut task = Task {
+            context: Context::new(Settings::default(), Arc::new(|_| {})),
+            polling: Polling::default(),
+        };
+        task.polling.interval = Some(Duration::ZERO);
+        for (statuses, left_running) in [
+            (&[503, 429, 200, 202, 500, 500, 500][..], None),
+            (&[503, 503, 503, 503], Some("token")),
+            (&[403], Some("token")),
+        ] {
+            let first = Progress::Pending("running".into(), None);
+            let ended = task.follow("token", first, &mut statuses.iter()).await;
+            let named = ended.err().map(|error| error.0.async_url.unwrap());
+            assert_eq!(named.as_deref(), left_running, "{statuses:?}");
+        }
     }
 }

@@ -1,16 +1,14 @@
 //! Waits for the operation that a write answers with. Whether it is one is decided reply by reply, since one
 //! resource may create asynchronously and update at once.
 
+use async_trait::async_trait;
 use serde_json::Value;
 
 use super::error::{self, text};
 use super::{Gcp, Link};
-use crate::context::Task;
+use crate::context::{Poller, Progress, Task, Waiting};
 use crate::engine::Done;
 use crate::error::{Cause, Error, Result};
-
-/// How many polls in a row may fail, each after its own retries. That says nothing about the operation.
-const OUTAGES_BORNE: u32 = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Style {
@@ -49,6 +47,21 @@ impl Style {
         }
     }
 
+    fn progress(self, mut operation: Value) -> Progress {
+        if let Some(state) = self.pending(&operation) {
+            return Progress::Pending(state.into(), None);
+        }
+        match error::from_operation(&operation) {
+            Some(error) => Progress::Failed(error),
+            None => Progress::Done(
+                operation
+                    .get_mut("response")
+                    .map(Value::take)
+                    .unwrap_or(operation),
+            ),
+        }
+    }
+
     /// Always on the host that was called: only the path is taken from a reply.
     fn link(self, called: &Link, operation: &Value) -> Result<Link> {
         let own =
@@ -78,6 +91,29 @@ impl Style {
     }
 }
 
+struct Operation<'a> {
+    gcp: &'a Gcp,
+    style: Style,
+    link: Link,
+    confidential: bool,
+}
+
+#[async_trait]
+impl Poller for Operation<'_> {
+    async fn poll(&mut self, _: &Waiting<'_>) -> Result<Progress> {
+        match self.gcp.poll(&self.link, self.confidential).await {
+            Ok(operation) => Ok(self.style.progress(operation)),
+            Err(mut error) => {
+                // An operation that has expired says nothing about the resource; a new read will.
+                if error.0.status.take_if(|status| *status == 404).is_some() {
+                    error = error.because(Cause::Unsure);
+                }
+                Err(error.during("asking about the operation"))
+            }
+        }
+    }
+}
+
 /// Gives the operation's result, or `reply` itself if that is no operation.
 pub(super) async fn finish(
     gcp: &Gcp,
@@ -86,61 +122,31 @@ pub(super) async fn finish(
     confidential: bool,
     task: &Task,
 ) -> Result<Done> {
+    let done = |answer, async_url| Ok(Done { answer, async_url });
     let Some(style) = Style::of(&reply) else {
-        return Ok(Done {
-            answer: reply,
-            async_url: None,
-        });
+        return done(reply, None);
     };
-    let mut operation = reply;
-    if style.pending(&operation).is_some() {
-        let link = style.link(called, &operation).map_err(|error| {
-            Error::failed(format!(
-                "the write was accepted, but its operation cannot be followed: {}",
-                error.message()
-            ))
+    let first = match style.progress(reply.clone()) {
+        Progress::Done(answer) => return done(answer, None),
+        Progress::Failed(error) => return Err(error),
+        pending => pending,
+    };
+    let link = style.link(called, &reply).map_err(|error| {
+        Error::failed(error.message())
+            .during("the write was accepted, but its operation cannot be followed")
             .hint("run again when it has ended")
-        })?;
-        let url = link.to_string();
-        if task.polling.force_async {
-            return Ok(Done {
-                answer: operation,
-                async_url: Some(url),
-            });
-        }
-        let mut waiting = task.waiting(Some(&url));
-        let mut outages = 0;
-        while let Some(state) = style.pending(&operation) {
-            waiting.pause(state, None).await?;
-            match gcp.poll(&link, confidential).await {
-                Ok(polled) => (operation, outages) = (polled, 0),
-                Err(error)
-                    if matches!(error.status(), Some(200 | 429 | 500..))
-                        && outages < OUTAGES_BORNE =>
-                {
-                    outages += 1
-                }
-                Err(mut error) => {
-                    // An operation that has expired says nothing about the resource; a new read will.
-                    if error.0.status.take_if(|status| *status == 404).is_some() {
-                        error = error.because(Cause::Unsure);
-                    }
-                    return Err(waiting.left_running(error.during("asking about the operation")));
-                }
-            }
-        }
+    })?;
+    let url = link.to_string();
+    if task.polling.force_async {
+        return done(reply, Some(url));
     }
-    if let Some(error) = error::from_operation(&operation) {
-        return Err(error);
-    }
-    let answer = match operation.get_mut("response") {
-        Some(response) => response.take(),
-        None => operation,
+    let mut operation = Operation {
+        gcp,
+        style,
+        link,
+        confidential,
     };
-    Ok(Done {
-        answer,
-        async_url: None,
-    })
+    done(task.follow(&url, first, &mut operation).await?, None)
 }
 
 #[cfg(test)]

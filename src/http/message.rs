@@ -74,6 +74,11 @@ impl Request {
         self
     }
 
+    pub fn confidential(mut self, confidential: bool) -> Self {
+        self.confidential = confidential;
+        self
+    }
+
     /// Fails on text that no header can hold, and keeps it out of the message.
     pub fn set_header(&mut self, name: &str, value: &str) -> Result<()> {
         let invalid = || {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use async_trait::async_trait;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -9,13 +10,13 @@ use super::registry::no_such_type;
 use crate::aws::Aws;
 use crate::aws::api::Api;
 use crate::aws::location::Location;
-use crate::context::Task;
+use crate::context::{self, Poller, Task, Waiting};
 use crate::error::{Cause, Error, Result};
 use crate::http::all_pages;
 
 pub(super) const RUNNING: [&str; 3] = ["PENDING", "IN_PROGRESS", "CANCEL_IN_PROGRESS"];
 /// `RetryAfter` is a time by AWS's clock, which a wrong clock here could put days ahead.
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// One resource type in one region.
 #[derive(Clone, Copy)]
@@ -169,31 +170,37 @@ impl Control<'_> {
         progress(self.call(action, &input).await?, action)
     }
 
-    /// Waits for a request to end, well or badly.
-    pub async fn wait(&self, mut request: Progress, task: &Task) -> Result<Progress> {
+    /// Waits for a request to end. A failed one is no error here: see [`Progress::failure`].
+    pub async fn wait(&self, request: Progress, task: &Task) -> Result<Progress> {
         let token = request.token().to_owned();
-        let mut waiting = task.waiting(Some(&token));
-        while request.is_running() {
-            let asked = request
-                .time("RetryAfter")
-                .and_then(|time| time.duration_since(SystemTime::now()).ok());
-            let state = format!(
-                "{} ({} of {})",
-                request.status(),
-                request.operation().to_lowercase(),
-                self.type_name
-            );
-            waiting
-                .pause(&state, asked.map(|pause| pause.min(LONGEST_PAUSE)))
-                .await?;
-            let answer = self
-                .call("GetResourceRequestStatus", &json!({"RequestToken": token}))
-                .await;
-            request = answer
-                .and_then(|answer| progress(answer, "GetResourceRequestStatus"))
-                .map_err(|error| waiting.left_running(error))?;
+        let ended = task
+            .follow(&token, self.state_of(request), &mut (*self, token.as_str()))
+            .await?;
+        Ok(Progress(ended))
+    }
+
+    fn state_of(&self, request: Progress) -> context::Progress {
+        if !request.is_running() {
+            return context::Progress::Done(request.0);
         }
-        Ok(request)
+        let operation = request.operation().to_lowercase();
+        let state = format!("{} ({operation} of {})", request.status(), self.type_name);
+        let pause = request
+            .time("RetryAfter")
+            .and_then(|time| time.duration_since(SystemTime::now()).ok());
+        context::Progress::Pending(state, pause.map(|pause| pause.min(MAX_RETRY_AFTER)))
+    }
+}
+
+/// Polls the request that has this token.
+#[async_trait]
+impl Poller for (Control<'_>, &str) {
+    async fn poll(&mut self, _: &Waiting<'_>) -> Result<context::Progress> {
+        let ((control, token), action) = (*self, "GetResourceRequestStatus");
+        let answer = control
+            .call(action, &json!({"RequestToken": token}))
+            .await?;
+        Ok(control.state_of(progress(answer, action)?))
     }
 }
 

@@ -5,13 +5,14 @@ mod conformance;
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use http::Method;
 use serde_json::Value;
 use url::Url;
 
 use super::client::{Azure, Found, follow, get};
 use super::{error, state};
-use crate::context::Task;
+use crate::context::{Poller, Progress, Task, Waiting};
 use crate::engine::Done;
 use crate::error::{Cause, Error, Result};
 use crate::http::{Request, Response};
@@ -24,8 +25,6 @@ const IN_USE_PAUSES: [Duration; 3] = [
 ];
 /// For how long a resource may answer 404 after a create that gave nothing else to poll.
 const TIME_TO_APPEAR: Duration = Duration::from_secs(60);
-/// How many polls in a row may fail, each after its own retries. That says nothing about the operation.
-const OUTAGES_BORNE: u32 = 3;
 
 /// One write, as data.
 #[derive(Clone)]
@@ -36,7 +35,7 @@ pub struct Write {
 }
 
 impl Write {
-    /// Holds only while the resource is still as `live` shows it, where the provider honours that.
+    /// Conditional on the resource still being as `live` shows it, where the provider honours etags.
     pub fn put(url: Url, body: Value, live: Option<&Value>) -> Write {
         let guard = match live {
             Some(live) => live["etag"]
@@ -60,13 +59,13 @@ impl Write {
 
     /// An action. Unless it `only_fetches`, it is never repeated once it may have run.
     pub fn post(url: Url, body: Option<&Value>, only_fetches: bool) -> Write {
-        let request = Request::new(Method::POST, url).repeatable(only_fetches);
-        let request = body.into_iter().fold(request, Request::json);
+        let request = Request::new(Method::POST, url)
+            .repeatable(only_fetches)
+            .confidential(true);
         Write {
-            request,
+            request: body.into_iter().fold(request, Request::json),
             guard: None,
         }
-        .confidential(true)
     }
 
     /// Falls back on an etag that came only as a header.
@@ -88,118 +87,143 @@ impl Write {
     }
 
     fn poll(&self, url: &Url) -> Request {
-        Request {
-            confidential: self.request.confidential,
-            ..get(url)
-        }
+        get(url).confidential(self.request.confidential)
     }
 }
 
-/// What to ask until the operation ends.
-enum Watch {
-    /// A status document; an action's result may then be at a second URL.
-    Status { url: Url, result: Option<Url> },
-    /// A URL that answers 202 until it gives the result.
-    Location(Url),
-    /// The resource's own `provisioningState`, or its disappearance.
-    Resource(Url),
+/// How the polled URL shows that an operation has ended.
+#[derive(PartialEq)]
+enum Strategy {
+    /// It gives a status document.
+    Status,
+    /// It answers 202 until it gives the result.
+    Location,
+    /// It is the resource, which has a `provisioningState` or disappears.
+    Resource,
 }
 
-enum Progress {
-    Pending {
-        state: String,
-        retry_after: Option<Duration>,
-    },
-    Done(Value),
-}
-
-impl Watch {
-    /// The status URL comes first, as only it tells why an operation failed. A `Location` on anything
-    /// but 202 is just the new resource's id.
-    fn choose(write: &Write, response: &Response, body: &Value) -> Result<Option<Watch>> {
+impl Strategy {
+    /// The strategy and the URL to poll, or `None` if the write has ended. The status URL comes first, as only it
+    /// tells why an operation failed. A `Location` on anything but 202 is just the new resource's id.
+    fn choose(write: &Write, response: &Response, body: &Value) -> Result<Option<(Self, Url)>> {
         let resource = &write.request.url;
-        let link = |name| {
-            response
-                .header(name)
-                .map(|link| follow(resource, link))
-                .transpose()
-        };
-        if let Some(url) = link("azure-asyncoperation")? {
-            let result = if write.is(Method::POST) {
-                link("location")?
-            } else {
-                None
-            };
-            return Ok(Some(Watch::Status { url, result }));
+        if let Some(url) = link(resource, response, "azure-asyncoperation")? {
+            return Ok(Some((Self::Status, url)));
         }
         if response.status == 202 {
-            return match link("location")? {
-                Some(url) => Ok(Some(Watch::Location(url))),
+            return match link(resource, response, "location")? {
+                Some(url) => Ok(Some((Self::Location, url))),
                 None if write.is(Method::POST) => Err(Error::failed(
                     "Azure accepted the action but gave no URL at which to learn how it ends",
                 )),
-                None => Ok(Some(Watch::Resource(resource.clone()))),
+                None => Ok(Some((Self::Resource, resource.clone()))),
             };
         }
-        let running = write.is(Method::PUT) && !judge(state::provisioning(body), body, response)?;
-        Ok(running.then(|| Watch::Resource(resource.clone())))
+        let running =
+            write.is(Method::PUT) && !has_ended(state::provisioning(body), body, response)?;
+        Ok(running.then(|| (Self::Resource, resource.clone())))
     }
+}
 
-    fn url(&self) -> &Url {
-        let (Watch::Status { url, .. } | Watch::Location(url) | Watch::Resource(url)) = self;
-        url
-    }
+struct Operation<'a> {
+    azure: &'a Azure,
+    write: &'a Write,
+    strategy: Strategy,
+    url: Url,
+}
 
-    fn progress(&mut self, write: &Write, response: &Response) -> Result<Progress> {
-        let pending = |state: &str| Progress::Pending {
-            state: state.to_owned(),
-            retry_after: response.retry_after(),
+#[async_trait]
+impl Poller for Operation<'_> {
+    async fn poll(&mut self, waiting: &Waiting<'_>) -> Result<Progress> {
+        let error = match self.azure.send(&self.write.poll(&self.url)).await {
+            Ok(response) => return Ok(self.progress(&response).unwrap_or_else(Progress::Failed)),
+            Err(error) => error,
         };
-        if let (Watch::Location(url), 202) = (&mut *self, response.status) {
-            if let Some(next) = response.header("location") {
-                *url = follow(url, next)?;
+        if error.status() == Some(404)
+            && let Some(progress) = self.after_not_found(&error, waiting).await
+        {
+            return Ok(progress);
+        }
+        // A `Location` answers for the operation itself, so its error is the operation's.
+        if self.strategy == Strategy::Location
+            && error.0.body.is_some()
+            && !waiting.tolerates(&error)
+        {
+            return Ok(Progress::Failed(error));
+        }
+        Err(error
+            .because(Cause::Failed)
+            .during("the write was accepted, but how it ended could not be read"))
+    }
+}
+
+impl Operation<'_> {
+    fn progress(&mut self, response: &Response) -> Result<Progress> {
+        let pending = |state: &str| Ok(Progress::Pending(state.into(), response.retry_after()));
+        if self.strategy == Strategy::Location && response.status == 202 {
+            if let Some(next) = link(&self.url, response, "location")? {
+                self.url = next;
             }
-            return Ok(pending("running"));
+            return pending("running");
         }
         let body = response
             .json()
             .map_err(|error| error.because(Cause::Failed))?;
-        let provisioning = state::provisioning(&body);
-        let (state, ended) = match self {
-            Watch::Status { .. } => match body["status"].as_str() {
-                Some(status) => (status, judge(Some(status), &body, response)?),
-                None if response.status == 202 => ("running", false),
+        let (provisioning, status) = (state::provisioning(&body), body["status"].as_str());
+        match self.strategy {
+            Strategy::Status => match status {
+                Some(_) if has_ended(status, &body, response)? => {}
+                Some(status) => return pending(status),
+                None if response.status == 202 => return pending("running"),
                 None => {
                     return Err(Error::failed(
                         "the operation's status document has no status",
                     ));
                 }
             },
-            Watch::Location(_) => {
-                let status = body["status"]
-                    .as_str()
-                    .filter(|_| body["error"].is_object());
-                judge(provisioning.or(status), &body, response)?;
-                ("", true)
+            Strategy::Location => {
+                let status = status.filter(|_| body["error"].is_object());
+                has_ended(provisioning.or(status), &body, response)?;
             }
-            Watch::Resource(_) => {
-                let ended = judge(provisioning, &body, response)?;
-                (
-                    provisioning.unwrap_or("there"),
-                    ended && response.status != 202 && !write.is(Method::DELETE),
-                )
+            Strategy::Resource => {
+                let ended = has_ended(provisioning, &body, response)?;
+                if !ended || response.status == 202 || self.write.is(Method::DELETE) {
+                    return pending(provisioning.unwrap_or("there"));
+                }
             }
-        };
-        Ok(if ended {
-            Progress::Done(body.clone())
-        } else {
-            pending(state)
-        })
+        }
+        Ok(Progress::Done(body))
+    }
+
+    /// What a 404 from the polled URL means, where it is no failure.
+    async fn after_not_found(&self, error: &Error, waiting: &Waiting<'_>) -> Option<Progress> {
+        let pending = |state: &str| Progress::Pending(state.into(), None);
+        if !self.write.is(Method::DELETE) {
+            let may_appear = self.strategy == Strategy::Resource
+                && error::is_absent(error)
+                && waiting.elapsed() < TIME_TO_APPEAR;
+            return may_appear.then(|| pending("not found"));
+        }
+        // The poll URL can vanish with the resource, but only the resource can prove that.
+        let resource = self.write.poll(&self.write.request.url);
+        match self.azure.find(&resource).await.ok()? {
+            Found::Nothing(_) => Some(Progress::Done(Value::Null)),
+            Found::Resource(live, _) => state::provisioning(&live)
+                .filter(|state| state::is_surely_running(state))
+                .map(pending),
+        }
     }
 }
 
-/// Whether `state` is a good end, as no state at all is. A bad end is an error.
-fn judge(state: Option<&str>, document: &Value, response: &Response) -> Result<bool> {
+fn link(base: &Url, response: &Response, header: &str) -> Result<Option<Url>> {
+    response
+        .header(header)
+        .map(|link| follow(base, link))
+        .transpose()
+}
+
+/// Whether `state` is terminal. A missing state counts as success, and a failed one is an error.
+fn has_ended(state: Option<&str>, document: &Value, response: &Response) -> Result<bool> {
     match state {
         Some(state) if state::has_failed(state) => {
             Err(error::failed_operation(state, document, response))
@@ -218,14 +242,14 @@ impl Azure {
             Err(_) if write.is(Method::POST) && !is_json(&response) => response.text().into(),
             body => body?,
         };
-        let Some(mut watch) = Watch::choose(write, &response, &body)? else {
+        let Some((strategy, url)) = Strategy::choose(write, &response, &body)? else {
             return Ok(Done {
                 answer: body,
                 async_url: None,
             });
         };
-        let async_url = watch.url().to_string();
-        hide_signature(watch.url(), task);
+        let async_url = url.to_string();
+        hide_signature(&url, task);
         if task.polling.force_async {
             return Ok(Done {
                 answer: body,
@@ -233,53 +257,20 @@ impl Azure {
             });
         }
 
-        let mut waiting = task.waiting(Some(&async_url));
-        let state = state::provisioning(&body)
-            .filter(|state| !state::has_succeeded(state))
-            .unwrap_or("running");
-        let mut progress = Progress::Pending {
-            state: state.to_owned(),
-            retry_after: response.retry_after(),
+        // An action with a status document may keep its result at a second URL.
+        let has_result = strategy == Strategy::Status && write.is(Method::POST);
+        let state = state::provisioning(&body).filter(|state| !state::has_succeeded(state));
+        let first = Progress::Pending(state.unwrap_or("running").into(), response.retry_after());
+        let mut operation = Operation {
+            azure: self,
+            write,
+            strategy,
+            url,
         };
-        let mut outages = 0;
-        let answer = loop {
-            match progress {
-                Progress::Done(answer) => break answer,
-                Progress::Pending { state, retry_after } => {
-                    waiting.pause(&state, retry_after).await?
-                }
-            }
-            let polled = self.send(&write.poll(watch.url())).await;
-            outages = if polled.is_ok() { 0 } else { outages + 1 };
-            progress = match polled {
-                Ok(response) => watch.progress(write, &response)?,
-                Err(error)
-                    if matches!(error.status(), Some(429 | 500..)) && outages <= OUTAGES_BORNE =>
-                {
-                    Progress::Pending {
-                        state: "unreadable".into(),
-                        retry_after: None,
-                    }
-                }
-                Err(error) => match self
-                    .after_refused_poll(write, &watch, &error, waiting.elapsed())
-                    .await
-                {
-                    Some(progress) => progress,
-                    // A `Location` answers for the operation itself.
-                    None if matches!(watch, Watch::Location(_)) && error.0.body.is_some() => {
-                        return Err(error);
-                    }
-                    None => return Err(waiting.left_running(unwatchable(error))),
-                },
-            };
-        };
-        let answer = match watch {
-            Watch::Status {
-                result: Some(url), ..
-            } => self.result(write, &url).await?.unwrap_or(answer),
-            _ => answer,
-        };
+        let mut answer = task.follow(&async_url, first, &mut operation).await?;
+        if has_result && let Some(url) = link(&write.request.url, &response, "location")? {
+            answer = self.result(write, &url).await?.unwrap_or(answer);
+        }
         Ok(Done {
             answer,
             async_url: None,
@@ -309,36 +300,6 @@ impl Azure {
         }
     }
 
-    /// What a 404 from the polled URL means, where it is no failure.
-    async fn after_refused_poll(
-        &self,
-        write: &Write,
-        watch: &Watch,
-        error: &Error,
-        waited: Duration,
-    ) -> Option<Progress> {
-        let pending = |state: &str| Progress::Pending {
-            state: state.to_owned(),
-            retry_after: None,
-        };
-        if error.status() != Some(404) {
-            return None;
-        }
-        if !write.is(Method::DELETE) {
-            let may_appear = matches!(watch, Watch::Resource(_))
-                && error::is_absent(error)
-                && waited < TIME_TO_APPEAR;
-            return may_appear.then(|| pending("not found"));
-        }
-        // The poll URL can vanish with the resource, but only the resource can prove that.
-        match self.find(&write.poll(&write.request.url)).await.ok()? {
-            Found::Nothing(_) => Some(Progress::Done(Value::Null)),
-            Found::Resource(live, _) => state::provisioning(&live)
-                .filter(|state| state::is_surely_running(state))
-                .map(pending),
-        }
-    }
-
     /// `None` if the URL holds nothing: only an API's specification says that the status document is the result.
     async fn result(&self, write: &Write, url: &Url) -> Result<Option<Value>> {
         match self.send(&write.poll(url)).await {
@@ -355,17 +316,6 @@ fn is_json(response: &Response) -> bool {
     response
         .header("content-type")
         .is_none_or(|kind| kind.contains("json"))
-}
-
-fn unwatchable(error: Error) -> Error {
-    let cause = if error.cause() == Cause::Interrupted {
-        Cause::Interrupted
-    } else {
-        Cause::Failed
-    };
-    error
-        .because(cause)
-        .during("the write was accepted, but how it ended could not be read")
 }
 
 /// ARM signs poll URLs, and this one may reach the report.
