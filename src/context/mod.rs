@@ -1,5 +1,6 @@
 //! What every part of one run shares: settings, secrets, the way to the user, and each cloud's client.
 
+mod disk;
 mod events;
 mod settings;
 mod task;
@@ -11,6 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::watch;
 
+pub(crate) use disk::CacheFile;
 pub(crate) use events::{Details, Event, Observer};
 pub(crate) use settings::Settings;
 pub(crate) use task::{Poller, Polling, Progress, Task, Waiting};

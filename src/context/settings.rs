@@ -52,23 +52,25 @@ impl Settings {
 
     /// The user's home folder; `None` when sealed.
     pub fn home(&self) -> Option<PathBuf> {
-        self.any_variable(&["HOME", "USERPROFILE"])
+        self.path(&["HOME", "USERPROFILE"])
+    }
+
+    /// The first of several variables that is set, as a path; `None` when sealed.
+    pub fn path(&self, names: &[&str]) -> Option<PathBuf> {
+        self.any_variable(names)
             .filter(|_| !self.sealed)
             .map(PathBuf::from)
     }
 
     /// Where API descriptions are kept between runs; `None` when they are not kept.
-    pub fn cache_folder(&self) -> Option<PathBuf> {
-        if let Some(folder) = self.variable("CLOUDBARE_CACHE") {
-            return Some(folder.into());
-        }
-        let caches = self
-            .any_variable(&["XDG_CACHE_HOME", "LOCALAPPDATA"])
-            .map(PathBuf::from);
-        Some(
-            caches
-                .or_else(|| Some(self.home()?.join(".cache")))?
-                .join("cloudbare"),
-        )
+    pub(super) fn cache_folder(&self) -> Option<PathBuf> {
+        self.path(&["CLOUDBARE_CACHE"])
+            .or_else(|| {
+                Some(
+                    self.path(&["XDG_CACHE_HOME", "LOCALAPPDATA"])?
+                        .join("cloudbare"),
+                )
+            })
+            .or_else(|| Some(self.home()?.join(".cache/cloudbare")))
     }
 }

@@ -1,10 +1,6 @@
 //! Fetches each type's schema once a run, and keeps it on disk for a day.
 
-use std::fs;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use uuid::Uuid;
 
@@ -12,13 +8,11 @@ use super::schema::Schema;
 use crate::aws::Aws;
 use crate::aws::api::Api;
 use crate::aws::location::Location;
-use crate::context::Details;
+use crate::context::CacheFile;
 use crate::error::{Cause, Error, Result};
 use crate::http::Lookups;
 
-const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
-
-/// By location, type, and whether the disk was passed over.
+/// By location, type, and whether the disk cache was bypassed.
 pub(in crate::aws) type Schemas = Lookups<(String, String, bool), Arc<Schema>>;
 
 pub(super) fn parse_type(written: &str) -> Result<String> {
@@ -35,10 +29,8 @@ pub(super) fn parse_type(written: &str) -> Result<String> {
 
 pub(super) async fn schema(aws: &Aws, location: &Location, name: &str) -> Result<Arc<Schema>> {
     let load = async {
-        match file(aws, location, name)
-            .await?
-            .and_then(|file| stored(&file, name))
-        {
+        let file = cache_file(aws, location, name).await?;
+        match file.and_then(|file| stored(&file, name)) {
             Some(schema) => Ok(Arc::new(schema)),
             None => current_schema(aws, location, name).await,
         }
@@ -65,17 +57,11 @@ pub(super) async fn current_schema(
             ..location.clone()
         };
         let answer = aws.query(&anywhere, &query).await.map_err(no_such_type)?;
-        let (text, provisioning) = (
-            answer.required("Schema")?,
-            answer.text_at("ProvisioningType").unwrap_or_default(),
-        );
+        let text = answer.required("Schema")?;
+        let provisioning = answer.text_at("ProvisioningType").unwrap_or_default();
         let schema = Schema::parse(name, text, provisioning)?;
-        if let Some(file) = file(aws, location, name).await?
-            && let Err(error) = store(&file, &format!("{provisioning}\n{text}"))
-        {
-            aws.http.context.log(Details::Info, || {
-                format!("cannot keep {}: {error}", file.display())
-            });
+        if let Some(file) = cache_file(aws, location, name).await? {
+            file.write(format!("{provisioning}\n{text}").as_bytes());
         }
         Ok(Arc::new(schema))
     };
@@ -93,44 +79,27 @@ pub(super) fn no_such_type(error: Error) -> Error {
     }
 }
 
-/// `None` where nothing is kept. Types outside `AWS::` differ between accounts.
-async fn file(aws: &Aws, location: &Location, name: &str) -> Result<Option<PathBuf>> {
-    let settings = &aws.http.context.settings;
-    let Some(folder) = settings
-        .cache_folder()
-        .filter(|_| name.starts_with("AWS::") && !settings.sealed)
-    else {
+/// `None` for a type outside `AWS::`, since those differ between accounts.
+async fn cache_file<'a>(
+    aws: &'a Aws,
+    location: &Location,
+    name: &str,
+) -> Result<Option<CacheFile<'a>>> {
+    if !name.starts_with("AWS::") {
         return Ok(None);
-    };
+    }
     // With the endpoint in the name, an emulator's schema never stands in for AWS's.
     let endpoint = aws.endpoint(location, Api::CLOUDFORMATION).await?.url;
-    let source = Uuid::new_v5(
-        &Uuid::NAMESPACE_URL,
-        format!("{endpoint} {} {name}", location.region).as_bytes(),
-    );
-    Ok(Some(folder.join("aws").join(format!(
-        "{}-{}",
-        name.replace("::", "-"),
-        source.simple()
-    ))))
+    let source = format!("{endpoint} {} {name}", location.region);
+    let digest = Uuid::new_v5(&Uuid::NAMESPACE_URL, source.as_bytes()).simple();
+    let name = format!("aws/{}-{digest}", name.replace("::", "-"));
+    Ok(Some(aws.http.context.cache_file(&name)))
 }
 
-fn stored(file: &Path, name: &str) -> Option<Schema> {
-    if fs::metadata(file).ok()?.modified().ok()?.elapsed().ok()? > KEPT_FOR {
-        return None;
-    }
-    let text = fs::read_to_string(file).ok()?;
+fn stored(file: &CacheFile, name: &str) -> Option<Schema> {
+    let text = String::from_utf8(file.read_fresh()?).ok()?;
     let (provisioning, text) = text.split_once('\n')?;
     let mut schema = Schema::parse(name, text, provisioning).ok()?;
     schema.cached = true;
     Some(schema)
-}
-
-fn store(file: &Path, text: &str) -> io::Result<()> {
-    let folder = file.parent().unwrap_or(file);
-    fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    draft.persist(file)?;
-    Ok(())
 }

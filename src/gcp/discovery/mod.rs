@@ -3,10 +3,8 @@
 mod document;
 mod shape;
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use http::Method;
@@ -21,8 +19,6 @@ use crate::error::{Cause, Error, Result};
 use crate::http::{Request, Response, Service};
 
 const FOLDER: &str = "CLOUDBARE_GCP_DISCOVERY";
-/// A field that Google adds is refused for at most this long.
-const CACHE_LIFE: Duration = Duration::from_secs(24 * 3600);
 
 impl Gcp {
     /// Looked for once a run. `None`, after a warning, when there is none to be had.
@@ -63,70 +59,47 @@ impl Gcp {
         if let Some(folder) = self.settings().variable(FOLDER) {
             return from_folder(Path::new(folder), &name);
         }
-        let file = self.cache_folder()?.map(|folder| folder.join(name));
-        let cached = || Api::parse(&std::fs::read(file.as_ref()?).ok()?).ok();
-        let age = file
-            .as_ref()
-            .and_then(|file| file.metadata().ok()?.modified().ok()?.elapsed().ok());
-        if age.is_some_and(|age| age < CACHE_LIFE)
-            && let Some(document) = cached()
-        {
+        // What another endpoint serves is kept apart from what Google does.
+        let source = match self.endpoint()? {
+            Some(url) => format!("google-{:08x}", crc32fast::hash(url.as_str().as_bytes())),
+            None => "google".into(),
+        };
+        let file = self.http.context.cache_file(&format!("{source}/{name}"));
+        let parse = |bytes: Vec<u8>| Api::parse(&bytes).ok();
+        if let Some(document) = file.read_fresh().and_then(parse) {
             return Ok(document);
         }
         match self.download(link, api, version).await {
             Ok((document, bytes)) => {
-                if let Some(Err(error)) = file.as_ref().map(|file| store(file, &bytes)) {
-                    self.http.context.log(Details::Info, || {
-                        format!("the discovery document is not cached: {error}")
-                    });
-                }
+                file.write(&bytes);
                 Ok(document)
             }
+            Err(error) if error.cause() == Cause::Interrupted => Err(error),
             // An old document is better than none.
-            Err(error) if error.cause() != Cause::Interrupted => cached().ok_or(error),
-            Err(error) => Err(error),
+            Err(error) => file.read().and_then(parse).ok_or(error),
         }
-    }
-
-    /// What another endpoint serves is kept apart from what Google does.
-    fn cache_folder(&self) -> Result<Option<PathBuf>> {
-        let source = match self.endpoint()? {
-            Some(endpoint) => format!(
-                "google-{:08x}",
-                crc32fast::hash(endpoint.as_str().as_bytes())
-            ),
-            None => "google".into(),
-        };
-        Ok(self
-            .settings()
-            .cache_folder()
-            .map(|folder| folder.join(source)))
     }
 
     async fn download(&self, link: &Link, api: &str, version: &str) -> Result<(Api, Vec<u8>)> {
         let from = async |url: String| {
-            let mut request = self.request(Method::GET, &Link::parse(&url)?, None)?;
-            request.confidential = true;
+            let request = self
+                .request(Method::GET, &Link::parse(&url)?, None)?
+                .confidential(true);
             let body = self.http.send(&Anonymous, &request).await?.body;
             let document =
                 Api::parse(&body).map_err(|error| Error::failed(format!("{request}: {error}")))?;
             Ok((document, body))
         };
         // An API's own URL does not name it, so an endpoint for all APIs can serve only the directory's.
-        if api != "compute" && self.endpoint()?.is_none() {
-            let own = from(format!(
-                "https://{}/$discovery/rest?version={version}",
-                link.host()
-            ))
-            .await;
-            if own.is_ok() {
-                return own;
-            }
+        let own = format!("https://{}/$discovery/rest?version={version}", link.host());
+        if api != "compute"
+            && self.endpoint()?.is_none()
+            && let Ok(found) = from(own).await
+        {
+            return Ok(found);
         }
-        from(format!(
-            "https://www{DOMAIN}/discovery/v1/apis/{api}/{version}/rest"
-        ))
-        .await
+        let listed = format!("https://www{DOMAIN}/discovery/v1/apis/{api}/{version}/rest");
+        from(listed).await
     }
 }
 
@@ -147,16 +120,6 @@ fn from_folder(folder: &Path, name: &str) -> Result<Api> {
         ))
         .hint("replace or remove it")
     })
-}
-
-/// Atomically, as other runs may be reading it.
-fn store(file: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    let folder = file.parent().unwrap_or(file);
-    std::fs::create_dir_all(folder)?;
-    let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
-    temporary.write_all(bytes)?;
-    temporary.persist(file)?;
-    Ok(())
 }
 
 /// The documents are public, so no token goes with a request for one.
