@@ -33,6 +33,7 @@ mod cli;
 mod context;
 mod engine;
 mod error;
+mod export;
 mod firewall;
 mod gcp;
 mod http;

@@ -1,6 +1,6 @@
 //! A live resource as a document that `check` finds unchanged.
 
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
 use super::dialect::{self, Arm};
 use super::firewall;
@@ -8,8 +8,7 @@ use super::id::Id;
 use crate::context::Task;
 use crate::engine::Exported;
 use crate::error::Result;
-use crate::merge::{self, Dialect, Path};
-use crate::secret::remove_secrets;
+use crate::export::{self, Exception, Field};
 
 pub fn document(id: &Id, api_version: &str, live: &Value, task: &Task) -> Result<Exported> {
     let document = match id.resource_type().as_str() {
@@ -27,51 +26,36 @@ pub fn document(id: &Id, api_version: &str, live: &Value, task: &Task) -> Result
 }
 
 fn raw(id: &Id, api_version: &str, live: &Value, task: &Task) -> Value {
-    let arm = Arm::of(id);
-    let mut definition = merge::writable(live, &arm);
-    let mut tidy = Tidy {
-        arm,
-        own: format!("{}/", id.key()),
-        secret: dialect::secret_paths(id),
-        left_out: Vec::new(),
-    };
-    tidy.left_out = remove_secrets(&mut definition);
-    tidy.keep(&Path::default(), &mut definition);
-    if !tidy.left_out.is_empty() {
-        task.context.warn(&format!(
-            "{id}: secrets are left out: {}",
-            tidy.left_out.join(", ")
-        ));
+    let mut document = json!({"kind": "azure.resource"});
+    let mut scope_length = 0;
+    if let Some(subscription) = id.subscription() {
+        document["subscription_id"] = subscription.into();
+        document["group"] = id.group().unwrap_or_default().into();
+        scope_length = if id.group().is_some() { 4 } else { 2 };
     }
-
-    let mut document = Map::new();
-    let mut set = |key: &str, value: Value| document.insert(key.to_owned(), value);
-    set("kind", "azure.resource".into());
-    match id.subscription() {
-        Some(subscription) => {
-            let below = id
-                .segments()
-                .iter()
-                .skip(if id.group().is_some() { 4 } else { 2 });
-            set("subscription_id", subscription.into());
-            set("group", id.group().unwrap_or_default().into());
-            set(
-                "path",
-                below
-                    .map(|segment| format!("/{segment}"))
-                    .collect::<String>()
-                    .into(),
-            )
-        }
-        None => set("path", id.to_string().into()),
-    };
-    set("api_version", api_version.into());
+    let below = id.segments().iter().skip(scope_length);
+    document["path"] = String::from_iter(below.map(|segment| format!("/{segment}"))).into();
+    document["api_version"] = api_version.into();
     let ignore = autoscaled(live);
     if !ignore.is_empty() {
-        set("ignore", ignore.into());
+        document["ignore"] = ignore.into();
     }
-    set("definition", definition);
-    document.into()
+
+    let (secret, own) = (dialect::secret_paths(id), format!("{}/", id.key()));
+    let is_embedded_child = |item: &Value| {
+        let id = item["id"].as_str().unwrap_or_default();
+        id.to_lowercase().starts_with(&own) && item.get("name").is_some()
+    };
+    let exception = |field: Field| match field.path.field() {
+        _ if secret.iter().any(|pattern| field.path.matches(pattern)) => Some(Exception::Secret),
+        // A child's name is enough to identify it inside its parent.
+        "id" | "type" if !field.in_free_form && is_embedded_child(field.parent) => {
+            Some(Exception::Drop)
+        }
+        _ => None,
+    };
+    document["definition"] = export::definition(&task.context, id, live, &Arm::of(id), exception);
+    document
 }
 
 /// The node counts that a cluster's autoscaler owns.
@@ -92,52 +76,4 @@ fn autoscaled(live: &Value) -> Vec<String> {
     counts
         .chain(scales(&properties).then(|| "properties.count".to_owned()))
         .collect()
-}
-
-struct Tidy {
-    arm: Arm,
-    /// How the ids of the resource's own children start.
-    own: String,
-    secret: Vec<String>,
-    left_out: Vec<String>,
-}
-
-impl Tidy {
-    /// Drops what says nothing from inside `value`, and tells whether anything is left.
-    fn keep(&mut self, path: &Path, value: &mut Value) -> bool {
-        if self.secret.iter().any(|pattern| path.matches(pattern)) {
-            self.left_out.push(path.to_string());
-            return false;
-        }
-        let free_form = self.arm.free_form(path);
-        match value {
-            Value::Object(map) => {
-                let is_child = map
-                    .get("id")
-                    .and_then(Value::as_str)
-                    .is_some_and(|id| id.to_lowercase().starts_with(&self.own));
-                let is_embedded = is_child && map.contains_key("name") && !free_form;
-                map.retain(|key, value| match key.as_str() {
-                    "id" | "type" if is_embedded => false,
-                    _ if free_form
-                        && !self
-                            .secret
-                            .iter()
-                            .any(|pattern| path.key(key).matches(pattern)) =>
-                    {
-                        true
-                    }
-                    _ => self.keep(&path.key(key), value),
-                });
-                !map.is_empty() || self.arm.empty_matters(path)
-            }
-            Value::Array(items) => {
-                for (index, item) in items.iter_mut().enumerate() {
-                    self.keep(&path.item(index, item), item);
-                }
-                !items.is_empty()
-            }
-            _ => !value.is_null() && *value != "",
-        }
-    }
 }

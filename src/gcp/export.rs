@@ -8,13 +8,12 @@ use serde_json::{Value, json};
 use super::dialect::Google;
 use super::discovery::Api;
 use super::error::text;
-use super::recipe::{Recipe, is_resource, put};
+use super::recipe::{Recipe, is_resource};
 use super::resource::remove_inner_guards;
 use super::{Gcp, Link, firewall, quirks};
 use crate::engine::Exported;
 use crate::error::{Error, Result};
-use crate::merge::{self, Dialect, Path};
-use crate::secret::remove_secrets;
+use crate::export::{self, Exception, Field};
 
 const READS_AT_ONCE: usize = 8;
 
@@ -129,58 +128,24 @@ fn document(gcp: &Gcp, api: Option<Arc<Api>>, link: &Link, live: &Value) -> Resu
     }
     let recipe = Recipe::new(api, link, link.project())?;
     let dialect = Google::new(&recipe, Some(live));
-    let mut definition = merge::writable(live, &dialect);
-    remove_inner_guards(&mut definition, &dialect);
-    let secrets = remove_secrets(&mut definition);
-    if !secrets.is_empty() {
-        gcp.http.context.warn(&format!(
-            "{}: left out as secret: {}",
-            link.bare(),
-            secrets.join(", ")
-        ));
-    }
-    prune(
-        &mut definition,
-        &Path::default(),
-        &dialect,
-        recipe.shape().is_some(),
-    );
+    let mut unguarded = live.clone();
+    remove_inner_guards(&mut unguarded, &dialect);
+    // `check` would refuse a field that the schema does not have.
+    let exception = |field: Field| {
+        let is_unknown = recipe.shape().is_some() && dialect.shape(field.path).is_none();
+        (is_unknown && !field.in_free_form).then_some(Exception::Drop)
+    };
+    let context = &gcp.http.context;
+    let definition = export::definition(context, link.bare(), &unguarded, &dialect, exception);
 
     let mut document =
         json!({"kind": "gcp.resource", "path": link.to_string(), "definition": definition});
-    let at_work = |sign: &str| live.pointer(sign).is_some_and(|value| value != false);
+    let is_on = |sign: &str| live.pointer(sign).is_some_and(|value| value != false);
     let owned = quirks::rows(quirks::AUTOSCALED, link)
-        .filter(|(field, sign)| at_work(sign) && live.get(field).is_some());
+        .filter(|(field, sign)| is_on(sign) && live.get(field).is_some());
     let owned: Vec<_> = owned.map(|(field, _)| *field).collect();
     if !owned.is_empty() {
-        put(&mut document, &["ignore"], owned.into());
+        document["ignore"] = owned.into();
     }
     Ok(Exported { name, document })
-}
-
-/// Drops what is empty and means nothing, and what the schema would refuse.
-fn prune(value: &mut Value, path: &Path, dialect: &Google, has_schema: bool) {
-    match value {
-        Value::Object(_) if dialect.free_form(path) => {}
-        Value::Object(fields) => fields.retain(|key, field| {
-            let path = path.key(key);
-            let was_empty = field.as_object().is_some_and(|map| map.is_empty());
-            prune(field, &path, dialect, has_schema);
-            let is_empty = match field {
-                Value::String(text) => text.is_empty(),
-                Value::Array(items) => items.is_empty(),
-                Value::Object(map) => {
-                    map.is_empty() && !(was_empty && dialect.empty_matters(&path))
-                }
-                other => other.is_null(),
-            };
-            !is_empty && (!has_schema || dialect.shape(&path).is_some())
-        }),
-        Value::Array(items) => {
-            for (index, item) in items.iter_mut().enumerate() {
-                prune(item, &path.item(index, &Value::Null), dialect, has_schema);
-            }
-        }
-        _ => {}
-    }
 }

@@ -1,7 +1,7 @@
 //! `get` and `export` for `AWS::Service::Type` and `AWS::Service::Type/IDENTIFIER`.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::conform::conform;
 use super::control::{Control, Found};
@@ -10,14 +10,14 @@ use super::registry::{self, parse_type};
 use super::schema::Schema;
 use crate::aws::location::Location;
 use crate::aws::{Aws, firewall};
+use crate::context::Context;
 use crate::engine::Exported;
 use crate::error::{Error, Place, Result};
+use crate::export::{self, Exception, Field};
 use crate::load::Node;
-use crate::merge::{self, Dialect, Path};
-use crate::secret::remove_secrets;
 
 /// What an autoscaler sets.
-const SCALED: [(&str, &str); 4] = [
+const AUTOSCALED: [(&str, &str); 4] = [
     ("AWS::AutoScaling::AutoScalingGroup", "DesiredCapacity"),
     ("AWS::ECS::Service", "DesiredCount"),
     ("AWS::EKS::Nodegroup", "ScalingConfig.DesiredSize"),
@@ -48,50 +48,46 @@ fn parse(address: &str) -> Result<(String, Selection<'_>)> {
     Ok((parse_type(type_name)?, selection))
 }
 
-async fn read(control: Control<'_>, selection: &Selection<'_>) -> Result<Vec<Found>> {
-    match selection {
-        Selection::One(identifier) => match control.get(identifier).await? {
-            Some(found) => Ok(vec![found]),
-            None => Err(Error::failed(format!(
-                "there is no {} `{identifier}` in {}",
-                control.type_name, control.location
-            ))
-            .hint(format!("`cloudbare get {}` lists them", control.type_name))),
-        },
-        Selection::All(parents) => {
-            control
-                .list(parents.as_ref())
-                .await
-                .map_err(|error| match error.code() {
-                    "InvalidRequestException" => error.hint(format!(
-                        "if it is listed by its parent, write '{}?PROPERTY=VALUE'",
-                        control.type_name
-                    )),
-                    _ => error,
-                })
-        }
-    }
+async fn read_one(control: Control<'_>, identifier: &str) -> Result<Found> {
+    let Control {
+        type_name,
+        location,
+        ..
+    } = control;
+    control.get(identifier).await?.ok_or_else(|| {
+        Error::failed(format!(
+            "there is no {type_name} `{identifier}` in {location}"
+        ))
+        .hint(format!("`cloudbare get {type_name}` lists them"))
+    })
+}
+
+async fn list(control: Control<'_>, parents: Option<Value>) -> Result<Vec<Found>> {
+    let listed = control.list(parents.as_ref()).await;
+    listed.map_err(|error| match error.code() {
+        "InvalidRequestException" => error.hint(format!(
+            "if it is listed by its parent, write '{}?PROPERTY=VALUE'",
+            control.type_name
+        )),
+        _ => error,
+    })
 }
 
 pub(in crate::aws) async fn get(aws: &Aws, location: &Location, address: &str) -> Result<Value> {
     let (type_name, selection) = parse(address)?;
-    let found = read(
-        Control {
-            aws,
-            location,
-            type_name: &type_name,
-        },
-        &selection,
-    )
-    .await?;
-    let mut found = found.into_iter();
+    let control = Control {
+        aws,
+        location,
+        type_name: &type_name,
+    };
+    let entry =
+        |found: Found| json!({"Identifier": found.identifier, "Properties": found.properties});
     Ok(match selection {
-        Selection::One(_) => found
-            .next()
-            .map(|found| found.properties)
-            .unwrap_or_default(),
-        Selection::All(_) => found
-            .map(|found| json!({"Identifier": found.identifier, "Properties": found.properties}))
+        Selection::One(identifier) => read_one(control, identifier).await?.properties,
+        Selection::All(parents) => list(control, parents)
+            .await?
+            .into_iter()
+            .map(entry)
             .collect(),
     })
 }
@@ -114,99 +110,72 @@ pub(in crate::aws) async fn export(
                 .hint("run `cloudbare export vpc-…`")),
         };
     }
-    let mut found = read(control, &selection).await?;
-    if matches!(selection, Selection::All(_)) {
-        let reads: Vec<_> = found
-            .iter()
-            .map(|listed| control.get(&listed.identifier))
-            .collect();
-        let whole: Vec<_> = stream::iter(reads)
-            .buffered(READS_AT_ONCE)
-            .try_collect()
-            .await?;
-        found = whole.into_iter().flatten().collect();
-        found.sort_by(|a, b| a.identifier.cmp(&b.identifier));
-    }
+    let mut found = match selection {
+        Selection::One(identifier) => vec![read_one(control, identifier).await?],
+        Selection::All(parents) => {
+            let listed = list(control, parents).await?;
+            let reads: Vec<_> = listed
+                .iter()
+                .map(|one| control.get(&one.identifier))
+                .collect();
+            let whole: Vec<_> = stream::iter(reads)
+                .buffered(READS_AT_ONCE)
+                .try_collect()
+                .await?;
+            whole.into_iter().flatten().collect()
+        }
+    };
+    found.sort_by(|a, b| a.identifier.cmp(&b.identifier));
     let schema = registry::current_schema(aws, location, &type_name).await?;
-    let exported = found.iter().map(|found| {
-        let (document, left_out) = document(&schema, location, found);
-        if !left_out.is_empty() {
-            aws.http.context.warn(&format!(
-                "{type_name}/{}: left out {}",
-                found.identifier,
-                left_out.join(", ")
-            ));
-        }
-        let noun = type_name
-            .rsplit("::")
-            .next()
-            .unwrap_or_default()
-            .to_lowercase();
-        Exported {
-            name: format!("{noun}-{}", found.identifier.trim_start_matches('/')),
-            document,
-        }
+    let noun = type_name
+        .rsplit("::")
+        .next()
+        .unwrap_or_default()
+        .to_lowercase();
+    let exported = found.iter().map(|found| Exported {
+        name: format!("{noun}-{}", found.identifier.trim_start_matches('/')),
+        document: document(&aws.http.context, &schema, location, found),
     });
     Ok(exported.collect())
 }
 
-/// The document, and the paths that it lacks: secrets, and values that the type's own schema would refuse.
-fn document(schema: &Schema, location: &Location, found: &Found) -> (Value, Vec<String>) {
-    let mut definition = merge::writable(&found.properties, schema);
-    let mut left_out = remove_secrets(&mut definition);
-    tidy(schema, &Path::default(), &mut definition);
+fn document(context: &Context, schema: &Schema, location: &Location, found: &Found) -> Value {
+    let address = format!("{}/{}", schema.name, found.identifier);
+    let mut definition =
+        export::definition(context, &address, &found.properties, schema, exception);
     if let Value::Object(fields) = &mut definition {
         fields.retain(|key, value| {
-            let fits = conform(
-                schema,
-                &Node::from_json(json!({key: value}), &Place::whole("")),
-            )
-            .is_ok();
-            left_out.extend((!fits).then(|| key.clone()));
+            let alone = Node::from_json(json!({key: value}), &Place::whole(""));
+            let fits = conform(schema, &alone).is_ok();
+            if !fits {
+                context.warn(&format!(
+                    "{address}: left out {key}, which the type's schema refuses"
+                ));
+            }
             fits
         });
     }
-    let mut document = Map::from_iter([
-        ("kind".into(), "aws.resource".into()),
-        ("type".into(), json!(schema.name)),
-        ("region".into(), json!(location.region)),
-    ]);
+    let mut document =
+        json!({"kind": "aws.resource", "type": schema.name, "region": location.region});
     if schema
         .identifier
         .iter()
         .any(|part| part.get(&definition).is_none())
     {
-        document.insert("identifier".into(), json!(found.identifier));
+        document["identifier"] = json!(found.identifier);
     }
-    if let Some((_, path)) = SCALED.iter().find(|(name, _)| *name == schema.name) {
-        document.insert("ignore".into(), json!([path]));
+    if let Some((_, path)) = AUTOSCALED.iter().find(|(name, _)| *name == schema.name) {
+        document["ignore"] = json!([path]);
     }
-    document.insert("definition".into(), definition);
-    (document.into(), left_out)
+    document["definition"] = definition;
+    document
 }
 
-/// Drops AWS's own tags, and empty values but for those that say something, such as a tag's.
-fn tidy(schema: &Schema, path: &Path, value: &mut Value) {
-    match value {
-        Value::Object(fields) if schema.free_form(path) => {
-            fields.retain(|key, _| !key.starts_with("aws:"))
-        }
-        Value::Object(fields) => fields.retain(|key, field| {
-            let path = path.key(key);
-            tidy(schema, &path, field);
-            match field {
-                Value::Null => false,
-                Value::String(text) => !text.is_empty() || key.ends_with("Value"),
-                Value::Array(items) => !items.is_empty(),
-                Value::Object(fields) => !fields.is_empty() || schema.empty_matters(&path),
-                _ => true,
-            }
-        }),
-        Value::Array(items) => {
-            for (index, item) in items.iter_mut().enumerate() {
-                tidy(schema, &path.item(index, item), item);
-            }
-        }
-        _ => {}
+/// AWS's own tags cannot be written, and an empty value such as a tag's means something.
+fn exception(field: Field) -> Option<Exception> {
+    match field.path.field() {
+        key if field.in_free_form && key.starts_with("aws:") => Some(Exception::Drop),
+        key if key.ends_with("Value") && field.parent[key] == "" => Some(Exception::Keep),
+        _ => None,
     }
 }
