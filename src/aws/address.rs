@@ -53,6 +53,11 @@ fn not_readable(address: &str) -> Error {
     Error::input(format!("`{address}` is an action, not a resource")).hint("use `cloudbare post`")
 }
 
+pub(super) fn not_found(kind: &str, name: &str, location: &Location) -> Error {
+    Error::failed(format!("there is no {kind} `{name}` in {location}"))
+        .hint(format!("`cloudbare get {kind}` lists them"))
+}
+
 impl Aws {
     async fn default_location(&self) -> Result<Location> {
         self.locate(None, None, None).await
@@ -88,10 +93,7 @@ impl Aws {
         };
         match (name, found.len()) {
             (None, _) | (_, 1) => Ok(found),
-            (Some(name), 0) => Err(Error::failed(format!(
-                "there is no {kind} `{name}` in {location}"
-            ))
-            .hint(format!("`cloudbare get {kind}` lists them"))),
+            (Some(name), 0) => Err(not_found(kind, name, location)),
             (Some(name), count) => Err(Error::input(format!(
                 "{count} resources are called `{name}`"
             ))
@@ -116,16 +118,12 @@ impl Addresses for Aws {
             Some(Form::Firewall) => firewall::get(self, &location, &address.text).await,
             Some(Form::CloudControl) => resource::get(self, &location, &address.text).await,
             Some(Form::Typed(kind, name)) => {
-                let mut found = self
-                    .describe(&location, kind, name)
-                    .await?
-                    .into_iter()
-                    .map(|found| found.response);
-                Ok(if name.is_some() {
-                    found.next().unwrap_or_default()
-                } else {
-                    found.collect()
-                })
+                let found = self.describe(&location, kind, name).await?;
+                let mut responses = found.into_iter().map(|found| found.response);
+                match name {
+                    Some(_) => Ok(responses.next().unwrap_or_default()),
+                    None => Ok(responses.collect()),
+                }
             }
             Some(Form::Action(_)) | None => Err(not_readable(&address.text)),
         }
@@ -140,12 +138,9 @@ impl Addresses for Aws {
             return Err(Error::input(format!("`{}` is not an action", address.text))
                 .hint("write it like aws:iam/ListAccessKeys"));
         };
-        let call = Call::new(
-            self.default_location().await?,
-            Service::find(service)?,
-            action::parse_name(name)?,
-            body.cloned(),
-        )?;
+        let location = self.default_location().await?;
+        let (service, name) = (Service::find(service)?, action::parse_name(name)?);
+        let call = Call::new(location, service, name, body.cloned())?;
         call.send(self).await
     }
 

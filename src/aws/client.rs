@@ -17,7 +17,7 @@ use super::xml::Element;
 use super::{error, signing};
 use crate::engine::Cloud;
 use crate::error::{Cause, Error, Result};
-use crate::http::{Http, Lookups, Request, Response, Service, all_pages};
+use crate::http::{Http, Lookups, Request, Response, Service, all_pages, unexpected_answer};
 use crate::load::Located;
 
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
@@ -106,29 +106,27 @@ impl Aws {
         if actual == wanted.value {
             return Ok(());
         }
+        let expected = &wanted.value;
+        let message =
+            format!("this is for AWS account {expected}, but the credentials belong to {actual}");
         Err(wanted
-            .error(format!(
-                "this is for AWS account {}, but the credentials belong to {actual}",
-                wanted.value
-            ))
+            .error(message)
             .hint("choose that account's credentials with `profile:` or --profile"))
     }
 
     pub async fn endpoint(&self, location: &Location, api: Api) -> Result<Endpoint> {
         let profile = location.profile.as_deref();
-        if let Some(url) = self.auth.configured_endpoint(profile, api.variable).await? {
-            return Ok(Endpoint {
-                url,
-                configured: true,
-            });
-        }
-        let region = parse_region(&location.region)?;
-        let url = Url::parse(&format!("https://{}/", api.host_in(&region)))
-            .map_err(|_| Error::input(format!("`{region}` is not an AWS region")))?;
-        Ok(Endpoint {
-            url,
-            configured: false,
-        })
+        let own = self.auth.configured_endpoint(profile, api.variable).await?;
+        let configured = own.is_some();
+        let url = match own {
+            Some(url) => url,
+            None => {
+                let region = parse_region(&location.region)?;
+                Url::parse(&format!("https://{}/", api.host_in(&region)))
+                    .map_err(|_| Error::input(format!("`{region}` is not an AWS region")))?
+            }
+        };
+        Ok(Endpoint { url, configured })
     }
 
     /// Gives EC2's `<ActionResponse>`, or another Query service's `<ActionResult>`.
@@ -198,21 +196,9 @@ impl Aws {
 
     /// Sends any request to the service's endpoint, or to a bucket's host under it.
     pub async fn send(&self, location: &Location, api: Api, request: &Request) -> Result<Response> {
-        let answer = self.exchange(location, api, request).await;
-        answer.map_err(|(error, _)| error)
-    }
-
-    /// Like [`Aws::send`], but an error comes with its answer, whose headers may name a bucket's region.
-    pub async fn exchange(
-        &self,
-        location: &Location,
-        api: Api,
-        request: &Request,
-    ) -> Result<Response, (Error, Option<Box<Response>>)> {
-        let unsent = |error| (error, None);
-        self.check_account(location).await.map_err(unsent)?;
-        let signer = self.signer(location, api).await.map_err(unsent)?;
-        self.http.exchange(&signer, request).await
+        self.check_account(location).await?;
+        let signer = self.signer(location, api).await?;
+        self.http.send(&signer, request).await
     }
 
     async fn signer<'a>(&'a self, location: &'a Location, api: Api) -> Result<Signer<'a>> {
@@ -230,7 +216,7 @@ fn result_of(action: &str, response: &Response) -> Result<Element> {
     let mut root = Element::parse(&response.body).map_err(|error| error.during(action))?;
     if !root.name.starts_with(action) {
         let message = format!("{action} was answered with <{}>", root.name);
-        return Err(Error::new(Cause::Unsure, message).hint("check the endpoint and any proxy"));
+        return Err(unexpected_answer(message));
     }
     let wrapper = format!("{action}Result");
     match root.children.iter().position(|child| child.name == wrapper) {
@@ -264,10 +250,8 @@ impl Service for Signer<'_> {
                 "{request} is not at the service's endpoint, so it gets no credentials"
             )));
         }
-        let Location {
-            region, profile, ..
-        } = self.location;
-        let credentials = self.auth.credentials(profile.as_deref(), region).await?;
+        let (region, profile) = (&self.location.region, self.location.profile.as_deref());
+        let credentials = self.auth.credentials(profile, region).await?;
         signing::sign(request, credentials, self.api, region, SystemTime::now())
     }
 

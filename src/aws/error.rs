@@ -1,10 +1,12 @@
 //! AWS's four error envelopes, and what each code means for a retry.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::xml::Element;
 use crate::error::{Cause, Error};
 use crate::http::{Request, Response};
+
+pub(super) const BUCKET_REGION: &str = "x-amz-bucket-region";
 
 #[derive(Default)]
 struct Envelope {
@@ -27,13 +29,12 @@ pub(super) fn from_response(request: &Request, response: &Response) -> Error {
         .or_else(|| response.header("x-amzn-requestid"))
         .or_else(|| response.header("x-amz-request-id"));
     let mut error = Error::new(cause(code, response.status), message).with_request_id(request_id);
-    if !code.is_empty() {
-        error = error.with_code(code);
-    }
-    match hint(code) {
-        Some(hint) => error.hint(hint),
-        None => error,
-    }
+    error.0.code = (!code.is_empty()).then(|| code.to_owned());
+    error.0.hint = hint(code).map(str::to_owned);
+    // S3 names a bucket's region in a header, since the answer to a HEAD has no body.
+    let region = response.header(BUCKET_REGION);
+    error.0.body = region.map(|region| json!({"Region": region}));
+    error
 }
 
 fn from_xml(body: &[u8]) -> Option<Envelope> {
@@ -71,23 +72,20 @@ fn bare_code(code: &str) -> &str {
 
 /// The code comes first: EC2 throttles with 503, and Auto Scaling with 400.
 fn cause(code: &str, status: u16) -> Cause {
-    match (code, status) {
-        (
-            "RequestLimitExceeded"
-            | "Throttling"
-            | "ThrottlingException"
-            | "RequestThrottled"
-            | "RequestThrottledException"
-            | "TooManyRequestsException"
-            | "SlowDown",
-            _,
-        )
-        | (_, 429) => Cause::Throttled,
-        ("RequestTimeout" | "PriorRequestNotComplete" | "ConcurrentOperationException", _) => {
+    match code {
+        "RequestLimitExceeded"
+        | "Throttling"
+        | "ThrottlingException"
+        | "RequestThrottled"
+        | "RequestThrottledException"
+        | "TooManyRequestsException"
+        | "SlowDown" => Cause::Throttled,
+        _ if status == 429 => Cause::Throttled,
+        "RequestTimeout" | "PriorRequestNotComplete" | "ConcurrentOperationException" => {
             Cause::Busy
         }
-        ("ExpiredToken" | "ExpiredTokenException" | "RequestExpired", _) => Cause::Expired,
-        (_, 408 | 500 | 502 | 503 | 504) => Cause::Unsure,
+        "ExpiredToken" | "ExpiredTokenException" | "RequestExpired" => Cause::Expired,
+        _ if matches!(status, 408 | 500 | 502..=504) => Cause::Unsure,
         _ => Cause::Failed,
     }
 }

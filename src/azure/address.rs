@@ -9,7 +9,7 @@ use super::id::{Id, Written};
 use super::operation::Write;
 use super::target::Target;
 use super::versions::ARM_VERSION;
-use super::{app_service, export, order};
+use super::{app_service, dialect, export, order};
 use crate::context::Task;
 use crate::engine::{Address, Addresses, Exported};
 use crate::error::{Error, Result};
@@ -38,30 +38,24 @@ impl Addresses for Azure {
 
     async fn get(&self, address: &Address, _: &Task) -> Result<Value> {
         let (found, _) = self.fetch(&self.target(address)?).await?;
-        existing(found)
+        found.required()
     }
 
     async fn post(&self, address: &Address, body: Option<&Value>, task: &Task) -> Result<Value> {
         let target = self.target(address)?;
         let (url, _) = target.locate(self).await?;
-        Ok(self
-            .write(&Write::post(url, body, target.only_fetches(body)), task)
-            .await?
-            .answer)
+        let write = Write::post(url, body, target.only_fetches(body));
+        Ok(self.write(&write, task).await?.answer)
     }
 
     async fn export(&self, address: &Address, task: &Task) -> Result<Vec<Exported>> {
         let target = self.target(address)?;
         let (found, version) = self.fetch(&target).await?;
-        let live = existing(found)?;
+        let live = found.required()?;
+        let itself = || export::document(&target.id, &version, &live, task);
         let (mut exported, members) = match live["value"].as_array() {
-            _ if target.id.is_group() => (
-                vec![export::document(&target.id, &version, &live, task)?],
-                self.contents(&target.id).await?,
-            ),
-            _ if target.id.is_resource() => {
-                return Ok(vec![export::document(&target.id, &version, &live, task)?]);
-            }
+            _ if target.id.is_group() => (vec![itself()?], self.contents(&target.id).await?),
+            _ if target.id.is_resource() => return Ok(vec![itself()?]),
             Some(items) => (Vec::new(), items.clone()),
             None => {
                 return Err(Error::input(format!("{} is neither a resource nor a list", target.id))
@@ -87,7 +81,7 @@ impl Addresses for Azure {
 impl Azure {
     /// What a resource group holds, each in brief.
     pub(super) async fn contents(&self, group: &Id) -> Result<Vec<Value>> {
-        let resources = group.clone().child("resources").map_err(Error::input)?;
+        let resources = group.descendant(&["resources"])?;
         self.list(&get(&self.url(&resources, ARM_VERSION)?), None)
             .await
     }
@@ -111,10 +105,8 @@ impl Azure {
         };
         let found = self.find_all(&request).await?;
         if let Found::Resource(live, _) = &found {
-            self.http
-                .context
-                .secrets
-                .learn(live, &super::dialect::secret_paths(&target.id));
+            let paths = dialect::secret_paths(&target.id);
+            self.http.context.secrets.learn(live, &paths);
         }
         Ok((found, version))
     }
@@ -126,22 +118,10 @@ impl Azure {
         api_version: Option<String>,
         task: &Task,
     ) -> Result<Option<Exported>> {
-        let mut target = Target::of(id);
-        target.api_version = api_version;
-        let (found, version) = self
-            .fetch(&target)
-            .await
-            .map_err(|error| error.during(&target.id))?;
-        found
-            .document()
-            .map(|live| export::document(&target.id, &version, &live, task))
-            .transpose()
-    }
-}
-
-fn existing(found: Found) -> Result<Value> {
-    match found {
-        Found::Resource(document, _) => Ok(document),
-        Found::Nothing(error) => Err(error),
+        let target = Target::of(id, api_version);
+        let fetched = self.fetch(&target).await;
+        let (found, version) = fetched.map_err(|error| error.during(&target.id))?;
+        let export = |live| export::document(&target.id, &version, &live, task);
+        found.document().map(export).transpose()
     }
 }

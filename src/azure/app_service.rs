@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::client::Azure;
 use super::id::Id;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::http::Request;
 
 /// Children of `config` that are read with a `list` action, and are secret throughout.
@@ -23,12 +23,15 @@ const LISTED: &[&str] = &[
 const SETTINGS: &[&str] = &["appsettings", "metadata"];
 
 fn is_config(id: &Id, names: &[&str]) -> bool {
-    matches!(
-        id.resource_type().as_str(),
-        "microsoft.web/sites/config" | "microsoft.web/sites/slots/config"
-    ) && names
-        .iter()
-        .any(|name| id.name().eq_ignore_ascii_case(name))
+    let resource_type = id.resource_type();
+    resource_type
+        .strip_suffix("/config")
+        .is_some_and(is_site_type)
+        && names.contains(&id.name().to_ascii_lowercase().as_str())
+}
+
+fn is_site_type(name: &str) -> bool {
+    matches!(name, "microsoft.web/sites" | "microsoft.web/sites/slots")
 }
 
 pub fn is_read_by_action(id: &Id) -> bool {
@@ -54,11 +57,9 @@ pub fn secret_paths(id: &Id) -> &'static [&'static str] {
 }
 
 pub fn list_request(azure: &Azure, id: &Id, version: &str) -> Result<Request> {
-    let url = azure.url(&id.clone().child("list").map_err(Error::input)?, version)?;
-    Ok(Request {
-        confidential: true,
-        ..Request::new(Method::POST, url).repeatable(true)
-    })
+    let url = azure.url(&id.descendant(&["list"])?, version)?;
+    let request = Request::new(Method::POST, url);
+    Ok(request.repeatable(true).confidential(true))
 }
 
 /// Fills in the parts of a site's configuration that the definition writes and the GET left null.
@@ -69,10 +70,7 @@ pub async fn complete(
     definition: &Value,
     live: &mut Value,
 ) -> Result<()> {
-    let is_site = matches!(
-        id.resource_type().as_str(),
-        "microsoft.web/sites" | "microsoft.web/sites/slots"
-    );
+    let is_site = is_site_type(&id.resource_type());
     let (site, pointer) = match id.parent() {
         _ if is_site => (id.clone(), "/properties/siteConfig"),
         Some(site) if is_config(id, &["web"]) => (site, "/properties"),
@@ -82,18 +80,12 @@ pub async fn complete(
     else {
         return Ok(());
     };
-    let part = |name: &str| {
-        site.clone()
-            .child("config")
-            .and_then(|id| id.child(name))
-            .map_err(Error::input)
-    };
+    let part = |name: &str| site.descendant(&["config", name]);
     if is_site
         && written.is_object()
         && let Some(web) = azure.read(&azure.url(&part("web")?, version)?).await?
-        && let Some(whole) = web["properties"]
-            .as_object()
-            .filter(|whole| !whole.is_empty())
+        && let Value::Object(whole) = &web["properties"]
+        && !whole.is_empty()
     {
         *config = whole.clone().into();
     }
@@ -104,14 +96,8 @@ pub async fn complete(
         if written[field].is_null() || config.get(field).is_some_and(Value::is_array) {
             continue;
         }
-        let listed = azure
-            .send(&list_request(
-                azure,
-                &part(&field.to_lowercase())?,
-                version,
-            )?)
-            .await?
-            .json()?;
+        let request = list_request(azure, &part(&field.to_lowercase())?, version)?;
+        let listed = azure.send(&request).await?.json()?;
         let entries = listed["properties"].as_object().into_iter().flatten();
         let item = |(name, entry): (&String, &Value)| match entry {
             Value::Object(_) => {

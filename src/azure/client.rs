@@ -33,11 +33,16 @@ pub enum Found {
 }
 
 impl Found {
-    pub fn document(self) -> Option<Value> {
+    /// The document, or the error that says why there is none.
+    pub fn required(self) -> Result<Value> {
         match self {
-            Found::Resource(document, _) => Some(document),
-            Found::Nothing(_) => None,
+            Found::Resource(document, _) => Ok(document),
+            Found::Nothing(error) => Err(error),
         }
+    }
+
+    pub fn document(self) -> Option<Value> {
+        self.required().ok()
     }
 }
 
@@ -54,24 +59,21 @@ impl Cloud for Azure {
 impl Azure {
     /// The subscription that a document names, else the default one.
     pub async fn subscription(&self, written: Option<&str>) -> Result<String> {
-        match written {
-            Some(subscription) => Ok(subscription.to_owned()),
-            None => match self.auth.subscription().await? {
-                Some(subscription) => Ok(subscription),
-                None if self.http.context.settings.offline => Ok("SUBSCRIPTION".into()),
-                None => Err(Error::input("no Azure subscription is chosen")
-                    .hint("run `az login`, or give --subscription or AZURE_SUBSCRIPTION_ID")),
-            },
+        if let Some(subscription) = written {
+            return Ok(subscription.to_owned());
+        }
+        match self.auth.subscription().await? {
+            Some(subscription) => Ok(subscription),
+            None if self.http.context.settings.offline => Ok("SUBSCRIPTION".into()),
+            None => Err(Error::input("no Azure subscription is chosen")
+                .hint("run `az login`, or give --subscription or AZURE_SUBSCRIPTION_ID")),
         }
     }
 
     pub fn url(&self, id: &Id, api_version: &str) -> Result<Url> {
         let mut url = self.auth.endpoint()?;
-        url.set_path(&format!(
-            "{}{}",
-            url.path().trim_end_matches('/'),
-            id.url_path()
-        ));
+        let path = format!("{}{}", url.path().trim_end_matches('/'), id.url_path());
+        url.set_path(&path);
         url.query_pairs_mut()
             .clear()
             .append_pair("api-version", api_version);
@@ -135,16 +137,16 @@ impl Azure {
                 response => response?,
             };
             // Any other answer would pass for an empty list, and every resource for missing.
-            let page =
-                serde_json::from_str::<Page<T>>(response.text().trim_start_matches('\u{feff}'))
-                    .ok()
-                    .filter(|page| {
-                        page.value.is_some() || page.next_link.is_some() || link.is_some()
-                    })
-                    .ok_or_else(|| {
-                        Error::failed(format!("the answer to {request} is not a list"))
-                    })?;
-            Ok((page.value.unwrap_or_default(), page.next_link))
+            match serde_json::from_str(response.text().trim_start_matches('\u{feff}')) {
+                Ok(Page { value, next_link })
+                    if value.is_some() || next_link.is_some() || link.is_some() =>
+                {
+                    Ok((value.unwrap_or_default(), next_link))
+                }
+                _ => Err(Error::failed(format!(
+                    "the answer to {request} is not a list"
+                ))),
+            }
         };
         all_pages(format!("the pages of {first} do not end"), fetch).await
     }
@@ -154,6 +156,7 @@ impl Azure {
             Err(error) if error::is_absent(&error) => return Ok(Found::Nothing(error)),
             response => response?,
         };
+        let etag = response.header("etag").map(str::to_owned);
         match response.json()? {
             Value::Null if response.status == 204 => Ok(Found::Nothing(Error::failed(format!(
                 "{request} found nothing"
@@ -162,10 +165,7 @@ impl Azure {
             Value::Null if response.status != 202 => {
                 Err(Error::failed(format!("the answer to {request} is empty")))
             }
-            document => Ok(Found::Resource(
-                document,
-                response.header("etag").map(str::to_owned),
-            )),
+            document => Ok(Found::Resource(document, etag)),
         }
     }
 
@@ -173,16 +173,15 @@ impl Azure {
         let mut waiting = task.waiting(None);
         loop {
             let found = self.find(request).await?;
-            let Found::Resource(document, _) = &found else {
+            if let Found::Resource(document, _) = &found
+                && let Some(state) = state::provisioning(document)
+                && state::is_surely_running(state)
+                && !task.polling.force_async
+            {
+                let state = format!("{state} from an earlier operation");
+                waiting.pause(&state, None).await?;
+            } else {
                 return Ok(found);
-            };
-            match state::provisioning(document) {
-                Some(state) if state::is_surely_running(state) && !task.polling.force_async => {
-                    waiting
-                        .pause(&format!("{state} from an earlier operation"), None)
-                        .await?;
-                }
-                _ => return Ok(found),
             }
         }
     }
@@ -216,10 +215,8 @@ impl Service for Azure {
     async fn authorize(&self, request: &mut Request) -> Result<()> {
         self.check_origin(&request.url.origin())?;
         request.set_header("accept", "application/json")?;
-        request.set_header(
-            "authorization",
-            &format!("Bearer {}", self.auth.token().await?),
-        )
+        let token = self.auth.token().await?;
+        request.set_header("authorization", &format!("Bearer {token}"))
     }
 
     fn error(&self, request: &Request, response: &Response) -> Error {

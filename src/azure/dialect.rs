@@ -111,20 +111,17 @@ const LAST_RESTRICTION: u64 = 2_147_483_647;
 /// Paths to mask whose names do not give them away.
 pub fn secret_paths(id: &Id) -> Vec<String> {
     let resource_type = id.resource_type();
-    let own = SECRET
-        .iter()
-        .filter(|(prefix, _)| covers(prefix, &resource_type))
-        .flat_map(|(_, paths)| *paths);
-    own.chain(super::app_service::secret_paths(id))
-        .map(|path| (*path).to_owned())
-        .collect()
+    let paths = patterns(SECRET, &resource_type).chain(super::app_service::secret_paths(id));
+    paths.map(|path| (*path).to_owned()).collect()
 }
 
-fn covers(prefix: &str, resource_type: &str) -> bool {
-    prefix.is_empty()
-        || resource_type
-            .strip_prefix(prefix)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+/// The paths in all rows of the table that apply to a resource type.
+fn patterns(table: ByType, resource_type: &str) -> impl Iterator<Item = &'static &'static str> {
+    let rows = table.iter().filter(|(prefix, _)| {
+        let rest = resource_type.strip_prefix(prefix);
+        prefix.is_empty() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    });
+    rows.flat_map(|(_, paths)| *paths)
 }
 
 pub struct Arm {
@@ -142,11 +139,7 @@ impl Arm {
     }
 
     fn lists(&self, table: ByType, path: &Path) -> bool {
-        let rows = table
-            .iter()
-            .filter(|(prefix, _)| covers(prefix, &self.resource_type));
-        rows.flat_map(|(_, patterns)| *patterns)
-            .any(|pattern| path.matches(pattern))
+        patterns(table, &self.resource_type).any(|pattern| path.matches(pattern))
     }
 
     fn is_secret(&self, path: &Path) -> bool {

@@ -4,7 +4,7 @@ use http::Method;
 use serde_json::Value;
 
 use crate::error::{Cause, Error};
-use crate::http::{Request, Response};
+use crate::http::{Request, Response, json};
 
 /// Codes that come with 404 although they say nothing about the resource.
 const NOT_ABSENCE: &[&str] = &[
@@ -27,9 +27,8 @@ pub fn refusal(request: &Request, response: &Response) -> Error {
     let body = response.json().ok();
     let document = body.as_ref().unwrap_or(&Value::Null);
     let has = |code: &str| has_code(document, code);
-    let guarded = ["if-match", "if-none-match"]
-        .iter()
-        .any(|name| request.headers.contains_key(*name));
+    let guarded =
+        request.headers.contains_key("if-match") || request.headers.contains_key("if-none-match");
     let cause = match response.status {
         401 if has("ExpiredAuthenticationToken") || has("InvalidAuthenticationToken") => {
             Cause::Expired
@@ -50,22 +49,18 @@ pub fn refusal(request: &Request, response: &Response) -> Error {
         (_, None) => format!("{request} failed, and the answer is not from Azure's API"),
         _ => format!("{request} failed"),
     };
-    let error = describe(document, fallback)
-        .because(cause)
-        .with_request_id(request_id(response));
-    match body {
-        Some(body) => error.with_body(body),
-        None => error,
-    }
+    let mut error = describe(document, fallback, response).because(cause);
+    error.0.body = body;
+    error
 }
 
 /// An operation that ended in `state`, as told by a status document or the resource itself.
 pub fn failed_operation(state: &str, document: &Value, response: &Response) -> Error {
     let holder = [document, &document["properties"]]
         .into_iter()
-        .find(|holder| holder["error"].is_object());
-    let holder = holder.unwrap_or(&Value::Null);
-    let mut error = describe(holder, format!("the operation ended {state}"));
+        .find(|holder| holder["error"].is_object())
+        .unwrap_or(&Value::Null);
+    let mut error = describe(holder, format!("the operation ended {state}"), response);
     if error.code().is_empty() {
         error = error.with_code(state);
     }
@@ -77,7 +72,7 @@ pub fn failed_operation(state: &str, document: &Value, response: &Response) -> E
     if is_locked(holder) || overtaken.iter().any(|code| has_code(holder, code)) {
         error = error.because(Cause::Stale);
     }
-    error.with_request_id(request_id(response))
+    error
 }
 
 /// Whether the resource, its parent or its group does not exist. A 404 page from a proxy proves nothing.
@@ -95,41 +90,27 @@ fn is_locked(document: &Value) -> bool {
         || has_code(document, "RetryableErrorDueToAnotherOperation")
 }
 
-fn request_id(response: &Response) -> Option<&str> {
-    response
-        .header("x-ms-correlation-request-id")
-        .or_else(|| response.header("x-ms-request-id"))
-}
-
 /// Providers differ in letter case, and in whether they wrap the error.
-fn field<'a>(document: &'a Value, name: &str) -> Option<&'a Value> {
-    let mut fields = document.as_object()?.iter();
-    fields
-        .find(|(key, value)| key.eq_ignore_ascii_case(name) && !value.is_null())
-        .map(|(_, value)| value)
+fn field<'a>(document: &'a Value, name: &str) -> &'a Value {
+    let mut fields = document.as_object().into_iter().flatten();
+    let found = fields.find(|(key, value)| key.eq_ignore_ascii_case(name) && !value.is_null());
+    found.map_or(&Value::Null, |(_, value)| value)
 }
 
 fn text(document: &Value, name: &str) -> Option<String> {
-    let text = field(document, name).map(|value| {
-        value
-            .as_str()
-            .map_or_else(|| value.to_string(), str::to_owned)
-    });
-    text.filter(|text| !text.is_empty())
+    match field(document, name) {
+        Value::Null => None,
+        Value::String(text) => (!text.is_empty()).then(|| text.clone()),
+        other => Some(other.to_string()),
+    }
 }
 
 /// The error and all its details, outermost first.
 fn layers(document: &Value) -> Vec<&Value> {
-    let error = field(document, "error")
-        .filter(|error| error.is_object())
-        .unwrap_or(document);
-    let details = field(error, "details")
-        .and_then(Value::as_array)
-        .into_iter()
-        .flatten();
-    std::iter::once(error)
-        .chain(details.flat_map(layers))
-        .collect()
+    let inner = field(document, "error");
+    let error = if inner.is_object() { inner } else { document };
+    let details = json::items(field(error, "details")).flat_map(layers);
+    std::iter::once(error).chain(details).collect()
 }
 
 fn has_code(document: &Value, code: &str) -> bool {
@@ -138,7 +119,7 @@ fn has_code(document: &Value, code: &str) -> bool {
         .any(|layer| text(layer, "code").is_some_and(|found| found.eq_ignore_ascii_case(code)))
 }
 
-fn describe(document: &Value, fallback: String) -> Error {
+fn describe(document: &Value, fallback: String, response: &Response) -> Error {
     let mut layers = layers(document).into_iter();
     let top = layers.next().unwrap_or(document);
     let mut message = text(top, "message").unwrap_or(fallback);
@@ -146,15 +127,19 @@ fn describe(document: &Value, fallback: String) -> Error {
         message += &format!(" (target: {target})");
     }
     for detail in layers.take(MOST_DETAILS) {
-        let parts: Vec<_> = ["code", "message"]
-            .iter()
-            .filter_map(|name| text(detail, name))
-            .collect();
+        let parts = Vec::from_iter(
+            text(detail, "code")
+                .into_iter()
+                .chain(text(detail, "message")),
+        );
         if parts.last().is_some_and(|last| !message.contains(last)) {
             message += &format!(" [{}]", parts.join(": "));
         }
     }
-    let mut error = Error::failed(message);
+    let request_id = response
+        .header("x-ms-correlation-request-id")
+        .or(response.header("x-ms-request-id"));
+    let mut error = Error::failed(message).with_request_id(request_id);
     if let Some(code) = text(top, "code") {
         error.0.hint = hint(&code).map(str::to_owned);
         error = error.with_code(code);

@@ -9,6 +9,7 @@ use crate::context::Task;
 use crate::engine::Exported;
 use crate::error::Result;
 use crate::export::{self, Exception, Field};
+use crate::http::json;
 
 pub fn document(id: &Id, api_version: &str, live: &Value, task: &Task) -> Result<Exported> {
     let document = match id.resource_type().as_str() {
@@ -62,16 +63,10 @@ fn raw(id: &Id, api_version: &str, live: &Value, task: &Task) -> Value {
 fn autoscaled(live: &Value) -> Vec<String> {
     let scales = |pool: &&Value| pool["enableAutoScaling"] == true;
     let properties = &live["properties"];
-    let pools = properties["agentPoolProfiles"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(scales);
+    let pools = json::items(&properties["agentPoolProfiles"]).filter(scales);
     let counts = pools.map(|pool| {
-        format!(
-            "properties.agentPoolProfiles.{}.count",
-            pool["name"].as_str().unwrap_or("*")
-        )
+        let name = pool["name"].as_str().unwrap_or("*");
+        format!("properties.agentPoolProfiles.{name}.count")
     });
     counts
         .chain(scales(&properties).then(|| "properties.count".to_owned()))

@@ -2,15 +2,14 @@
 
 use std::fmt;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, percent_decode_str, utf8_percent_encode};
 use url::Url;
 
+use crate::error::Error;
+use crate::http::RESERVED;
+
 /// Everything but the characters that are plain inside a path segment.
-const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~')
+const SEGMENT: &AsciiSet = &RESERVED
     .remove(b'(')
     .remove(b')')
     .remove(b'@')
@@ -21,7 +20,7 @@ const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'*');
 
 /// The path of a resource, a collection or an action. No segment can climb out of its place.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Id {
     segments: Vec<String>,
 }
@@ -50,9 +49,7 @@ impl Written {
             }
             _ => (None, path),
         };
-        let mut id = Id {
-            segments: Vec::new(),
-        };
+        let mut id = Id::default();
         if !path.is_empty() {
             for segment in path.strip_prefix('/').unwrap_or(path).split('/') {
                 id = match origin {
@@ -93,20 +90,13 @@ impl Written {
 impl Id {
     /// Reads an id as ARM returns it.
     pub fn parse(text: &str) -> Result<Id, String> {
-        let root = Id {
-            segments: Vec::new(),
-        };
-        text.trim_matches('/')
-            .split('/')
-            .try_fold(root, |id, segment| id.child(segment))
+        let mut segments = text.trim_matches('/').split('/');
+        segments.try_fold(Id::default(), Id::child)
     }
 
     /// A subscription, or one of its groups unless `group` is empty.
     pub fn scope(subscription: &str, group: &str) -> Result<Id, String> {
-        let id = Id {
-            segments: vec!["subscriptions".into()],
-        }
-        .child(subscription)?;
+        let id = Id::default().child("subscriptions")?.child(subscription)?;
         if group.is_empty() {
             Ok(id)
         } else {
@@ -129,12 +119,18 @@ impl Id {
         }
         if let Some(odd) = name
             .chars()
-            .find(|&c| c == '/' || c == '\\' || c.is_control())
+            .find(|&c| matches!(c, '/' | '\\') || c.is_control())
         {
             return Err(format!("{name:?} cannot be a name: it holds {odd:?}"));
         }
         self.segments.push(name.to_owned());
         Ok(self)
+    }
+
+    /// Several segments deeper, each checked as by [`Id::child`].
+    pub fn descendant(&self, names: &[&str]) -> Result<Id, Error> {
+        let id = names.iter().copied().try_fold(self.clone(), Id::child);
+        id.map_err(Error::input)
     }
 
     pub fn join(mut self, rest: &Id) -> Id {
@@ -159,17 +155,12 @@ impl Id {
     }
 
     pub fn subscription(&self) -> Option<&str> {
-        self.segments
-            .get(1)
-            .filter(|_| self.is_at(0, "subscriptions"))
-            .map(String::as_str)
+        self.name_after(0, "subscriptions")
     }
 
     pub fn group(&self) -> Option<&str> {
-        self.segments
-            .get(3)
-            .filter(|_| self.subscription().is_some() && self.is_at(2, "resourceGroups"))
-            .map(String::as_str)
+        self.subscription()
+            .and(self.name_after(2, "resourceGroups"))
     }
 
     pub fn is_group(&self) -> bool {
@@ -196,13 +187,9 @@ impl Id {
         let at = (0..self.segments.len())
             .step_by(2)
             .rfind(|&at| self.is_at(at, "providers"))?;
-        let types = self
-            .segments
-            .iter()
-            .skip(at + 2)
-            .step_by(2)
-            .map(String::as_str);
-        Some((self.segments.get(at + 1)?, types.collect()))
+        let types = self.segments.iter().skip(at + 2).step_by(2);
+        let types = types.map(String::as_str).collect();
+        Some((self.segments.get(at + 1)?, types))
     }
 
     /// Such as `microsoft.network/virtualnetworks/subnets`; empty outside any provider.
@@ -223,6 +210,12 @@ impl Id {
             .iter()
             .map(|segment| format!("/{}", utf8_percent_encode(segment, SEGMENT)))
             .collect()
+    }
+
+    /// The segment that follows `word`, if `word` is at `position`.
+    fn name_after(&self, position: usize, word: &str) -> Option<&str> {
+        let name = self.segments.get(position + 1)?;
+        self.is_at(position, word).then_some(name)
     }
 
     fn is_at(&self, position: usize, word: &str) -> bool {

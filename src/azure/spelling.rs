@@ -63,14 +63,10 @@ pub fn same(field: &str, live: &str, written: &str) -> bool {
     {
         return same_location(live, written);
     }
-    let is_enum = ends(ENUM_FIELDS)
-        && live
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_-,. ".contains(c))
-        || ENUM_WORDS
-            .iter()
-            .any(|word| live.eq_ignore_ascii_case(word));
-    if is_enum || field.ends_with("addressprefix") || field.ends_with("addressprefixes") {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-,. ".contains(c);
+    let is_enum = ends(ENUM_FIELDS) && live.chars().all(is_plain)
+        || ENUM_WORDS.contains(&live.to_ascii_lowercase().as_str());
+    if is_enum || ends(&["addressprefix", "addressprefixes"]) {
         return flags(live) == flags(written);
     }
     let equal_by = |read: fn(&str) -> Option<String>| {
@@ -99,10 +95,7 @@ fn is_id(text: &str) -> bool {
 
 /// `Logging, AzureServices` is a set.
 fn flags(text: &str) -> Vec<String> {
-    let mut flags: Vec<_> = text
-        .split(',')
-        .map(|flag| flag.trim().to_ascii_lowercase())
-        .collect();
+    let mut flags = Vec::from_iter(text.split(',').map(|flag| flag.trim().to_ascii_lowercase()));
     flags.sort();
     flags
 }

@@ -4,7 +4,7 @@ use url::Url;
 
 use super::client::Azure;
 use super::id::{Id, Written};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 
 pub struct Target {
     pub id: Id,
@@ -20,7 +20,7 @@ impl Target {
         if let Some(origin) = &written.origin {
             azure
                 .check_origin(origin)
-                .map_err(|error| error.because(crate::error::Cause::Input))?;
+                .map_err(|error| error.because(Cause::Input))?;
         }
         let api_version = api_version
             .map(str::trim)
@@ -28,10 +28,8 @@ impl Target {
         if let (Some(one), Some(other)) = (api_version, written.api_version())
             && one != other
         {
-            return Err(Error::input(format!(
-                "the api-version is given twice, as {one} and {other}"
-            ))
-            .hint("keep one"));
+            let message = format!("the api-version is given twice, as {one} and {other}");
+            return Err(Error::input(message).hint("keep one"));
         }
         Ok(Target {
             api_version: api_version.or(written.api_version()).map(str::to_owned),
@@ -41,11 +39,11 @@ impl Target {
         })
     }
 
-    pub fn of(id: Id) -> Target {
+    pub fn of(id: Id, api_version: Option<String>) -> Target {
         Target {
             id,
             query: Vec::new(),
-            api_version: None,
+            api_version,
             version_in_query: false,
         }
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::client::{Azure, Found, get};
 use super::id::Id;
 use crate::error::{Cause, Error, Result};
-use crate::http::Lookups;
+use crate::http::{Lookups, json};
 
 /// For what ARM serves itself: groups, their contents, and providers.
 pub const ARM_VERSION: &str = "2021-04-01";
@@ -21,10 +21,8 @@ impl Azure {
             Some((namespace, types))
                 if !matches!(types.as_slice(), [] | ["register" | "unregister"]) =>
             {
-                let provider = self
-                    .versions
-                    .get(namespace.to_lowercase(), self.provider(id, namespace))
-                    .await?;
+                let fetch = self.provider(id, namespace);
+                let provider = self.versions.get(namespace.to_lowercase(), fetch).await?;
                 newest(&provider, namespace, &types)
             }
             _ => Ok(ARM_VERSION.to_owned()),
@@ -33,10 +31,7 @@ impl Azure {
 
     async fn provider(&self, id: &Id, namespace: &str) -> Result<Arc<Value>> {
         let scope = id.prefix(if id.subscription().is_some() { 2 } else { 0 });
-        let provider = scope
-            .child("providers")
-            .and_then(|id| id.child(namespace))
-            .map_err(Error::input)?;
+        let provider = scope.descendant(&["providers", namespace])?;
         match self.find(&get(&self.url(&provider, ARM_VERSION)?)).await {
             Ok(Found::Resource(provider, _)) => Ok(Arc::new(provider)),
             Err(error) if error.code() == "InvalidResourceNamespace" => Err(error
@@ -51,38 +46,24 @@ impl Azure {
 
 /// Many child types are not listed, and share the versions of their nearest listed parent.
 fn newest(provider: &Value, namespace: &str, types: &[&str]) -> Result<String> {
-    let listed = provider["resourceTypes"]
-        .as_array()
-        .map_or(&[][..], Vec::as_slice);
-    let versions_of = |name: String| {
-        let entry = listed.iter().find(|entry| {
-            entry["resourceType"]
-                .as_str()
-                .is_some_and(|it| it.eq_ignore_ascii_case(&name))
-        })?;
-        let versions = entry["apiVersions"]
-            .as_array()?
-            .iter()
+    let listed = json::items(&provider["resourceTypes"])
+        .filter_map(|entry| Some((entry["resourceType"].as_str()?, &entry["apiVersions"])));
+    let is_stable = |version: &str| !version.contains(|c: char| c.is_ascii_alphabetic());
+    for depth in (1..=types.len()).rev() {
+        let name = types[..depth].join("/");
+        let entry = listed
+            .clone()
+            .find(|(it, _)| it.eq_ignore_ascii_case(&name));
+        let versions = entry
+            .into_iter()
+            .flat_map(|(_, versions)| json::items(versions))
             .filter_map(Value::as_str);
-        versions.max_by_key(|version| {
-            (
-                !version.contains(|c: char| c.is_ascii_alphabetic()),
-                *version,
-            )
-        })
-    };
-    let found = (1..=types.len())
-        .rev()
-        .find_map(|depth| versions_of(types.get(..depth)?.join("/")));
-    found.map(str::to_owned).ok_or_else(|| {
-        let name = types.first().copied().unwrap_or_default();
-        Error::input(format!("{namespace} lists no resource type `{name}`"))
-            .hint("check the path, or set `api_version`")
-            .suggest(
-                name,
-                listed
-                    .iter()
-                    .filter_map(|entry| entry["resourceType"].as_str()),
-            )
-    })
+        if let Some(version) = versions.max_by_key(|version| (is_stable(version), *version)) {
+            return Ok(version.to_owned());
+        }
+    }
+    let name = types.first().copied().unwrap_or_default();
+    let error = Error::input(format!("{namespace} lists no resource type `{name}`"))
+        .hint("check the path, or set `api_version`");
+    Err(error.suggest(name, listed.map(|(name, _)| name)))
 }

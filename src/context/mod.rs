@@ -14,7 +14,7 @@ use tokio::sync::watch;
 
 pub(crate) use disk::CacheFile;
 pub(crate) use events::{Details, Event, Observer};
-pub(crate) use settings::Settings;
+pub(crate) use settings::{Settings, parse_endpoint};
 pub(crate) use task::{Poller, Polling, Progress, Task, Waiting};
 
 use crate::error::{Cause, Error};
@@ -126,9 +126,8 @@ pub(crate) struct ByType(Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>);
 impl ByType {
     pub fn get_or_make<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Arc<T> {
         let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(value) = values
-            .get(&TypeId::of::<T>())
-            .and_then(|value| value.clone().downcast().ok())
+        if let Some(value) = values.get(&TypeId::of::<T>())
+            && let Ok(value) = value.clone().downcast()
         {
             return value;
         }

@@ -27,10 +27,8 @@ pub(crate) struct Settings {
 impl Settings {
     /// An empty variable counts as unset, as CI systems set unused ones that way.
     pub fn variable(&self, name: &str) -> Option<&str> {
-        self.environment
-            .get(name)
-            .map(|value| value.trim())
-            .filter(|value| !value.is_empty())
+        let value = self.environment.get(name)?.trim();
+        (!value.is_empty()).then_some(value)
     }
 
     /// The first of several variables that is set.
@@ -40,14 +38,15 @@ impl Settings {
 
     /// A variable that overrides an endpoint. Only such a URL may be plain `http://`.
     pub fn endpoint(&self, name: &str) -> Result<Option<Url>> {
-        let Some(text) = self.variable(name) else {
-            return Ok(None);
-        };
-        match Url::parse(text) {
-            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Some(url)),
-            _ => Err(Error::input(format!("{name} is not a URL"))
-                .hint("write it like https://HOST or http://127.0.0.1:PORT")),
-        }
+        let url = self.variable(name).map(|text| parse_endpoint(text, name));
+        url.transpose()
+    }
+
+    /// The endpoint in the variable `name`, or else `default`, without a final slash.
+    pub fn endpoint_or(&self, name: &str, default: &str) -> Result<String> {
+        let url = self.endpoint(name)?;
+        let url = url.as_ref().map_or(default, Url::as_str);
+        Ok(url.trim_end_matches('/').to_owned())
     }
 
     /// The user's home folder; `None` when sealed.
@@ -64,13 +63,18 @@ impl Settings {
 
     /// Where API descriptions are kept between runs; `None` when they are not kept.
     pub(super) fn cache_folder(&self) -> Option<PathBuf> {
+        let shared = self.path(&["XDG_CACHE_HOME", "LOCALAPPDATA"]);
+        let shared = shared.or_else(|| Some(self.home()?.join(".cache")));
         self.path(&["CLOUDBARE_CACHE"])
-            .or_else(|| {
-                Some(
-                    self.path(&["XDG_CACHE_HOME", "LOCALAPPDATA"])?
-                        .join("cloudbare"),
-                )
-            })
-            .or_else(|| Some(self.home()?.join(".cache/cloudbare")))
+            .or_else(|| Some(shared?.join("cloudbare")))
+    }
+}
+
+/// `setting` says where the text was found, for the error.
+pub(crate) fn parse_endpoint(text: &str, setting: &str) -> Result<Url> {
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        _ => Err(Error::input(format!("{setting} is not a URL"))
+            .hint("write it like https://HOST or http://127.0.0.1:PORT")),
     }
 }

@@ -29,10 +29,8 @@ impl Addresses for Gcp {
         let link = link(address)?.with_verb()?;
         let api = self.discover(&link).await?;
         let document = Node::from_json(Value::Null, &Place::whole("--body"));
-        Ok(self
-            .act(&action(api.as_deref(), &link, body, &document)?, task)
-            .await?
-            .answer)
+        let call = action(api.as_deref(), &link, body, &document)?;
+        Ok(self.act(&call, task).await?.answer)
     }
 
     async fn export(&self, address: &Address, _: &Task) -> Result<Vec<Exported>> {

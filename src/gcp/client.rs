@@ -14,9 +14,9 @@ use super::{Link, operation, quirks};
 use crate::context::{Settings, Task};
 use crate::engine::{Cloud, Done};
 use crate::error::{Cause, Error, Result};
-use crate::http::{Http, Lookups, Request, Response, Service, all_pages};
+use crate::http::{Http, Lookups, Request, Response, Service, all_pages, unexpected_answer};
 
-const ENDPOINT: &str = "CLOUDBARE_GCP_ENDPOINT";
+pub(super) const ENDPOINT: &str = "CLOUDBARE_GCP_ENDPOINT";
 /// Stands for the project where nothing may be looked up.
 const SOME_PROJECT: &str = "default-project";
 
@@ -107,10 +107,8 @@ impl Gcp {
             let token = page
                 .as_object_mut()
                 .and_then(|page| page.shift_remove("nextPageToken"));
-            Ok((
-                vec![page],
-                token.and_then(|token| Some(token.as_str()?.to_owned())),
-            ))
+            let token = token.and_then(|token| token.as_str().map(str::to_owned));
+            Ok((vec![page], token))
         };
         let mut whole = Value::Null;
         for page in all_pages(format!("the list {} does not end", link.bare()), fetch).await? {
@@ -145,9 +143,8 @@ impl Gcp {
 
     /// Sends an action, never again once it may have arrived, and waits for it.
     pub async fn act(&self, call: &Call, task: &Task) -> Result<Done> {
-        let mut request = self.request(call.method.clone(), &call.link, call.body.as_ref())?;
-        request.confidential = true;
-        let reply = self.send(&request).await?;
+        let request = self.request(call.method.clone(), &call.link, call.body.as_ref())?;
+        let reply = self.send(&request.confidential(true)).await?;
         operation::finish(self, &call.link, reply, true, task).await
     }
 
@@ -160,19 +157,16 @@ impl Gcp {
         let mut request = self.request(Method::GET, link, None)?;
         let secret = quirks::secret_paths(link);
         request.confidential = confidential || !secret.is_empty();
-        match self.send(&request).await? {
-            answer @ Value::Object(_) => {
-                if !secret.is_empty() {
-                    self.http.context.secrets.learn(&answer, &secret);
-                }
-                Ok(answer)
-            }
-            _ => Err(Error::new(
-                Cause::Unsure,
-                format!("{request} was not answered with a JSON object"),
-            )
-            .hint("check the endpoint and any proxy")),
+        let answer = self.send(&request).await?;
+        if !answer.is_object() {
+            return Err(unexpected_answer(format!(
+                "{request} was not answered with a JSON object"
+            )));
         }
+        if !secret.is_empty() {
+            self.http.context.secrets.learn(&answer, &secret);
+        }
+        Ok(answer)
     }
 
     pub(super) fn settings(&self) -> &Settings {
@@ -199,10 +193,7 @@ impl Gcp {
         let url = Url::parse(&format!("{origin}{}", link.target()))
             .map_err(|error| Error::input(format!("{} is not a URL: {error}", link.bare())))?;
         let request = Request::new(method, url);
-        Ok(match body {
-            Some(body) => request.json(body),
-            None => request,
-        })
+        Ok(body.into_iter().fold(request, Request::json))
     }
 
     async fn send(&self, request: &Request) -> Result<Value> {
@@ -222,11 +213,9 @@ impl Service for Gcp {
 
     /// Quotas are per API and project, and reads have their own.
     fn allowance(&self, request: &Request) -> String {
-        let path = request.url.path().split('/');
-        let project = path
-            .skip_while(|segment| *segment != "projects")
-            .nth(1)
-            .unwrap_or_default();
+        let mut path = request.url.path().split('/');
+        let project = path.find(|&it| it == "projects").and(path.next());
+        let project = project.unwrap_or_default();
         let host = request.url.host_str().unwrap_or_default();
         format!("{host} {project} {}", request.method == Method::GET)
     }

@@ -18,12 +18,8 @@ pub(super) struct Google<'a> {
 
 impl<'a> Google<'a> {
     pub fn new(recipe: &'a Recipe, live: Option<&'a Value>) -> Self {
-        let project = live.and_then(|live| {
-            text(live, "name")?
-                .strip_prefix("projects/")?
-                .split('/')
-                .next()
-        });
+        let name = live.and_then(|live| text(live, "name"));
+        let project = name.and_then(|name| name.strip_prefix("projects/")?.split('/').next());
         let number = project.filter(|project| project.bytes().all(|byte| byte.is_ascii_digit()));
         Self {
             recipe,
@@ -69,17 +65,14 @@ impl<'a> Google<'a> {
             .try_fold(self.recipe.shape()?, Shape::step)
     }
 
-    fn lists(&self, table: quirks::Table<&'static str>, field: &str) -> bool {
+    fn lists(&self, table: quirks::Table, field: &str) -> bool {
         quirks::lists(table, &self.recipe.link, field)
     }
 
     /// What the URL says, what guards a write, and what Google sets.
     fn is_bookkeeping(&self, path: &Path, field: &str) -> bool {
-        let is_name = self
-            .recipe
-            .names
-            .iter()
-            .any(|(name, _)| name.split('.').eq(path.keys()));
+        let mut names = self.recipe.names.iter();
+        let is_name = names.any(|(name, _)| name.split('.').eq(path.keys()));
         match path.steps() {
             [_] => is_name || field == self.guard() || self.lists(quirks::READ_ONLY, field),
             _ => is_name || self.lists(quirks::READ_ONLY_INSIDE, field),
@@ -112,14 +105,10 @@ impl Dialect for Google<'_> {
 
     fn same(&self, path: &Path, live: &Value, written: &Value) -> bool {
         let format = self.shape(path).map(Shape::format);
+        let same = |live: &str, written: &str| self.home.same(path.field(), format, live, written);
         match (live, written) {
-            (Value::String(live), Value::String(written)) => {
-                self.home.same(path.field(), format, live, written)
-            }
-            (Value::String(live), Value::Number(written)) => {
-                self.home
-                    .same(path.field(), format, live, &written.to_string())
-            }
+            (Value::String(live), Value::String(written)) => same(live, written),
+            (Value::String(live), Value::Number(written)) => same(live, &written.to_string()),
             _ => false,
         }
     }
@@ -133,13 +122,10 @@ impl Dialect for Google<'_> {
             _ if path.is_in_free_form() => false,
             Value::Bool(value) => !value,
             Value::Number(number) => number.as_f64() == Some(0.0),
-            Value::String(text) => {
-                text.ends_with("_UNSPECIFIED")
-                    || text == "0"
-                        && self
-                            .shape(path)
-                            .is_some_and(|shape| shape.format().contains("int"))
-            }
+            Value::String(text) if text == "0" => self
+                .shape(path)
+                .is_some_and(|shape| shape.format().contains("int")),
+            Value::String(text) => text.ends_with("_UNSPECIFIED"),
             _ => false,
         }
     }
@@ -167,9 +153,7 @@ impl Dialect for Google<'_> {
     }
 
     fn list_keys(&self, path: &Path) -> &[&[&str]] {
-        let known = quirks::rows(quirks::LIST_KEYS, &self.recipe.link)
-            .find(|(list, _)| *list == path.field());
-        known.map_or(&[&["name"], &["id"]], |(_, keys)| keys)
+        quirks::list_keys(&self.recipe.link, path.field())
     }
 
     fn ordered(&self, path: &Path) -> bool {

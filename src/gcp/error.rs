@@ -4,7 +4,8 @@ use http::Method;
 use serde_json::Value;
 
 use crate::error::{Cause, Error};
-use crate::http::{Request, Response};
+pub(super) use crate::http::json::text;
+use crate::http::{Request, Response, json};
 
 /// gRPC status codes by number, with the HTTP status of each.
 const GRPC: &[(&str, u16)] = &[
@@ -50,7 +51,7 @@ const OVERTAKEN: &[&str] = &[
 pub(super) fn from_response(request: &Request, response: &Response) -> Error {
     let status = response.status;
     let body = response.json().unwrap_or_default();
-    let error = body.get("error").unwrap_or(&Value::Null);
+    let error = &body["error"];
     // Compute gives `errors`, most other APIs `status`; `details` says more than either.
     let reasons: Vec<_> = texts(error, "errors", "reason")
         .chain(text(error, "status"))
@@ -77,34 +78,28 @@ pub(super) fn from_response(request: &Request, response: &Response) -> Error {
         408 | 500 | 502..=504 => Cause::Unsure,
         _ => Cause::Failed,
     };
-    let mut error = Error::new(cause, message)
-        .with_status(status)
-        .with_request_id(texts(error, "details", "requestId").next());
-    if let Some(reason) = reasons.first() {
-        error = error.with_code(*reason);
-    }
-    if status == 404 && response.body.trim_ascii_start().starts_with(b"<") {
-        error = error
-            .with_code(NO_SUCH_PATH)
-            .hint("check the API, its version and the path");
-    } else if any(DISABLED) {
-        error = error.hint("enable the API with `gcloud services enable`, then run again");
-    } else if matches!(status, 403 | 409)
-        && !deleting
-        && request.url.path().contains("/storage/v1/b")
-    {
-        error = error.hint("bucket names are global, so this one may belong to somebody else");
-    } else if status == 401 {
-        error = error
-            .hint("log in again with `gcloud auth application-default login`, or renew the token");
-    } else if (300..400).contains(&status) {
-        error = error.hint("redirects are not followed, as they could carry the token elsewhere");
-    }
-    if body.is_null() {
-        error
-    } else {
-        error.with_body(body)
-    }
+    let is_web_page = status == 404 && response.body.trim_ascii_start().starts_with(b"<");
+    let hint = match status {
+        _ if is_web_page => Some("check the API, its version and the path"),
+        _ if any(DISABLED) => Some("enable the API with `gcloud services enable`, then run again"),
+        403 | 409 if !deleting && request.url.path().contains("/storage/v1/b") => {
+            Some("bucket names are global, so this one may belong to somebody else")
+        }
+        401 => {
+            Some("log in again with `gcloud auth application-default login`, or renew the token")
+        }
+        300..=399 => Some("redirects are not followed, as they could carry the token elsewhere"),
+        _ => None,
+    };
+    let code = is_web_page
+        .then_some(NO_SUCH_PATH)
+        .or(reasons.first().copied());
+    let request_id = texts(error, "details", "requestId").next();
+    let mut error = Error::new(cause, message).with_request_id(request_id);
+    error.0.code = code.map(str::to_owned);
+    error.0.hint = hint.map(str::to_owned);
+    error.0.body = (!body.is_null()).then_some(body);
+    error.with_status(status)
 }
 
 /// The API's own 404, which alone says that a resource does not exist.
@@ -114,11 +109,9 @@ pub(super) fn is_not_found(error: &Error) -> bool {
 
 /// The error of an operation that has ended, if it has one.
 pub(super) fn from_operation(operation: &Value) -> Option<Error> {
-    let error = operation
-        .get("error")
-        .filter(|error| error.as_object().is_some_and(|map| !map.is_empty()))?;
-    let number = error.get("code").and_then(Value::as_u64);
-    if number == Some(0) {
+    let error = &operation["error"];
+    let number = error["code"].as_u64();
+    if error.as_object()?.is_empty() || number == Some(0) {
         return None;
     }
     let grpc = number.and_then(|number| GRPC.get(usize::try_from(number).ok()?));
@@ -151,21 +144,9 @@ pub(super) fn from_operation(operation: &Value) -> Option<Error> {
     Some(error)
 }
 
-/// A field that holds text, and is not empty.
-pub(super) fn text<'a>(value: &'a Value, field: &str) -> Option<&'a str> {
-    value.get(field)?.as_str().filter(|text| !text.is_empty())
-}
-
-fn texts<'a>(
-    value: &'a Value,
-    list: &str,
-    field: &'a str,
-) -> impl Iterator<Item = &'a str> + use<'a> {
-    let items = value.get(list).and_then(Value::as_array);
-    items
-        .into_iter()
-        .flatten()
-        .filter_map(move |item| text(item, field))
+/// The text of `field` in each item of the array `list`.
+fn texts<'a>(value: &'a Value, list: &str, field: &'a str) -> impl Iterator<Item = &'a str> {
+    json::items(&value[list]).filter_map(move |item| text(item, field))
 }
 
 #[cfg(test)]

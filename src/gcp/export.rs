@@ -16,6 +16,8 @@ use crate::error::{Error, Result};
 use crate::export::{self, Exception, Field};
 
 const READS_AT_ONCE: usize = 8;
+/// The fields that may hold a listed item's name, in order of preference.
+const NAME_FIELDS: [&str; 4] = ["clusterName", "responsePolicyName", "ruleName", "name"];
 
 pub(super) async fn export(gcp: &Gcp, link: &Link) -> Result<Vec<Exported>> {
     // A firewall has its own kind, which needs no document.
@@ -25,17 +27,14 @@ pub(super) async fn export(gcp: &Gcp, link: &Link) -> Result<Vec<Exported>> {
             false => gcp.discover(link).await?,
         };
     let is_one = match &api {
-        Some(api) => api.at(link).iter().any(|(name, _, _)| *name == "get"),
+        Some(api) => api.method_at(link, "get").is_some(),
         None => is_resource(link),
     };
     if is_one {
         return Ok(vec![document(gcp, api, link, &gcp.fetch(link).await?)?]);
     }
     let mut list = link.clone();
-    if link.api() == "storage"
-        && link.name() == "b"
-        && !link.query().iter().any(|(name, _)| name == "project")
-    {
+    if link.api() == "storage" && link.name() == "b" && !link.has_parameter("project") {
         list = list.with("project", &gcp.project(None).await?);
     }
     let one = async |item: Value| {
@@ -48,14 +47,9 @@ pub(super) async fn export(gcp: &Gcp, link: &Link) -> Result<Vec<Exported>> {
         };
         document(gcp, api.clone(), &link, &live)
     };
-    let reads: Vec<_> = items(gcp.pages(&list).await?)
-        .into_iter()
-        .map(one)
-        .collect();
-    stream::iter(reads)
-        .buffered(READS_AT_ONCE)
-        .try_collect()
-        .await
+    let listed = items(gcp.pages(&list).await?);
+    let reads = stream::iter(Vec::from_iter(listed.into_iter().map(one)));
+    reads.buffered(READS_AT_ONCE).try_collect().await
 }
 
 /// The resources in a list, whatever its field is called, and in each scope of an aggregated one.
@@ -73,58 +67,42 @@ fn items(list: Value) -> Vec<Value> {
 }
 
 fn item_link(list: &Link, item: &Value) -> Result<Link> {
-    let in_api = |path: &str| {
-        path.split('/')
-            .try_fold(list.root(), |link, name| link.child(name))
-    };
     let own = text(item, "selfLink").and_then(|link| link.get(link.find("/projects/")? + 1..));
     let singular = list.name().trim_end_matches('s');
     let referred = item
         .get(format!("{singular}Reference"))
         .and_then(|reference| text(reference, &format!("{singular}Id")));
-    let named = ["projectId", "clusterName", "responsePolicyName", "ruleName"].map(|field| {
-        text(item, field).filter(|_| field != "projectId" || list.name() == "projects")
-    });
-    let is_wide = list
+    let name = referred
+        .or(text(item, "projectId").filter(|_| list.name() == "projects"))
+        .or(NAME_FIELDS.iter().find_map(|field| text(item, field)));
+    let spans_scopes = list
         .relative()
         .iter()
-        .any(|segment| segment == "-" || segment == "aggregated");
-    match (
-        own,
-        referred
-            .or(named.into_iter().flatten().next())
-            .or(text(item, "name")),
-    ) {
-        (Some(path), _) if is_wide => in_api(path),
-        (_, Some(name)) if is_wide => in_api(name),
-        (_, Some(name)) if list.name() == "rrsets" => list
-            .bare()
+        .any(|it| it == "-" || it == "aggregated");
+    if spans_scopes && let Some(path) = own.or(name) {
+        return list.in_api(path);
+    }
+    let list = list.bare();
+    let name = name.ok_or_else(|| {
+        Error::failed(format!("the items of {list} have no names")).hint("export them one by one")
+    })?;
+    if list.name() == "rrsets" {
+        return list
             .child(name)?
-            .child(text(item, "type").unwrap_or_default()),
-        (_, Some(name)) => {
-            let short = name
-                .rsplit_once(&format!("/{}/", list.name()))
-                .map(|(_, short)| short);
-            list.bare().child(
-                short
-                    .or(name.strip_prefix(&format!("{}/", list.name())))
-                    .unwrap_or(name),
-            )
-        }
-        (_, None) => Err(
-            Error::failed(format!("the items of {} have no names", list.bare()))
-                .hint("export them one by one"),
-        ),
+            .child(text(item, "type").unwrap_or_default());
+    }
+    let prefix = format!("{}/", list.name());
+    match name.rsplit_once(&format!("/{prefix}")) {
+        Some((_, short)) => list.child(short),
+        None => list.child(name.strip_prefix(&prefix).unwrap_or(name)),
     }
 }
 
 fn document(gcp: &Gcp, api: Option<Arc<Api>>, link: &Link, live: &Value) -> Result<Exported> {
     let name = format!("{}-{}", quirks::collection(link), link.name());
     if quirks::is_compute(link, "firewalls") {
-        return Ok(Exported {
-            name,
-            document: firewall::export(live, link.project().unwrap_or_default())?,
-        });
+        let document = firewall::export(live, link.project().unwrap_or_default())?;
+        return Ok(Exported { name, document });
     }
     let recipe = Recipe::new(api, link, link.project())?;
     let dialect = Google::new(&recipe, Some(live));
@@ -141,7 +119,8 @@ fn document(gcp: &Gcp, api: Option<Arc<Api>>, link: &Link, live: &Value) -> Resu
     let mut document =
         json!({"kind": "gcp.resource", "path": link.to_string(), "definition": definition});
     let is_on = |sign: &str| live.pointer(sign).is_some_and(|value| value != false);
-    let owned = quirks::rows(quirks::AUTOSCALED, link)
+    let owned = quirks::autoscaled(link)
+        .iter()
         .filter(|(field, sign)| is_on(sign) && live.get(field).is_some());
     let owned: Vec<_> = owned.map(|(field, _)| *field).collect();
     if !owned.is_empty() {

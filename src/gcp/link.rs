@@ -2,23 +2,18 @@
 
 use std::fmt;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, percent_decode_str, utf8_percent_encode};
 
 use crate::error::{Error, Result};
+use crate::http::RESERVED;
 
 pub(super) const DOMAIN: &str = ".googleapis.com";
 const SHARED_HOST: &str = "www.googleapis.com";
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~')
-    .remove(b'$')
-    .remove(b'@');
+const ESCAPED: &AsciiSet = &RESERVED.remove(b'$').remove(b'@');
 
 /// A URL on one of Google's hosts, whatever endpoint requests are sent to. Its segments are plain text, and none
 /// is empty, `.` or `..`, so that it addresses what it spells.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Link {
     host: String,
     segments: Vec<String>,
@@ -54,13 +49,11 @@ impl Link {
         if !ours || !scheme.eq_ignore_ascii_case("https") {
             return Err(foreign());
         }
-        let mut link = Self {
+        let origin = Self {
             host,
-            segments: Vec::new(),
-            verb: None,
-            query: Vec::new(),
-        }
-        .join(path)?;
+            ..Self::default()
+        };
+        let mut link = origin.join(path)?;
         // Compute's own links are on the host that older APIs share.
         if link.api() == "compute" && link.host == SHARED_HOST {
             link.host = format!("compute{DOMAIN}");
@@ -74,15 +67,14 @@ impl Link {
             return Err(Error::input("a path cannot hold `#`").hint("in a name, write it as %23"));
         }
         let (path, query) = path.split_once('?').unwrap_or((path, ""));
-        let mut link = path.split('/').try_fold(self.clone(), |link, segment| {
-            match percent_decode_str(segment).decode_utf8() {
-                Ok(name) => link.child(&name),
-                Err(_) => Err(
-                    Error::input(format!("`{segment}` is not UTF-8 once unescaped"))
-                        .hint("in a name, write % as %25"),
-                ),
-            }
-        })?;
+        let mut link = self.clone();
+        for segment in path.split('/') {
+            let name = percent_decode_str(segment).decode_utf8().map_err(|_| {
+                Error::input(format!("`{segment}` is not UTF-8 once unescaped"))
+                    .hint("in a name, write % as %25")
+            })?;
+            link = link.child(&name)?;
+        }
         link.query
             .extend(url::form_urlencoded::parse(query.as_bytes()).into_owned());
         Ok(link)
@@ -103,13 +95,18 @@ impl Link {
         Ok(link)
     }
 
+    /// The resource with this relative name, such as `projects/P/topics/T`, in the same API and version.
+    pub fn in_api(&self, name: &str) -> Result<Self> {
+        name.split('/')
+            .try_fold(self.root(), |link, name| link.child(name))
+    }
+
     /// The first `count` segments, without verb or query.
     pub fn first(&self, count: usize) -> Self {
         Self {
             host: self.host.clone(),
             segments: self.segments.iter().take(count).cloned().collect(),
-            verb: None,
-            query: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -130,16 +127,17 @@ impl Link {
 
     /// Reads a final `:verb` as a method. Until then a colon is part of the name.
     pub fn with_verb(self) -> Result<Self> {
-        let split = self.name().rsplit_once(':');
-        match split
-            .filter(|(_, verb)| !verb.is_empty() && verb.chars().all(|c| c.is_ascii_alphanumeric()))
-        {
-            Some((name, verb)) => Ok(Self {
-                verb: Some(verb.to_owned()),
-                query: self.query.clone(),
-                ..self.parent().child(name)?
-            }),
-            None => Ok(self),
+        match self.name().rsplit_once(':') {
+            Some((name, verb))
+                if !verb.is_empty() && verb.chars().all(|c| c.is_ascii_alphanumeric()) =>
+            {
+                Ok(Self {
+                    verb: Some(verb.to_owned()),
+                    query: self.query.clone(),
+                    ..self.parent().child(name)?
+                })
+            }
+            _ => Ok(self),
         }
     }
 
@@ -152,16 +150,11 @@ impl Link {
 
     /// The same place in another version of its API.
     pub fn in_version(mut self, version: &str) -> Result<Self> {
-        let index = self.root().segments.len().checked_sub(1);
-        match index.and_then(|index| self.segments.get_mut(index)) {
-            Some(segment) if is_version(version) => *segment = version.to_owned(),
-            _ => {
-                return Err(
-                    Error::input(format!("`{version}` cannot be the version of {self}"))
-                        .hint("write it like v1 or beta"),
-                );
-            }
-        }
+        let Some(index) = self.version_index().filter(|_| is_version(version)) else {
+            let message = format!("`{version}` cannot be the version of {self}");
+            return Err(Error::input(message).hint("write it like v1 or beta"));
+        };
+        self.segments[index] = version.to_owned();
         Ok(self)
     }
 
@@ -175,6 +168,10 @@ impl Link {
 
     pub fn query(&self) -> &[(String, String)] {
         &self.query
+    }
+
+    pub fn has_parameter(&self, name: &str) -> bool {
+        self.query.iter().any(|(given, _)| given == name)
     }
 
     pub fn name(&self) -> &str {
@@ -209,19 +206,16 @@ impl Link {
 
     /// Up to and including the version.
     pub fn root(&self) -> Self {
-        let version = self
-            .segments
-            .iter()
-            .take(3)
-            .position(|segment| is_version(segment));
-        self.first(version.map_or(0, |index| index + 1))
+        self.first(self.version_index().map_or(0, |index| index + 1))
     }
 
-    /// What follows the version: the resource's name in most APIs.
+    fn version_index(&self) -> Option<usize> {
+        self.segments.iter().take(3).position(|it| is_version(it))
+    }
+
+    /// The segments after the version, which are the resource's name in most APIs.
     pub fn relative(&self) -> &[String] {
-        self.segments
-            .get(self.root().segments.len()..)
-            .unwrap_or_default()
+        &self.segments[self.version_index().map_or(0, |index| index + 1)..]
     }
 
     pub fn project(&self) -> Option<&str> {
@@ -270,14 +264,11 @@ impl Link {
         };
         let expected = collection.last().copied().unwrap_or_default();
         if link.collection() != expected || link.relative().len() != collection.len() + 3 {
-            return Err(
-                Error::input(format!("`{text}` does not name one of the {expected}")).hint(
-                    format!(
-                        "write a name, or projects/PROJECT/{}/NAME",
-                        collection.join("/")
-                    ),
-                ),
-            );
+            let collection = collection.join("/");
+            let error = Error::input(format!("`{text}` does not name one of the {expected}"));
+            return Err(error.hint(format!(
+                "write a name, or projects/PROJECT/{collection}/NAME"
+            )));
         }
         Ok(link)
     }

@@ -39,9 +39,7 @@ impl Style {
     /// `None` once it has ended.
     fn pending(self, operation: &Value) -> Option<&str> {
         match self {
-            Self::LongRunning => {
-                (operation.get("done") != Some(&Value::Bool(true))).then_some("running")
-            }
+            Self::LongRunning => (operation["done"] != true).then_some("running"),
             Self::Status => Some(text(operation, "status").unwrap_or("running"))
                 .filter(|status| !status.eq_ignore_ascii_case("DONE")),
         }
@@ -51,15 +49,11 @@ impl Style {
         if let Some(state) = self.pending(&operation) {
             return Progress::Pending(state.into(), None);
         }
-        match error::from_operation(&operation) {
-            Some(error) => Progress::Failed(error),
-            None => Progress::Done(
-                operation
-                    .get_mut("response")
-                    .map(Value::take)
-                    .unwrap_or(operation),
-            ),
+        if let Some(error) = error::from_operation(&operation) {
+            return Progress::Failed(error);
         }
+        let response = operation.get_mut("response").map(Value::take);
+        Progress::Done(response.unwrap_or(operation))
     }
 
     /// Always on the host that was called: only the path is taken from a reply.
@@ -69,10 +63,7 @@ impl Style {
         let (name, id) = (text(operation, "name"), text(operation, "id"));
         match (own, self) {
             (Some((_, path)), _) => called.first(0).join(path),
-            (None, Self::LongRunning) => name
-                .unwrap_or_default()
-                .split('/')
-                .try_fold(called.root(), |link, name| link.child(name)),
+            (None, Self::LongRunning) => called.in_api(name.unwrap_or_default()),
             (None, Self::Status) if text(operation, "kind") == Some("dns#change") => {
                 called.bare().child(id.unwrap_or_default())
             }

@@ -1,30 +1,15 @@
-//! What discovery documents do not say, by API and collection. A collection of `*` stands for all.
+//! What discovery documents do not say, by API and collection.
 
 use super::Link;
 
-pub(super) type Table<T> = &'static [(&'static str, &'static str, T)];
+/// Rows of an API, its collections and their fields. Names are separated by spaces, and `*` matches any name.
+pub(super) type Table = &'static [(&'static str, &'static str, &'static str)];
 
-/// The rows for the resource at `link`. A row may name several collections, with spaces between them.
-pub(super) fn rows<T>(table: Table<T>, link: &Link) -> impl Iterator<Item = &'static T> {
-    let collection = collection(link);
-    let applies = move |api: &str, collections: &str| {
-        (api == "*" || api == link.api())
-            && collections
-                .split(' ')
-                .any(|name| name == "*" || name == collection)
-    };
-    table
-        .iter()
-        .filter(move |(api, collections, _)| applies(api, collections))
-        .map(|(_, _, row)| row)
-}
-
-/// Whether a table of field names, with spaces between them, has this one for the resource at `link`.
-pub(super) fn lists(table: Table<&'static str>, link: &Link, field: &str) -> bool {
-    rows(table, link).any(|fields| {
-        fields
-            .split_ascii_whitespace()
-            .any(|name| name == "*" || name == field)
+/// Whether the table has this field for the resource at `link`.
+pub(super) fn lists(table: Table, link: &Link, field: &str) -> bool {
+    let has = |names: &str, name: &str| names.split(' ').any(|it| it == "*" || it == name);
+    table.iter().any(|(api, collections, fields)| {
+        has(api, link.api()) && has(collections, collection(link)) && has(fields, field)
     })
 }
 
@@ -64,85 +49,66 @@ pub(super) enum Named {
     ByGoogle,
 }
 
-/// A writable `name` proves nothing, as many APIs ignore it and pick one. The first row counts.
-pub(super) const NAMED: Table<Named> = &[
-    (
-        "accesscontextmanager",
-        "accessLevels authorizedOrgsDescs servicePerimeters",
-        Named::Full,
-    ),
-    (
-        "apigee",
-        "apiproducts appgroups apps entries instances keyvaluemaps natAddresses references",
-        Named::Short("name"),
-    ),
-    ("apigee", "developers", Named::Short("email")),
-    ("appengine", "apps versions", Named::Short("id")),
-    ("bigquery", "datasets", Named::Reference("datasetReference")),
-    ("bigquery", "routines", Named::Reference("routineReference")),
-    ("bigquery", "tables", Named::Reference("tableReference")),
-    ("cloudbuild", "triggers workerPools", Named::Short("name")),
-    ("cloudfunctions", "functions", Named::Full),
-    (
-        "cloudresourcemanager",
-        "projects",
-        Named::Short("projectId"),
-    ),
-    (
-        "cloudresourcemanager",
-        "folders liens tagKeys tagValues",
-        Named::ByGoogle,
-    ),
-    ("cloudscheduler", "jobs", Named::Full),
-    ("cloudtasks", "queues tasks", Named::Full),
-    ("cloudtrace", "traceSinks", Named::Full),
-    ("composer", "*", Named::Full),
-    ("compute", "*", Named::Short("name")),
-    ("container", "clusters nodePools", Named::Short("name")),
-    ("datalineage", "*", Named::Full),
-    ("datapipelines", "pipelines", Named::Full),
-    ("dataproc", "clusters", Named::Short("clusterName")),
-    (
-        "dataproc",
-        "autoscalingPolicies workflowTemplates",
-        Named::Short("id"),
-    ),
-    ("dataproc", "sessionTemplates", Named::Full),
-    ("deploymentmanager", "*", Named::Short("name")),
-    ("dns", "managedZones policies", Named::Short("name")),
-    (
-        "dns",
-        "responsePolicies",
-        Named::Short("responsePolicyName"),
-    ),
-    ("dns", "rules", Named::Short("ruleName")),
-    ("dns", "rrsets", Named::RecordSet),
-    ("firebaserules", "releases", Named::Full),
-    ("logging", "exclusions metrics sinks", Named::Short("name")),
-    ("ml", "jobs", Named::Short("jobId")),
-    ("ml", "models versions", Named::Short("name")),
-    (
-        "monitoring",
-        "alertPolicies notificationChannels uptimeCheckConfigs",
-        Named::ByGoogle,
-    ),
-    ("orgpolicy", "*", Named::Full),
-    ("pubsub", "subscriptions topics", Named::Full),
-    ("retail", "models", Named::Full),
-    ("run", "*", Named::Short("metadata.name")),
-    ("runtimeconfig", "*", Named::Full),
-    ("servicemanagement", "services", Named::Short("serviceName")),
-    ("sourcerepo", "repos", Named::Full),
-    (
-        "sqladmin",
-        "databases instances users",
-        Named::Short("name"),
-    ),
-    ("storage", "b folders managedFolders", Named::Short("name")),
-    ("storage", "acl defaultObjectAcl", Named::Short("entity")),
-    ("storagetransfer", "transferJobs", Named::Full),
-    ("translation", "glossaries", Named::Full),
-];
+/// How the resource at `link` is named, where that is known. The schema cannot tell, because many APIs have a
+/// writable `name` that they ignore.
+pub(super) fn named(link: &Link) -> Option<Named> {
+    use Named::{ByGoogle, Full, RecordSet, Reference, Short};
+    Some(match (link.api(), collection(link)) {
+        ("accesscontextmanager", "accessLevels" | "authorizedOrgsDescs" | "servicePerimeters") => {
+            Full
+        }
+        (
+            "apigee",
+            "apiproducts" | "appgroups" | "apps" | "entries" | "instances" | "keyvaluemaps"
+            | "natAddresses" | "references",
+        ) => Short("name"),
+        ("apigee", "developers") => Short("email"),
+        ("appengine", "apps" | "versions") => Short("id"),
+        ("bigquery", "datasets") => Reference("datasetReference"),
+        ("bigquery", "routines") => Reference("routineReference"),
+        ("bigquery", "tables") => Reference("tableReference"),
+        ("cloudbuild", "triggers" | "workerPools") => Short("name"),
+        ("cloudfunctions", "functions") => Full,
+        ("cloudresourcemanager", "projects") => Short("projectId"),
+        ("cloudresourcemanager", "folders" | "liens" | "tagKeys" | "tagValues") => ByGoogle,
+        ("cloudscheduler", "jobs") => Full,
+        ("cloudtasks", "queues" | "tasks") => Full,
+        ("cloudtrace", "traceSinks") => Full,
+        ("composer", _) => Full,
+        // Compute numbers the policies of an organization.
+        ("compute", _) if link.relative().first().is_some_and(|it| it == "locations") => ByGoogle,
+        ("compute", _) => Short("name"),
+        ("container", "clusters" | "nodePools") => Short("name"),
+        ("datalineage", _) => Full,
+        ("datapipelines", "pipelines") => Full,
+        ("dataproc", "clusters") => Short("clusterName"),
+        ("dataproc", "autoscalingPolicies" | "workflowTemplates") => Short("id"),
+        ("dataproc", "sessionTemplates") => Full,
+        ("deploymentmanager", _) => Short("name"),
+        ("dns", "managedZones" | "policies") => Short("name"),
+        ("dns", "responsePolicies") => Short("responsePolicyName"),
+        ("dns", "rules") => Short("ruleName"),
+        ("dns", "rrsets") => RecordSet,
+        ("firebaserules", "releases") => Full,
+        ("logging", "exclusions" | "metrics" | "sinks") => Short("name"),
+        ("ml", "jobs") => Short("jobId"),
+        ("ml", "models" | "versions") => Short("name"),
+        ("monitoring", "alertPolicies" | "notificationChannels" | "uptimeCheckConfigs") => ByGoogle,
+        ("orgpolicy", _) => Full,
+        ("pubsub", "subscriptions" | "topics") => Full,
+        ("retail", "models") => Full,
+        ("run", _) => Short("metadata.name"),
+        ("runtimeconfig", _) => Full,
+        ("servicemanagement", "services") => Short("serviceName"),
+        ("sourcerepo", "repos") => Full,
+        ("sqladmin", "databases" | "instances" | "users") => Short("name"),
+        ("storage", "b" | "folders" | "managedFolders") => Short("name"),
+        ("storage", "acl" | "defaultObjectAcl") => Short("entity"),
+        ("storagetransfer", "transferJobs") => Full,
+        ("translation", "glossaries") => Full,
+        _ => return None,
+    })
+}
 
 /// Parameters of a create that end in `Id` or `Name` and are about something else.
 pub(super) const OTHER_IDS: &[&str] = &[
@@ -155,7 +121,7 @@ pub(super) const OTHER_IDS: &[&str] = &[
 ];
 
 /// Fields at the top that Google sets, where no document says so or none is at hand.
-pub(super) const READ_ONLY: Table<&str> = &[
+pub(super) const READ_ONLY: Table = &[
     (
         "*",
         "*",
@@ -200,14 +166,14 @@ pub(super) const READ_ONLY: Table<&str> = &[
 ];
 
 /// The same for fields further down.
-pub(super) const READ_ONLY_INSIDE: Table<&str> = &[(
+pub(super) const READ_ONLY_INSIDE: Table = &[(
     "storage",
     "b",
     "effectiveTime lockedTime toggleTime terminalStorageClassUpdateTime",
 )];
 
 /// Fields at the top that no update can change.
-pub(super) const IMMUTABLE: Table<&str> = &[
+pub(super) const IMMUTABLE: Table = &[
     ("bigquery", "datasets", "location"),
     (
         "compute",
@@ -237,7 +203,7 @@ pub(super) const IMMUTABLE: Table<&str> = &[
 ];
 
 /// Fields that reads never return, where no document says so or none is at hand.
-pub(super) const INPUT_ONLY: Table<&str> = &[
+pub(super) const INPUT_ONLY: Table = &[
     (
         "compute",
         "*",
@@ -248,37 +214,30 @@ pub(super) const INPUT_ONLY: Table<&str> = &[
 ];
 
 /// Fields that are updated one to a request.
-pub(super) const ALONE: Table<&str> = &[("compute", "networks subnetworks", "*")];
+pub(super) const ALONE: Table = &[("compute", "networks subnetworks", "*")];
 
 /// Fields that a mask can name only as a whole.
-pub(super) const MASKED_WHOLE: Table<&str> = &[
+pub(super) const MASKED_WHOLE: Table = &[
     ("logging", "*", "*"),
     ("pubsub", "*", "*"),
     ("redis", "*", "*"),
 ];
 
 /// Compute fields that change through a method of their own, where its name is not `set` and the field's.
-pub(super) const SETTERS: Table<(&str, &str)> = &[
-    ("compute", "disks", ("sizeGb", "resize")),
-    (
-        "compute",
-        "networks",
-        ("autoCreateSubnetworks", "switchToCustomMode"),
-    ),
-    (
-        "compute",
-        "subnetworks",
-        ("ipCidrRange", "expandIpCidrRange"),
-    ),
-    (
-        "compute",
-        "subnetworks",
-        ("privateIpGoogleAccess", "setPrivateIpGoogleAccess"),
-    ),
-];
+pub(super) fn setters(link: &Link) -> &'static [(&'static str, &'static str)] {
+    match (link.api(), collection(link)) {
+        ("compute", "disks") => &[("sizeGb", "resize")],
+        ("compute", "networks") => &[("autoCreateSubnetworks", "switchToCustomMode")],
+        ("compute", "subnetworks") => &[
+            ("ipCidrRange", "expandIpCidrRange"),
+            ("privateIpGoogleAccess", "setPrivateIpGoogleAccess"),
+        ],
+        _ => &[],
+    }
+}
 
 /// Lists whose order means nothing.
-pub(super) const SETS: Table<&str> = &[
+pub(super) const SETS: Table = &[
     (
         "*",
         "*",
@@ -299,44 +258,31 @@ pub(super) const SETS: Table<&str> = &[
     ("dns", "*", "rrdatas networks"),
 ];
 
-/// Fields, other than `name` and `id`, that tell the items of a list apart.
-pub(super) const LIST_KEYS: Table<(&str, &[&[&str]])> = &[
-    ("compute", "*", ("secondaryIpRanges", &[&["rangeName"]])),
-    ("compute", "*", ("backends", &[&["group"]])),
-    ("compute", "*", ("items", &[&["key"]])),
-    (
-        "compute",
-        "firewallPolicies securityPolicies",
-        ("rules", &[&["priority"]]),
-    ),
-    (
-        "sqladmin",
-        "instances",
-        ("authorizedNetworks", &[&["value"]]),
-    ),
-    ("storage", "b", ("acl", &[&["entity"]])),
-    ("storage", "b", ("defaultObjectAcl", &[&["entity"]])),
-];
+/// The fields that tell the items of a list apart.
+pub(super) fn list_keys(link: &Link, list: &str) -> &'static [&'static [&'static str]] {
+    match (link.api(), collection(link), list) {
+        ("compute", _, "secondaryIpRanges") => &[&["rangeName"]],
+        ("compute", _, "backends") => &[&["group"]],
+        ("compute", _, "items") => &[&["key"]],
+        ("compute", "firewallPolicies" | "securityPolicies", "rules") => &[&["priority"]],
+        ("sqladmin", "instances", "authorizedNetworks") => &[&["value"]],
+        ("storage", "b", "acl" | "defaultObjectAcl") => &[&["entity"]],
+        _ => &[&["name"], &["id"]],
+    }
+}
 
-/// A field that an autoscaler owns, and a JSON pointer to what shows that one is at work.
-pub(super) const AUTOSCALED: Table<(&str, &str)> = &[
-    (
-        "compute",
-        "instanceGroupManagers",
-        ("targetSize", "/status/autoscaler"),
-    ),
-    (
-        "container",
-        "nodePools",
-        ("initialNodeCount", "/autoscaling/enabled"),
-    ),
-    ("spanner", "instances", ("nodeCount", "/autoscalingConfig")),
-    (
-        "spanner",
-        "instances",
-        ("processingUnits", "/autoscalingConfig"),
-    ),
-];
+/// The fields that an autoscaler owns, each with a JSON pointer to the setting that switches it on.
+pub(super) fn autoscaled(link: &Link) -> &'static [(&'static str, &'static str)] {
+    match (link.api(), collection(link)) {
+        ("compute", "instanceGroupManagers") => &[("targetSize", "/status/autoscaler")],
+        ("container", "nodePools") => &[("initialNodeCount", "/autoscaling/enabled")],
+        ("spanner", "instances") => &[
+            ("nodeCount", "/autoscalingConfig"),
+            ("processingUnits", "/autoscalingConfig"),
+        ],
+        _ => &[],
+    }
+}
 
 /// The API that a path belongs to when another API's field mentions it, by a collection in it.
 pub(super) const HOMES: &[(&str, &str)] = &[

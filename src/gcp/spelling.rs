@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use azure_core::time::parse_rfc3339;
 use ipnet::IpNet;
 
 use super::Link;
@@ -27,7 +28,7 @@ pub(super) struct Home<'a> {
 impl Home<'_> {
     /// `format` is the schema's, if there is a schema.
     pub fn same(&self, field: &str, format: Option<&str>, live: &str, written: &str) -> bool {
-        let may_be = |wanted: &str| format.is_none_or(|format| format == wanted);
+        let seconds = |text: &str| text.strip_suffix('s')?.parse::<f64>().ok();
         match field {
             _ if FREE_TEXT.contains(&field) => false,
             "portRange" => live.split_once('-') == Some((written, written)),
@@ -37,13 +38,9 @@ impl Home<'_> {
                 self.same_link(live, written)
                     || both(live, written, |text| text.parse::<IpNet>().ok())
                     || both(live, written, |text| text.parse::<IpAddr>().ok())
-                    || may_be("google-duration")
-                        && both(live, written, |text| {
-                            text.strip_suffix('s')?.parse::<f64>().ok()
-                        })
-                    || both(live, written, |text| {
-                        azure_core::time::parse_rfc3339(text).ok()
-                    })
+                    || format.is_none_or(|format| format == "google-duration")
+                        && both(live, written, seconds)
+                    || both(live, written, |text| parse_rfc3339(text).ok())
                     || format.is_none() && is_enum(live) && live.eq_ignore_ascii_case(written)
             }
         }
@@ -86,12 +83,7 @@ impl Home<'_> {
             rest @ ["global" | "regions" | "zones", _, ..] => (self.link.project()?, rest),
             _ => return None,
         };
-        Some(
-            ["projects", project]
-                .into_iter()
-                .chain(rest.iter().copied())
-                .collect(),
-        )
+        Some([&["projects", project], rest].concat())
     }
 }
 

@@ -42,34 +42,50 @@ pub(crate) fn switched_on(settings: &Settings, name: &str) -> bool {
     matches!(value.to_lowercase().as_str(), "true" | "1" | "yes")
 }
 
+/// Fails if the user has switched a source off with the variable `name`.
+pub(crate) fn check_enabled(settings: &Settings, name: &str) -> Result<()> {
+    if switched_on(settings, name) {
+        return Err(Error::failed(format!("switched off by {name}")));
+    }
+    Ok(())
+}
+
+pub(crate) fn login_failed(cloud: &str, source: &str, why: &str) -> Error {
+    Error::failed(format!("cannot log in to {cloud} with {source}: {why}"))
+}
+
+/// Reads the token at `path`, which is the value of `variable`.
+pub(crate) async fn read_token_file(variable: &str, path: &str) -> Result<String> {
+    let token = tokio::fs::read_to_string(path).await.map_err(|error| {
+        Error::failed(format!(
+            "cannot read the file that {variable} names: {error}"
+        ))
+    })?;
+    Ok(token.trim().to_owned())
+}
+
 /// Gives up on a fetch that hangs, or when the run is interrupted.
 pub(crate) async fn bounded<T>(
     context: &Context,
     cloud: &str,
     fetch: impl Future<Output = Result<T>>,
 ) -> Result<T> {
-    let fetched = context
-        .unless_interrupted(tokio::time::timeout(FETCH_TIMEOUT, fetch))
-        .await?;
-    fetched.map_err(|_| {
-        Error::failed(format!(
-            "no {cloud} credentials came within {FETCH_TIMEOUT:?}"
-        ))
-        .hint("check the network and any proxy")
+    let fetch = tokio::time::timeout(FETCH_TIMEOUT, fetch);
+    context.unless_interrupted(fetch).await?.map_err(|_| {
+        let message = format!("no {cloud} credentials came within {FETCH_TIMEOUT:?}");
+        Error::failed(message).hint("check the network and any proxy")
     })?
 }
 
 /// An error and its causes on one line, without those that an outer message already repeats.
 pub(crate) fn reason(error: &dyn std::error::Error) -> String {
     let mut parts: Vec<String> = Vec::new();
-    let mut next = Some(error);
-    while let Some(error) = next {
+    for error in std::iter::successors(Some(error), |&error| error.source()) {
         let text = error.to_string();
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         if !parts.iter().any(|part| part.contains(&text)) {
             parts.push(text);
         }
-        next = error.source();
     }
     parts.join(": ")
 }
@@ -91,11 +107,10 @@ pub(crate) async fn ask_metadata(
         .timeout(patience)
         .build()
         .map_err(silent)?;
-    let request = headers
-        .iter()
-        .fold(client.get(url), |request, (name, value)| {
-            request.header(*name, *value)
-        });
+    let mut request = client.get(url);
+    for (name, value) in headers {
+        request = request.header(*name, *value);
+    }
     let response = request.send().await.map_err(silent)?;
     let status = response.status();
     let body = response.text().await.map_err(silent)?;
@@ -103,9 +118,10 @@ pub(crate) async fn ask_metadata(
         return Ok(body);
     }
     let body: Value = serde_json::from_str(&body).unwrap_or_default();
-    let why = body.get("error_description").and_then(Value::as_str);
-    let why = why.or(status.canonical_reason()).unwrap_or("refused");
-    Err(Error::failed(why).with_status(status.as_u16()))
+    let why = body["error_description"]
+        .as_str()
+        .or(status.canonical_reason());
+    Err(Error::failed(why.unwrap_or("refused")).with_status(status.as_u16()))
 }
 
 /// Reads a metadata server's token. Azure's gives its numbers as strings.

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::OnceCell;
 
+use super::auth::Expiring;
 use crate::error::Result;
 
 /// A token is replaced this long before it expires, or half-way through a shorter life.
@@ -16,25 +17,39 @@ const YOUNG: Duration = Duration::from_millis(50);
 /// A failure is shared by the documents that waited for it, so that they do not each run into the same timeout.
 const FAILURE_LIFE: Duration = Duration::from_secs(5);
 
-/// Answers that hold for a whole run, such as api-versions and schemas. A failure holds too.
-pub(crate) struct Lookups<K, V>(Mutex<HashMap<K, Arc<OnceCell<Result<V>>>>>);
+/// One shared value for each key, made on first use.
+pub(crate) struct Keyed<K, V>(Mutex<HashMap<K, Arc<V>>>);
 
-impl<K, V> Default for Lookups<K, V> {
+impl<K, V> Default for Keyed<K, V> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
+impl<K: Hash + Eq, V: Default> Keyed<K, V> {
+    pub fn get(&self, key: K) -> Arc<V> {
+        let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        values.entry(key).or_default().clone()
+    }
+
+    pub fn values(&self) -> Vec<Arc<V>> {
+        let values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        values.values().cloned().collect()
+    }
+}
+
+/// Caches answers that hold for a whole run, such as api-versions and schemas. Failures are cached too.
+pub(crate) struct Lookups<K, V>(Keyed<K, OnceCell<Result<V>>>);
+
+impl<K, V> Default for Lookups<K, V> {
+    fn default() -> Self {
+        Self(Keyed::default())
+    }
+}
+
 impl<K: Hash + Eq, V: Clone> Lookups<K, V> {
     pub async fn get(&self, key: K, fetch: impl Future<Output = Result<V>>) -> Result<V> {
-        let cell = self
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(key)
-            .or_default()
-            .clone();
-        cell.get_or_init(|| fetch).await.clone()
+        self.0.get(key).get_or_init(|| fetch).await.clone()
     }
 }
 
@@ -62,14 +77,10 @@ impl<T> Default for TokenCache<T> {
 
 impl<T: Clone> TokenCache<T> {
     /// `fetch` gives a token and its expiry. It is awaited only when there is no good token.
-    pub async fn get(
-        &self,
-        fetch: impl Future<Output = Result<(T, Option<SystemTime>)>>,
-    ) -> Result<T> {
+    pub async fn get(&self, fetch: impl Future<Output = Result<Expiring<T>>>) -> Result<T> {
         let mut slot = self.0.lock().await;
-        if let Some(cached) = slot
-            .as_ref()
-            .filter(|cached| cached.life.is_none_or(|life| cached.age() < life))
+        if let Some(cached) = &*slot
+            && cached.life.is_none_or(|life| cached.age() < life)
         {
             return cached.token.clone();
         }

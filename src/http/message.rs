@@ -3,16 +3,17 @@
 use std::fmt;
 use std::time::Duration;
 
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use url::Url;
 
-use crate::context::Details;
+use crate::context::{Context, Details};
 use crate::error::{Cause, Error, Result};
-use crate::secret::Secrets;
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+/// Every character but those that RFC 3986 calls unreserved.
+pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
     .remove(b'_')
@@ -26,6 +27,11 @@ pub(crate) fn escape_segment(name: &str) -> Result<String> {
         return Err(Error::input(format!("`{name}` cannot be a name")));
     }
     Ok(utf8_percent_encode(name, RESERVED).to_string())
+}
+
+/// The error for a 2xx answer that the API would never give, such as a proxy's.
+pub(crate) fn unexpected_answer(message: String) -> Error {
+    Error::new(Cause::Unsure, message).hint("check the endpoint and any proxy")
 }
 
 #[derive(Clone)]
@@ -44,13 +50,12 @@ pub(crate) struct Request {
 
 impl Request {
     pub fn new(method: Method, url: Url) -> Self {
-        let repeatable = method != Method::POST && method != Method::PATCH;
         Self {
+            repeatable: method != Method::POST && method != Method::PATCH,
             method,
             url,
             headers: HeaderMap::new(),
             body: Vec::new(),
-            repeatable,
             label: None,
             confidential: false,
         }
@@ -61,10 +66,8 @@ impl Request {
     }
 
     pub fn body(mut self, content_type: &'static str, body: Vec<u8>) -> Self {
-        self.headers.insert(
-            http::header::CONTENT_TYPE,
-            HeaderValue::from_static(content_type),
-        );
+        self.headers
+            .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
         self.body = body;
         self
     }
@@ -88,19 +91,22 @@ impl Request {
         };
         let name = HeaderName::try_from(name).map_err(|_| invalid())?;
         let mut value = HeaderValue::try_from(value).map_err(|_| invalid())?;
-        value.set_sensitive(name == http::header::AUTHORIZATION);
+        value.set_sensitive(name == AUTHORIZATION);
         self.headers.insert(name, value);
         Ok(())
     }
 
     /// Only JSON can be masked field by field, so only JSON is shown.
-    pub(super) fn loggable(&self, body: &[u8], secrets: &Secrets) -> String {
-        match serde_json::from_slice::<Value>(body) {
-            Ok(value) if !self.confidential && !Details::is_confidential() => {
-                secrets.mask_document(&value, &[]).to_string()
-            }
-            _ => format!("({} bytes)", body.len()),
+    pub(super) fn log_body(&self, context: &Context, arrow: &str, body: &[u8]) {
+        if body.is_empty() {
+            return;
         }
+        context.log(Details::Debug, || match serde_json::from_slice(body) {
+            Ok(value) if !self.confidential && !Details::is_confidential() => {
+                format!("{arrow} {}", context.secrets.mask_document(&value, &[]))
+            }
+            _ => format!("{arrow} ({} bytes)", body.len()),
+        });
     }
 }
 
@@ -108,12 +114,8 @@ impl Request {
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verb = self.label.as_deref().unwrap_or(self.method.as_str());
-        write!(
-            f,
-            "{verb} {}{}",
-            self.url.origin().ascii_serialization(),
-            self.url.path()
-        )
+        let origin = self.url.origin().ascii_serialization();
+        write!(f, "{verb} {origin}{}", self.url.path())
     }
 }
 
@@ -130,11 +132,8 @@ impl Response {
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers
-            .get(name)?
-            .to_str()
-            .ok()
-            .filter(|value| !value.is_empty())
+        let value = self.headers.get(name)?.to_str().ok()?;
+        (!value.is_empty()).then_some(value)
     }
 
     pub fn text(&self) -> std::borrow::Cow<'_, str> {
@@ -147,11 +146,8 @@ impl Response {
         match text.trim_start_matches('\u{feff}').trim() {
             "" => Ok(Value::Null),
             text => serde_json::from_str(text).map_err(|error| {
-                Error::new(
-                    Cause::Unsure,
-                    format!("the cloud's answer is not JSON ({error})"),
-                )
-                .with_status(self.status)
+                let message = format!("the cloud's answer is not JSON ({error})");
+                Error::new(Cause::Unsure, message).with_status(self.status)
             }),
         }
     }
@@ -165,16 +161,9 @@ impl Response {
         pause.map(|pause| pause.min(LONGEST_RETRY_AFTER))
     }
 
-    /// A proxy's or gateway's page that passes for success.
-    pub(super) fn unusable(&self, request: &Request) -> Option<Error> {
-        let start = self.body.trim_ascii_start().get(..5)?;
-        (start.eq_ignore_ascii_case(b"<html") || start.eq_ignore_ascii_case(b"<!doc")).then(|| {
-            Error::new(
-                Cause::Unsure,
-                format!("{request} was answered with a web page"),
-            )
-            .with_status(self.status)
-            .hint("check the endpoint and any proxy")
-        })
+    /// Whether the body is HTML. A proxy or gateway may send its own page with status 200.
+    pub(super) fn is_web_page(&self) -> bool {
+        let start = self.body.trim_ascii_start().get(..5).unwrap_or_default();
+        start.eq_ignore_ascii_case(b"<html") || start.eq_ignore_ascii_case(b"<!doc")
     }
 }

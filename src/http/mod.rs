@@ -2,6 +2,7 @@
 
 pub(crate) mod auth;
 mod cache;
+pub(crate) mod json;
 mod message;
 mod pace;
 mod paging;
@@ -12,8 +13,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub(crate) use cache::{Lookups, TokenCache};
-pub(crate) use message::{Request, Response, escape_segment};
+pub(crate) use cache::{Keyed, Lookups, TokenCache};
+pub(crate) use message::{RESERVED, Request, Response, escape_segment, unexpected_answer};
 pub(crate) use paging::all_pages;
 
 use crate::context::{Context, Details};
@@ -44,7 +45,7 @@ pub(crate) trait Service: Sync {
 pub(crate) struct Http {
     pub context: Arc<Context>,
     client: OnceLock<Result<reqwest::Client>>,
-    pacers: pace::Pacers,
+    pacers: Keyed<String, pace::Pacer>,
 }
 
 impl Http {
@@ -52,7 +53,7 @@ impl Http {
         Arc::new(Self {
             context,
             client: OnceLock::new(),
-            pacers: pace::Pacers::default(),
+            pacers: Keyed::default(),
         })
     }
 
@@ -76,70 +77,44 @@ impl Http {
 
     /// Gives a 2xx answer, or the service's error once retries are of no use.
     pub async fn send(&self, service: &dyn Service, request: &Request) -> Result<Response> {
-        self.exchange(service, request)
-            .await
-            .map_err(|(error, _)| error)
-    }
-
-    /// Like [`Http::send`], but an error comes with the answer that it was made from, if one arrived.
-    pub async fn exchange(
-        &self,
-        service: &dyn Service,
-        request: &Request,
-    ) -> Result<Response, (Error, Option<Box<Response>>)> {
-        if self.context.settings.offline {
-            return Err((Error::failed(format!("{request} needs the network")), None));
+        let context = &self.context;
+        if context.settings.offline {
+            return Err(Error::failed(format!("{request} needs the network")));
         }
         let pacer = self.pacers.get(service.allowance(request));
         let mut retries = retry::Retries::new(request.repeatable);
         loop {
-            let turn = self
-                .context
-                .unless_interrupted(pacer.turn())
-                .await
-                .map_err(|error| (error, None))?;
+            let sent = context.unless_interrupted(pacer.turn()).await?;
             let mut signed = request.clone();
-            service
-                .authorize(&mut signed)
-                .await
-                .map_err(|error| (error, None))?;
-            let (error, response) = match self.attempt(signed).await {
-                Ok(response) if response.is_success() => match response.unusable(request) {
-                    Some(error) => (error, None),
-                    None => {
-                        pacer.accepted();
-                        return Ok(response);
-                    }
-                },
-                Ok(response) => (
-                    service
-                        .error(request, &response)
-                        .with_status(response.status),
-                    Some(Box::new(response)),
-                ),
+            service.authorize(&mut signed).await?;
+            let (error, refusal) = match self.attempt(signed).await {
+                Ok(response) if !response.is_success() => {
+                    let error = service.error(request, &response);
+                    (error.with_status(response.status), Some(response))
+                }
+                Ok(response) if response.is_web_page() => {
+                    let error =
+                        unexpected_answer(format!("{request} was answered with a web page"));
+                    (error.with_status(response.status), None)
+                }
+                Ok(response) => {
+                    pacer.accepted();
+                    return Ok(response);
+                }
                 Err(error) => (error, None),
             };
-            let retry_after = response
-                .as_ref()
-                .and_then(|response| response.retry_after());
+            let retry_after = refusal.as_ref().and_then(Response::retry_after);
             match error.cause() {
-                Cause::Throttled => pacer.throttled(turn, retry_after),
+                Cause::Throttled => pacer.throttled(sent, retry_after),
                 Cause::Expired => service.forget_credentials().await,
-                _ if response.is_some() => pacer.accepted(),
+                _ if refusal.is_some() => pacer.accepted(),
                 _ => {}
             }
-            match retries.after(error, response.is_some(), retry_after) {
-                Ok(pause) => {
-                    self.context.log(Details::Info, || {
-                        format!("{request}: trying again in {pause:.1?}")
-                    });
-                    self.context
-                        .sleep(pause)
-                        .await
-                        .map_err(|error| (error, None))?;
-                }
-                Err(error) => return Err((error, response)),
-            }
+            let pause = retries.after(error, refusal.is_some(), retry_after)?;
+            context.log(Details::Info, || {
+                format!("{request}: trying again in {pause:.1?}")
+            });
+            context.sleep(pause).await?;
         }
     }
 
@@ -147,11 +122,7 @@ impl Http {
         let context = &self.context;
         let started = std::time::Instant::now();
         let label = request.to_string();
-        if !request.body.is_empty() {
-            context.log(Details::Debug, || {
-                format!("> {}", request.loggable(&request.body, &context.secrets))
-            });
-        }
+        request.log_body(context, ">", &request.body);
         let broken = |error: reqwest::Error| {
             // Without a connection, nothing can have arrived.
             let cause = if error.is_connect() {
@@ -165,8 +136,7 @@ impl Http {
         };
         let mut outgoing = self
             .client()?
-            .request(request.method.clone(), request.url.clone());
-        outgoing = outgoing
+            .request(request.method.clone(), request.url.clone())
             .headers(request.headers.clone())
             .timeout(self.timeout()?);
         if !request.body.is_empty() {
@@ -190,18 +160,11 @@ impl Http {
             }
             response.body.extend_from_slice(&chunk);
         }
+        let (status, elapsed) = (response.status, started.elapsed().as_millis());
         context.log(Details::Info, || {
-            format!(
-                "{label}: {} in {} ms",
-                response.status,
-                started.elapsed().as_millis()
-            )
+            format!("{label}: {status} in {elapsed} ms")
         });
-        if !response.body.is_empty() {
-            context.log(Details::Debug, || {
-                format!("< {}", request.loggable(&response.body, &context.secrets))
-            });
-        }
+        request.log_body(context, "<", &response.body);
         Ok(response)
     }
 
@@ -210,13 +173,10 @@ impl Http {
         let Some(text) = self.context.settings.variable(NAME) else {
             return Ok(REQUEST_TIMEOUT);
         };
-        let seconds = text
-            .parse::<f64>()
-            .ok()
-            .filter(|seconds| (0.001..=86_400.0).contains(seconds));
-        seconds
-            .map(Duration::from_secs_f64)
-            .ok_or_else(|| Error::input(format!("{NAME} must be a number of seconds")))
+        match text.parse() {
+            Ok(seconds @ 0.001..=86_400.0) => Ok(Duration::from_secs_f64(seconds)),
+            _ => Err(Error::input(format!("{NAME} must be a number of seconds"))),
+        }
     }
 }
 
@@ -225,12 +185,5 @@ fn reasons(error: reqwest::Error) -> String {
     if error.is_timeout() {
         return "no answer in time".into();
     }
-    let error = error.without_url();
-    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
-        error.source()
-    });
-    chain
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(": ")
+    auth::reason(&error.without_url())
 }

@@ -3,8 +3,7 @@
 //! The clouds use token buckets. A bucket is empty at each throttle, so the requests accepted between two throttles,
 //! over the time between them, are its refill rate. The pace drops a little below that and creeps up again.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -16,20 +15,6 @@ const LOWEST_RATE: f64 = 0.5;
 const SEARCHING: f64 = 0.4;
 const CREEPING: f64 = 0.06;
 const BELOW_MEASURED: f64 = 0.85;
-
-#[derive(Default)]
-pub(super) struct Pacers(Mutex<HashMap<String, Arc<Pacer>>>);
-
-impl Pacers {
-    pub fn get(&self, allowance: String) -> Arc<Pacer> {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(allowance)
-            .or_default()
-            .clone()
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Pacer {
@@ -91,10 +76,8 @@ impl Pacer {
             }
         };
         let rate = rate.max(LOWEST_RATE);
-        let next = now
-            + retry_after
-                .unwrap_or_default()
-                .max(Duration::from_secs_f64(1.0 / rate));
+        let gap = Duration::from_secs_f64(1.0 / rate);
+        let next = now + retry_after.unwrap_or_default().max(gap);
         *pace = Some(Pace {
             rate,
             growth,

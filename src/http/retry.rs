@@ -9,6 +9,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
 pub(super) struct Retries {
     repeatable: bool,
+    /// The cause of each attempt that has failed so far.
     failures: Vec<Cause>,
 }
 
@@ -38,11 +39,7 @@ impl Retries {
             Cause::Expired => 2,
             _ => return Err(error),
         };
-        let earlier = self
-            .failures
-            .iter()
-            .filter(|earlier| **earlier == cause)
-            .count();
+        let earlier = self.failures.iter().filter(|&&past| past == cause).count();
         if earlier >= allowed {
             return Err(error.because(Cause::Failed));
         }

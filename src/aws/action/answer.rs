@@ -6,28 +6,20 @@ use crate::aws::xml::Element;
 
 /// The answer without its request id.
 pub(super) fn of_action(answer: &Element) -> Value {
-    let fields = answer.children.iter();
-    let fields =
-        fields.filter(|field| !matches!(field.name.as_str(), "requestId" | "ResponseMetadata"));
-    fields
-        .map(|field| (field.name.clone(), to_json(field)))
-        .collect()
+    let is_metadata = |field: &Element| matches!(&*field.name, "requestId" | "ResponseMetadata");
+    object(answer.children.iter().filter(|field| !is_metadata(field)))
 }
 
 /// Numbers stay text, since an account id or a version only looks like one.
 pub(in crate::aws) fn to_json(element: &Element) -> Value {
-    let Element {
-        name,
-        text,
-        children,
-    } = element;
+    let (name, text, children) = (&element.name, &element.text, &element.children);
     let Some(first) = children.first() else {
-        let is_users = name.eq_ignore_ascii_case("value")
+        let is_free_text = name.eq_ignore_ascii_case("value")
             || name.eq_ignore_ascii_case("key")
             || name.ends_with("Name");
         return match text.as_str() {
-            _ if text.trim().is_empty() && sounds_like_a_list(name) => Value::Array(Vec::new()),
-            "true" | "false" if !is_users => Value::Bool(text == "true"),
+            _ if text.trim().is_empty() && is_list_name(name) => Value::Array(Vec::new()),
+            "true" | "false" if !is_free_text => Value::Bool(text == "true"),
             _ => Value::String(text.clone()),
         };
     };
@@ -36,16 +28,17 @@ pub(in crate::aws) fn to_json(element: &Element) -> Value {
             return map.into();
         }
         let names_its_items =
-            sounds_like_a_list(name) && (name.contains(&first.name) || !first.children.is_empty());
+            is_list_name(name) && (name.contains(&first.name) || !first.children.is_empty());
         if matches!(first.name.as_str(), "member" | "item") || children.len() > 1 || names_its_items
         {
             return children.iter().map(to_json).collect();
         }
     }
-    children
-        .iter()
-        .map(|child| (child.name.clone(), to_json(child)))
-        .collect()
+    object(children.iter())
+}
+
+fn object<'a>(fields: impl Iterator<Item = &'a Element>) -> Value {
+    fields.map(|field| (&field.name, to_json(field))).collect()
 }
 
 fn entry(element: &Element) -> Option<(String, Value)> {
@@ -53,7 +46,7 @@ fn entry(element: &Element) -> Option<(String, Value)> {
     Some((key.to_owned(), to_json(element.get("value")?)))
 }
 
-fn sounds_like_a_list(name: &str) -> bool {
+fn is_list_name(name: &str) -> bool {
     let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     ends(&["s", "Set", "List", "KeyMetadata"]) && !ends(&["ss", "us", "Options"])
 }

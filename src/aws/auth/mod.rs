@@ -2,29 +2,25 @@
 
 mod search;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use aws_config::profile::ProfileSet;
 use aws_credential_types::Credentials;
 use aws_runtime::env_config::property::PropertiesKey;
 use url::Url;
 
-use crate::context::Settings;
+use crate::context::{Settings, parse_endpoint};
 use crate::error::{Error, Result};
-use crate::http::auth;
-use crate::http::{Http, Lookups, TokenCache};
+use crate::http::{Http, Keyed, Lookups, TokenCache, auth};
 
 const CLOUD: &str = "AWS";
 /// Ends a chain of `source_profile`s that loops.
 const LONGEST_CHAIN: usize = 20;
 
-/// By the profile that a document or `--profile` names.
-type ByProfile = HashMap<Option<String>, Arc<TokenCache<Credentials>>>;
-
 pub(crate) struct Auth {
     http: Arc<Http>,
-    credentials: Mutex<ByProfile>,
+    /// By the profile that a document or `--profile` names.
+    credentials: Keyed<Option<String>, TokenCache<Credentials>>,
     profiles: Lookups<Option<String>, Arc<ProfileSet>>,
 }
 
@@ -32,7 +28,7 @@ impl Auth {
     pub fn new(http: Arc<Http>) -> Self {
         Self {
             http,
-            credentials: Mutex::default(),
+            credentials: Keyed::default(),
             profiles: Lookups::default(),
         }
     }
@@ -82,28 +78,17 @@ impl Auth {
                 .sub_property_name("endpoint_url");
             Some(profiles.other_sections().get(&key.build().ok()?)?.as_str())
         });
-        let Some(text) = own.or(profiles.get("endpoint_url")) else {
-            return Ok(None);
-        };
-        match Url::parse(text) {
-            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Some(url)),
-            _ => Err(Error::input(format!(
-                "`endpoint_url` of the AWS profile `{}` is not a URL",
-                profiles.selected_profile()
-            ))
-            .hint("write it like https://HOST or http://127.0.0.1:PORT")),
-        }
+        let name = profiles.selected_profile();
+        let setting = format!("`endpoint_url` of the AWS profile `{name}`");
+        let text = own.or(profiles.get("endpoint_url"));
+        text.map(|text| parse_endpoint(text, &setting)).transpose()
     }
 
     /// `region` is where a role is assumed; the keys then serve every region.
     pub async fn credentials(&self, profile: Option<&str>, region: &str) -> Result<Credentials> {
         let context = &self.http.context;
         let profile = self.named(profile);
-        let cache = {
-            let mut caches = (self.credentials.lock()).unwrap_or_else(PoisonError::into_inner);
-            let cache = caches.entry(profile.map(str::to_owned)).or_default();
-            cache.clone()
-        };
+        let cache = self.credentials.get(profile.map(str::to_owned));
         let fetch = async {
             let search = Box::pin(self.search(profile, region));
             let (source, credentials) = auth::bounded(context, CLOUD, search).await?;
@@ -118,11 +103,7 @@ impl Auth {
     }
 
     pub async fn forget(&self) {
-        let caches: Vec<_> = {
-            let caches = (self.credentials.lock()).unwrap_or_else(PoisonError::into_inner);
-            caches.values().cloned().collect()
-        };
-        for cache in caches {
+        for cache in self.credentials.values() {
             cache.forget().await;
         }
     }

@@ -7,8 +7,8 @@ use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
 use aws_config::web_identity_token::WebIdentityTokenCredentialsProvider;
 use aws_credential_types::Credentials;
-use aws_credential_types::provider::ProvideCredentials;
 use aws_credential_types::provider::error::CredentialsError;
+use aws_credential_types::provider::{self, ProvideCredentials};
 
 use super::{Auth, CLOUD};
 use crate::context::Settings;
@@ -62,7 +62,7 @@ impl Auth {
             Err(CredentialsError::CredentialsNotLoaded(_)) => {
                 tried.add(&source, "holds no credentials");
             }
-            fetched => return settle(source, fetched),
+            fetched => return log_in(&source, fetched),
         }
         if named.is_some() {
             return Err(tried.into_error(CLOUD, HOW_TO_LOG_IN));
@@ -71,14 +71,14 @@ impl Auth {
         if settings.variable(WEB_IDENTITY).is_some() {
             let provider = WebIdentityTokenCredentialsProvider::builder().configure(&config);
             let fetched = provider.build().provide_credentials().await;
-            return settle(WEB_IDENTITY.into(), fetched);
+            return log_in(WEB_IDENTITY, fetched);
         }
         tried.add(WEB_IDENTITY, "not set");
 
         if settings.any_variable(&CONTAINER).is_some() {
             let provider = EcsCredentialsProvider::builder().configure(&config);
             let fetched = provider.build().provide_credentials().await;
-            return settle("the container's role".into(), fetched);
+            return log_in("the container's role", fetched);
         }
         tried.add("a container's role", "none is offered");
 
@@ -109,9 +109,7 @@ fn keys_in_variables(settings: &Settings) -> Result<Option<Credentials>> {
 }
 
 async fn instance_role(settings: &Settings, config: &ProviderConfig) -> Result<Credentials> {
-    if auth::switched_on(settings, "AWS_EC2_METADATA_DISABLED") {
-        return Err(Error::failed("switched off by AWS_EC2_METADATA_DISABLED"));
-    }
+    auth::check_enabled(settings, "AWS_EC2_METADATA_DISABLED")?;
     let client = aws_config::imds::Client::builder()
         .configure(config)
         .max_attempts(1)
@@ -123,20 +121,14 @@ async fn instance_role(settings: &Settings, config: &ProviderConfig) -> Result<C
     fetched.map_err(|error| Error::failed(root_cause(&error)))
 }
 
-fn settle(
-    source: String,
-    fetched: Result<Credentials, CredentialsError>,
-) -> Result<(String, Credentials)> {
-    match fetched {
-        Ok(credentials) => Ok((source, credentials)),
-        Err(error) => Err(Error::failed(format!(
-            "cannot log in to AWS with {source}: {}",
-            root_cause(&error)
-        ))
-        .hint(
+/// The credentials of a source that is set up, or the error that ends the search.
+fn log_in(source: &str, fetched: provider::Result) -> Result<(String, Credentials)> {
+    let credentials = fetched.map_err(|error| {
+        auth::login_failed(CLOUD, source, &root_cause(&error)).hint(
             "log in again (`aws sso login` for single sign-on), or check the role and its source",
-        )),
-    }
+        )
+    })?;
+    Ok((source.to_owned(), credentials))
 }
 
 /// Without the outer layers, which only say that loading credentials failed.

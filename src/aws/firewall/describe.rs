@@ -43,13 +43,10 @@ pub(super) struct Interface {
 
 impl Ec2<'_> {
     async fn groups(self, filtered: impl FnOnce(Query) -> Query) -> Result<Vec<Group>> {
-        let query = filtered(
-            Api::EC2
-                .query("DescribeSecurityGroups")
-                .with("MaxResults", PAGE),
-        );
-        (self.aws)
-            .list(self.location, &query, "securityGroupInfo", Group::read)
+        let Self { aws, location } = self;
+        let query = Api::EC2.query("DescribeSecurityGroups");
+        let query = filtered(query.with("MaxResults", PAGE));
+        aws.list(location, &query, "securityGroupInfo", Group::read)
             .await
     }
 
@@ -72,20 +69,14 @@ impl Ec2<'_> {
 
     /// Only messages and caution depend on the answer, so a refusal reads as "none known".
     pub async fn interfaces(self, groups: &[&str]) -> Result<Vec<Interface>> {
+        let Self { aws, location } = self;
         let mut interfaces = Vec::new();
         for groups in groups.chunks(MOST_VALUES) {
             let query = Api::EC2
                 .query("DescribeNetworkInterfaces")
                 .filter("group-id", groups);
-            match (self.aws)
-                .list(
-                    self.location,
-                    &query,
-                    "networkInterfaceSet",
-                    Interface::read,
-                )
-                .await
-            {
+            let found = aws.list(location, &query, "networkInterfaceSet", Interface::read);
+            match found.await {
                 Err(error) if error.code() == "UnauthorizedOperation" => break,
                 found => interfaces.extend(found?),
             }
@@ -109,18 +100,17 @@ impl Ec2<'_> {
 
     /// The groups of an application or network load balancer, or else of a classic one.
     pub async fn balancer_groups(self, name: &str) -> Result<Vec<String>> {
-        let ask = |api: Api, key| api.query("DescribeLoadBalancers").list(key, [name]);
-        let lookups = if name.starts_with("arn:") {
-            vec![(ask(BALANCERS, "LoadBalancerArns.member"), "LoadBalancers")]
-        } else {
-            vec![
-                (ask(BALANCERS, "Names.member"), "LoadBalancers"),
-                (
-                    ask(CLASSIC_BALANCERS, "LoadBalancerNames.member"),
-                    "LoadBalancerDescriptions",
-                ),
-            ]
+        let ask = |api: Api, key| {
+            api.query("DescribeLoadBalancers")
+                .list(&format!("{key}.member"), [name])
         };
+        let is_arn = name.starts_with("arn:");
+        let key = if is_arn { "LoadBalancerArns" } else { "Names" };
+        let mut lookups = vec![(ask(BALANCERS, key), "LoadBalancers")];
+        if !is_arn {
+            let query = ask(CLASSIC_BALANCERS, "LoadBalancerNames");
+            lookups.push((query, "LoadBalancerDescriptions"));
+        }
         for (query, list) in lookups {
             let answer = match self.aws.query(self.location, &query).await {
                 Err(error) if error.code() == "LoadBalancerNotFound" => continue,

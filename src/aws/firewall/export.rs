@@ -108,12 +108,8 @@ pub(super) async fn unmanaged(
         response: group.response(),
         ..Change::default()
     };
-    Ok(live
-        .groups
-        .values()
-        .filter(is_unmanaged)
-        .map(change)
-        .collect())
+    let unmanaged = live.groups.values().filter(is_unmanaged);
+    Ok(unmanaged.map(change).collect())
 }
 
 /// Its own group, and those that its `group_desc` would create.

@@ -79,21 +79,18 @@ impl Live {
             let found = live.find(&document.spec);
             document.state() != State::Absent && found.is_ok_and(|found| found.group.is_none())
         };
-        let homes = documents
-            .iter()
-            .filter(is_new)
-            .map(|document| &document.spec.vpc)
-            .collect();
-        live.read_vpcs(ec2, homes).await?;
-        let strangers = live.strangers(documents);
-        live.add(ec2.groups_with_ids(strangers).await?);
+        let new = documents.iter().filter(is_new);
+        let vpcs = new.map(|document| &document.spec.vpc).collect();
+        live.read_vpcs(ec2, vpcs).await?;
+        let unread = live.unread_peers(documents);
+        live.add(ec2.groups_with_ids(unread).await?);
         live.read_balancers(ec2, documents).await?;
-        let doomed = documents
+        let to_delete = documents
             .iter()
             .filter(|document| document.state() == State::Absent);
-        let doomed = doomed.filter_map(|document| live.find(&document.spec).ok()?.group);
-        let doomed: Vec<&str> = doomed.map(|group| group.id.as_str()).collect();
-        live.interfaces = ec2.interfaces(&doomed).await?;
+        let to_delete = to_delete.filter_map(|document| live.find(&document.spec).ok()?.group);
+        let to_delete: Vec<&str> = to_delete.map(|group| group.id.as_str()).collect();
+        live.interfaces = ec2.interfaces(&to_delete).await?;
         Ok(live)
     }
 
@@ -103,23 +100,16 @@ impl Live {
         wanted: BTreeSet<&VpcName>,
     ) -> Result<()> {
         if !wanted.is_empty() {
-            let wanted = Vec::from_iter(wanted);
-            self.vpcs = ec2
-                .aws
-                .vpcs
-                .including(ec2.aws, ec2.location, &wanted)
-                .await?;
+            let (Ec2 { aws, location }, wanted) = (ec2, Vec::from_iter(wanted));
+            self.vpcs = aws.vpcs.including(aws, location, &wanted).await?;
         }
         Ok(())
     }
 
     /// A balancer that cannot be used fails only the documents that name it.
     async fn read_balancers(&mut self, ec2: Ec2<'_>, documents: &[Document<Spec>]) -> Result<()> {
-        for rule in documents
-            .iter()
-            .flat_map(|document| &document.spec.rules)
-            .collect::<Vec<_>>()
-        {
+        let rules = documents.iter().flat_map(|document| &document.spec.rules);
+        for rule in Vec::from_iter(rules) {
             if let Reference::Balancer(name) = &rule.peer
                 && !self.balancers.contains_key(name)
             {
@@ -172,11 +162,11 @@ impl Live {
     }
 
     /// The ids in rules that nothing read so far vouches for.
-    fn strangers<'a>(&self, documents: &'a [Document<Spec>]) -> BTreeSet<&'a str> {
-        let mut strangers = BTreeSet::new();
+    fn unread_peers<'a>(&self, documents: &'a [Document<Spec>]) -> BTreeSet<&'a str> {
+        let mut unread = BTreeSet::new();
         for Document { spec, .. } in documents {
             let own = self.find(spec).ok().and_then(|found| found.group);
-            let admitted: HashSet<&str> = own.into_iter().flat_map(Group::peer_ids).collect();
+            let in_live_rules: HashSet<&str> = own.into_iter().flat_map(Group::peer_ids).collect();
             let ids = spec.rules.iter().filter_map(|rule| match &rule.peer {
                 Reference::Known {
                     peer: Peer::Group(id),
@@ -184,10 +174,11 @@ impl Live {
                 } => Some(id.as_str()),
                 _ => None,
             });
-            strangers
-                .extend(ids.filter(|id| !self.groups.contains_key(*id) && !admitted.contains(id)));
+            unread.extend(
+                ids.filter(|id| !self.groups.contains_key(*id) && !in_live_rules.contains(id)),
+            );
         }
-        strangers
+        unread
     }
 
     fn vpc_id<'a>(&'a self, vpc: &'a VpcName) -> Result<&'a str> {
@@ -259,12 +250,10 @@ impl Live {
         location: &Location,
         group: &Group,
     ) -> bool {
-        let aliases = self
-            .vpcs
-            .iter()
-            .filter(|vpc| vpc.id == group.vpc)
-            .flat_map(Vpc::aliases);
-        let mut vpcs = aliases.chain([VpcName::Id(group.vpc.clone())]);
+        let vpc = self.vpcs.iter().filter(|vpc| vpc.id == group.vpc);
+        let mut vpcs = vpc
+            .flat_map(Vpc::aliases)
+            .chain([VpcName::Id(group.vpc.clone())]);
         ids.contains(&id_by_group_id(location, &group.id))
             || vpcs.any(|vpc| ids.contains(&id_by_name(location, &vpc, &group.name)))
     }

@@ -4,7 +4,7 @@
 //! one removed leaves room for another. No order can allow too much, since every rule is an old or a new one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem::discriminant;
+use std::mem::{discriminant, take};
 use std::sync::Arc;
 
 use ipnet::IpNet;
@@ -85,19 +85,14 @@ pub(super) fn interleave<'a>(
     };
     order.grow();
     while !order.to_add.is_empty() && !order.to_remove.is_empty() {
-        if !(order.remove_needless() || order.fill_room() || order.swap()) {
+        if !(order.remove_redundant() || order.fill_room() || order.swap()) {
             order.force();
         }
     }
-    let Order {
-        mut moves,
-        to_add,
-        to_remove,
-        ..
-    } = order;
-    moves.extend((!to_add.is_empty()).then(|| Move::Add(Vec::from_iter(to_add), None)));
-    moves.extend((!to_remove.is_empty()).then(|| Move::Remove(Vec::from_iter(to_remove))));
-    moves
+    let (to_add, to_remove) = (take(&mut order.to_add), take(&mut order.to_remove));
+    order.record(Vec::from_iter(to_add), |batch| Move::Add(batch, None));
+    order.record(Vec::from_iter(to_remove), Move::Remove);
+    order.moves
 }
 
 struct Order<'a> {
@@ -114,22 +109,18 @@ struct Order<'a> {
 impl<'a> Order<'a> {
     fn grow(&mut self) {
         // A prefix list counts as many rules, so with one of those going, the balance is not known.
-        if self
-            .to_remove
-            .iter()
-            .any(|rule| matches!(rule.peer, Peer::PrefixList(_)))
-        {
+        let is_list = |rule: &&Permission| matches!(rule.peer, Peer::PrefixList(_));
+        if self.to_remove.iter().any(is_list) {
             return;
         }
         self.room =
             Room::of(self.to_add.iter().copied()).minus(Room::of(self.to_remove.iter().copied()));
         let batch = self.take_what_fits();
         self.room = Room::default();
-        self.moves
-            .extend((!batch.is_empty()).then_some(Move::Grow(batch)));
+        self.record(batch, Move::Grow);
     }
 
-    fn remove_needless(&mut self) -> bool {
+    fn remove_redundant(&mut self) -> bool {
         let mut batch = Vec::new();
         for old in self.to_remove.clone() {
             if self.gap(old, &[]).is_none() {
@@ -158,7 +149,7 @@ impl<'a> Order<'a> {
                 (Peer::PrefixList(_), Peer::PrefixList(_)) => !self.gaps,
                 _ => false,
             };
-            let mut candidates = self.near(old).map(|(rule, _)| rule);
+            let mut candidates = self.overlapping(old).map(|(rule, _)| rule);
             let new = candidates.find(|new| {
                 self.to_add.contains(new) && is_alike(new) && self.gap(old, &[new]).is_none()
             });
@@ -207,10 +198,7 @@ impl<'a> Order<'a> {
         if self.room.0 == [0, 0] {
             return Vec::new();
         }
-        let useful = self
-            .replacements()
-            .into_iter()
-            .flat_map(|(_, needed)| needed);
+        let useful = self.replacements().into_iter().flat_map(|(_, new)| new);
         let mut batch: Batch = useful.chain(self.to_add.clone()).collect();
         batch.retain(|new| {
             self.to_add.contains(new) && self.room.take(new) && self.to_add.remove(new)
@@ -221,14 +209,11 @@ impl<'a> Order<'a> {
     /// For each old rule, the new ones that must be there before it can go; the fewest first.
     fn replacements(&self) -> Vec<(&'a Permission, Batch<'a>)> {
         let needed_by = |old: &'a Permission| {
-            let near = self.near(old).map(|(rule, _)| rule);
-            let mut needed: Batch = near.filter(|rule| self.to_add.contains(rule)).collect();
+            let nearby = self.overlapping(old).map(|(rule, _)| rule);
+            let mut needed: Batch = nearby.filter(|rule| self.to_add.contains(rule)).collect();
             for candidate in needed.clone() {
-                let others: Batch = needed
-                    .iter()
-                    .copied()
-                    .filter(|rule| *rule != candidate)
-                    .collect();
+                let mut others = needed.clone();
+                others.retain(|rule| *rule != candidate);
                 if self.gap(old, &others).is_none() {
                     needed = others;
                 }
@@ -241,7 +226,10 @@ impl<'a> Order<'a> {
     }
 
     /// The other rules that may match a packet which `old` matches.
-    fn near(&self, old: &'a Permission) -> impl Iterator<Item = (&'a Permission, &Arc<Rule>)> {
+    fn overlapping(
+        &self,
+        old: &'a Permission,
+    ) -> impl Iterator<Item = (&'a Permission, &Arc<Rule>)> {
         let services = old.service.traffic();
         let meets = move |rule: &Permission| match (&old.peer, &rule.peer) {
             (Peer::Network(one), Peer::Network(other)) => {
@@ -259,21 +247,14 @@ impl<'a> Order<'a> {
     /// What the new rules allow and would be dropped, if `old` went now and only `added` came.
     fn gap(&self, old: &'a Permission, added: &[&Permission]) -> Option<Gap> {
         let rule = self.model.get(old)?;
-        let near: Vec<_> = self.near(old).collect();
-        let those = |keep: &dyn Fn(&Permission) -> bool| {
-            Ruleset::new(
-                near.iter()
-                    .filter(|(rule, _)| keep(rule))
-                    .map(|(_, model)| Arc::clone(model)),
-            )
+        let nearby: Vec<_> = self.overlapping(old).collect();
+        let ruleset = |keep: &dyn Fn(&Permission) -> bool| {
+            let kept = nearby.iter().filter(|(rule, _)| keep(rule));
+            Ruleset::new(kept.map(|(_, model)| Arc::clone(model)))
         };
-        let during = those(&|rule| !self.to_add.contains(rule) || added.contains(&rule));
-        let after = those(&|rule| !self.to_remove.contains(rule));
-        Gap::find_within(
-            &Ruleset::new([Arc::clone(rule)]),
-            &during,
-            &after,
-            [&**rule],
-        )
+        let during = ruleset(&|rule| !self.to_add.contains(rule) || added.contains(&rule));
+        let after = ruleset(&|rule| !self.to_remove.contains(rule));
+        let before = Ruleset::new([Arc::clone(rule)]);
+        Gap::find_within(&before, &during, &after, [&**rule])
     }
 }

@@ -44,17 +44,10 @@ impl Naming<'_> {
             Peer::Network(network) => (Addresses::from(*network).into(), network.to_string()),
             peer => (self.symbol(peer).into(), self.symbol(peer).to_string()),
         };
-        let Permission {
-            direction, service, ..
-        } = *permission;
-        let origin = match line {
-            Some(line) => format!(" (line {line})"),
-            None => String::new(),
-        };
-        let label = format!(
-            "the rule {service} {} {peer}{origin}",
-            direction.preposition()
-        );
+        let (direction, service) = (permission.direction, permission.service);
+        let origin = line.map_or(String::new(), |line| format!(" (line {line})"));
+        let preposition = direction.preposition();
+        let label = format!("the rule {service} {preposition} {peer}{origin}");
         Rule {
             written: line.is_some(),
             ..Rule::new(label, direction, Access::Allow, service.traffic(), peers)
@@ -62,11 +55,8 @@ impl Naming<'_> {
     }
 
     pub fn ruleset(&self, rules: &Rules) -> Ruleset {
-        Ruleset::new(
-            rules
-                .iter()
-                .map(|(rule, detail)| self.rule(rule, detail.line)),
-        )
+        let rules = rules.iter();
+        Ruleset::new(rules.map(|(rule, detail)| self.rule(rule, detail.line)))
     }
 
     /// The group that a word of a question stands for, and whether that is certain.
@@ -110,23 +100,19 @@ impl Naming<'_> {
     }
 
     /// A group in the rules that may be the one asked about, under its other spelling.
-    fn possible_twin<'r>(
+    fn possible_alias<'r>(
         &self,
         word: &str,
         rules: &'r Rules,
         direction: Direction,
     ) -> Option<&'r Peer> {
         let (asked, is_known) = self.asked_peer(word);
-        let peers = || {
-            rules
-                .keys()
-                .filter(|rule| rule.direction == direction)
-                .map(|rule| &rule.peer)
-        };
-        if is_known || peers().any(|peer| *peer == asked) {
+        let rules = rules.keys().filter(|rule| rule.direction == direction);
+        let mut peers = rules.map(|rule| &rule.peer);
+        if is_known || peers.clone().any(|peer| *peer == asked) {
             return None;
         }
-        peers().find(|peer| match (&asked, peer) {
+        peers.find(|peer| match (&asked, peer) {
             (Peer::Named(_), Peer::Group(id)) => !self.live.groups.contains_key(id),
             (Peer::Named(_), Peer::Named(name)) => name.starts_with(BALANCER),
             (Peer::Group(_), Peer::Named(_)) => true,
@@ -152,14 +138,11 @@ fn as_written(spec: &Spec) -> Group {
             service: rule.service,
             peer,
         };
-        let line = Some(rule.place.line);
-        (
-            permission,
-            Detail {
-                line,
-                ..Detail::default()
-            },
-        )
+        let detail = Detail {
+            line: Some(rule.place.line),
+            ..Detail::default()
+        };
+        (permission, detail)
     });
     Group {
         id: spec.group_id.clone().unwrap_or_default(),
@@ -181,7 +164,7 @@ pub(super) fn review(spec: &Spec) -> Result<Vec<String>> {
         let mut groups = groups_among(question.peers.iter().map(String::as_str));
         groups.all(|word| {
             naming
-                .possible_twin(word, &group.rules, direction)
+                .possible_alias(word, &group.rules, direction)
                 .is_none()
         }) && (access == Access::Deny || spec.managed(direction) == Managed::Everything)
     };
@@ -195,11 +178,8 @@ pub(super) fn review(spec: &Spec) -> Result<Vec<String>> {
             Peer::Network(network) => network.prefix_len(),
             _ => u8::MAX,
         };
-        (
-            length,
-            rule.service.protocol,
-            rule.service.from - rule.service.to,
-        )
+        let service = rule.service;
+        (length, service.protocol, service.from - service.to)
     });
     let rules = rules
         .into_iter()
@@ -237,9 +217,9 @@ pub(super) fn explain(
         .ruleset_for(&group.rules, words())
         .answer(&address, question)?;
     let key = list_key(direction);
-    let twin =
-        words().find_map(|word| Some((word, naming.possible_twin(word, &group.rules, direction)?)));
-    let doubt = match (live, spec.managed(direction), twin) {
+    let alias = words()
+        .find_map(|word| Some((word, naming.possible_alias(word, &group.rules, direction)?)));
+    let doubt = match (live, spec.managed(direction), alias) {
         _ if answer.verdict == Verdict::Allowed => return Ok(answer),
         (None, Managed::Nothing, _) => {
             answer.reasons.clear();

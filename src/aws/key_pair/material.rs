@@ -31,14 +31,11 @@ impl Key {
             return Err(unsupported(data.algorithm().as_str()));
         }
         let key = PublicKey::new(data.clone(), "");
-        let encoded = key
-            .to_openssh()
-            .and_then(|text| Ok((text, key.to_bytes()?)));
-        let (text, blob) =
-            encoded.map_err(|error| Error::input(format!("the key cannot be encoded: {error}")))?;
+        let failed =
+            |error: ssh_key::Error| Error::input(format!("the key cannot be encoded: {error}"));
         Ok(Self {
-            text,
-            blob,
+            text: key.to_openssh().map_err(failed)?,
+            blob: key.to_bytes().map_err(failed)?,
             rsa_bits: data.rsa().map(RsaPublicKey::key_size),
         })
     }
@@ -50,10 +47,8 @@ impl Key {
                 .hint("give its file as `private_key_path`, or use the .pub file"));
         }
         let mut words = text.trim_start_matches('\u{feff}').split_whitespace();
-        let (algorithm, blob) = (
-            words.next().unwrap_or_default(),
-            words.next().unwrap_or_default(),
-        );
+        let algorithm = words.next().unwrap_or_default();
+        let blob = words.next().unwrap_or_default();
         if ["ecdsa-", "sk-", "ssh-dss"]
             .iter()
             .any(|start| algorithm.starts_with(start))

@@ -11,8 +11,8 @@ use crate::aws::Aws;
 use crate::aws::api::Api;
 use crate::aws::location::Location;
 use crate::context::{self, Poller, Task, Waiting};
-use crate::error::{Cause, Error, Result};
-use crate::http::all_pages;
+use crate::error::{Error, Result};
+use crate::http::{all_pages, json, unexpected_answer};
 
 pub(super) const RUNNING: [&str; 3] = ["PENDING", "IN_PROGRESS", "CANCEL_IN_PROGRESS"];
 /// `RetryAfter` is a time by AWS's clock, which a wrong clock here could put days ahead.
@@ -38,7 +38,7 @@ pub(super) struct Progress(Value);
 
 impl Progress {
     fn text(&self, field: &str) -> Option<&str> {
-        self.0.get(field)?.as_str().filter(|text| !text.is_empty())
+        json::text(&self.0, field)
     }
 
     fn time(&self, field: &str) -> Option<SystemTime> {
@@ -76,18 +76,11 @@ impl Progress {
         if self.status() == "SUCCESS" {
             return None;
         }
-        let ended = format!(
-            "the {} ended as {}",
-            self.operation().to_lowercase(),
-            self.status()
-        );
-        let error = Error::failed(self.text("StatusMessage").unwrap_or(&ended));
+        let operation = self.operation().to_lowercase();
+        let ended = format!("the {operation} ended as {}", self.status());
         let code = self.text("ErrorCode").unwrap_or(self.status());
-        Some(
-            error
-                .with_code(code)
-                .with_request_id(self.text("RequestToken")),
-        )
+        let error = Error::failed(self.text("StatusMessage").unwrap_or(&ended)).with_code(code);
+        Some(error.with_request_id(self.text("RequestToken")))
     }
 }
 
@@ -95,9 +88,8 @@ impl Control<'_> {
     async fn call(&self, action: &str, input: &Value) -> Result<Value> {
         let answer = self
             .aws
-            .json(self.location, Api::CLOUD_CONTROL, action, input)
-            .await;
-        answer.map_err(no_such_type)
+            .json(self.location, Api::CLOUD_CONTROL, action, input);
+        answer.await.map_err(no_such_type)
     }
 
     async fn pages(&self, action: &str, input: &Value, list: &str) -> Result<Vec<Value>> {
@@ -120,11 +112,7 @@ impl Control<'_> {
     pub async fn get(&self, identifier: &str) -> Result<Option<Found>> {
         let input = json!({"TypeName": self.type_name, "Identifier": identifier});
         match self.call("GetResource", &input).await {
-            Ok(answer) => found(
-                answer.get("ResourceDescription").unwrap_or(&Value::Null),
-                "GetResource",
-            )
-            .map(Some),
+            Ok(answer) => found(&answer["ResourceDescription"], "GetResource").map(Some),
             Err(error) if is_not_found(&error) => Ok(None),
             Err(error) => Err(error),
         }
@@ -136,14 +124,9 @@ impl Control<'_> {
         if let Some(parents) = parents {
             input["ResourceModel"] = parents.to_string().into();
         }
-        match self
-            .pages("ListResources", &input, "ResourceDescriptions")
-            .await
-        {
-            Ok(entries) => entries
-                .iter()
-                .map(|entry| found(entry, "ListResources"))
-                .collect(),
+        let action = "ListResources";
+        match self.pages(action, &input, "ResourceDescriptions").await {
+            Ok(entries) => entries.iter().map(|entry| found(entry, action)).collect(),
             Err(error) if parents.is_some() && is_not_found(&error) => Ok(Vec::new()),
             Err(error) => Err(error),
         }
@@ -154,11 +137,9 @@ impl Control<'_> {
         let filter = json!({"Operations": operations, "OperationStatuses": statuses});
         let input = json!({"ResourceRequestStatusFilter": filter, "MaxResults": 100});
         let list = "ResourceRequestStatusSummaries";
-        let all = self.pages("ListResourceRequests", &input, list).await?;
-        let all = all.into_iter().map(Progress);
-        Ok(all
-            .filter(|request| request.text("TypeName") == Some(self.type_name))
-            .collect())
+        let mut all = self.pages("ListResourceRequests", &input, list).await?;
+        all.retain(|request| request["TypeName"] == self.type_name);
+        Ok(all.into_iter().map(Progress).collect())
     }
 
     /// Starts a create, update or delete. Its retries share a client token, so it happens once.
@@ -212,11 +193,7 @@ pub(super) fn is_not_found(error: &Error) -> bool {
 }
 
 fn incomplete(action: &str) -> Error {
-    Error::new(
-        Cause::Unsure,
-        format!("the answer to {action} is incomplete"),
-    )
-    .hint("check the endpoint and any proxy")
+    unexpected_answer(format!("the answer to {action} is incomplete"))
 }
 
 fn found(description: &Value, action: &str) -> Result<Found> {

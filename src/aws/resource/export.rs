@@ -8,6 +8,7 @@ use super::control::{Control, Found};
 use super::find::READS_AT_ONCE;
 use super::registry::{self, parse_type};
 use super::schema::Schema;
+use crate::aws::address::not_found;
 use crate::aws::location::Location;
 use crate::aws::{Aws, firewall};
 use crate::context::Context;
@@ -49,17 +50,9 @@ fn parse(address: &str) -> Result<(String, Selection<'_>)> {
 }
 
 async fn read_one(control: Control<'_>, identifier: &str) -> Result<Found> {
-    let Control {
-        type_name,
-        location,
-        ..
-    } = control;
-    control.get(identifier).await?.ok_or_else(|| {
-        Error::failed(format!(
-            "there is no {type_name} `{identifier}` in {location}"
-        ))
-        .hint(format!("`cloudbare get {type_name}` lists them"))
-    })
+    let (type_name, location) = (control.type_name, control.location);
+    let found = control.get(identifier).await?;
+    found.ok_or_else(|| not_found(type_name, identifier, location))
 }
 
 async fn list(control: Control<'_>, parents: Option<Value>) -> Result<Vec<Found>> {
@@ -84,11 +77,10 @@ pub(in crate::aws) async fn get(aws: &Aws, location: &Location, address: &str) -
         |found: Found| json!({"Identifier": found.identifier, "Properties": found.properties});
     Ok(match selection {
         Selection::One(identifier) => read_one(control, identifier).await?.properties,
-        Selection::All(parents) => list(control, parents)
-            .await?
-            .into_iter()
-            .map(entry)
-            .collect(),
+        Selection::All(parents) => {
+            let listed = list(control, parents).await?;
+            listed.into_iter().map(entry).collect()
+        }
     })
 }
 
@@ -114,24 +106,16 @@ pub(in crate::aws) async fn export(
         Selection::One(identifier) => vec![read_one(control, identifier).await?],
         Selection::All(parents) => {
             let listed = list(control, parents).await?;
-            let reads: Vec<_> = listed
-                .iter()
-                .map(|one| control.get(&one.identifier))
-                .collect();
-            let whole: Vec<_> = stream::iter(reads)
-                .buffered(READS_AT_ONCE)
-                .try_collect()
-                .await?;
+            let reads = Vec::from_iter(listed.iter().map(|one| control.get(&one.identifier)));
+            let reads = stream::iter(reads).buffered(READS_AT_ONCE);
+            let whole: Vec<_> = reads.try_collect().await?;
             whole.into_iter().flatten().collect()
         }
     };
     found.sort_by(|a, b| a.identifier.cmp(&b.identifier));
     let schema = registry::current_schema(aws, location, &type_name).await?;
-    let noun = type_name
-        .rsplit("::")
-        .next()
-        .unwrap_or_default()
-        .to_lowercase();
+    let noun = type_name.rsplit("::").next().unwrap_or_default();
+    let noun = noun.to_lowercase();
     let exported = found.iter().map(|found| Exported {
         name: format!("{noun}-{}", found.identifier.trim_start_matches('/')),
         document: document(&aws.http.context, &schema, location, found),
@@ -157,11 +141,8 @@ fn document(context: &Context, schema: &Schema, location: &Location, found: &Fou
     }
     let mut document =
         json!({"kind": "aws.resource", "type": schema.name, "region": location.region});
-    if schema
-        .identifier
-        .iter()
-        .any(|part| part.get(&definition).is_none())
-    {
+    let mut parts = schema.identifier.iter();
+    if parts.any(|part| part.get(&definition).is_none()) {
         document["identifier"] = json!(found.identifier);
     }
     if let Some((_, path)) = AUTOSCALED.iter().find(|(name, _)| *name == schema.name) {

@@ -8,10 +8,11 @@ use url::Url;
 use crate::aws::Aws;
 use crate::aws::api::Api;
 use crate::aws::client::Endpoint;
+use crate::aws::error::BUCKET_REGION;
 use crate::aws::location::{Location, parse_region};
 use crate::aws::xml::Element;
-use crate::error::{Cause, Error, Result};
-use crate::http::{Request, Response, escape_segment};
+use crate::error::{Error, Result};
+use crate::http::{Request, Response, escape_segment, unexpected_answer};
 
 pub(super) fn element(name: &str, inner: &str) -> String {
     format!("<{name}>{inner}</{name}>")
@@ -46,28 +47,22 @@ impl Call {
     }
 
     fn request(&self, endpoint: &Endpoint) -> Result<Request> {
-        let verbs = [
-            ("Head", Method::HEAD),
-            ("Get", Method::GET),
-            ("Delete", Method::DELETE),
-        ];
-        let method = verbs
-            .into_iter()
-            .find(|(verb, _)| self.action.starts_with(verb))
-            .map_or(Method::PUT, |(_, method)| method);
+        let (verb, part) = self.action.split_once("Bucket").unwrap_or_default();
+        let method = match verb {
+            "Head" => Method::HEAD,
+            "Get" => Method::GET,
+            "Delete" => Method::DELETE,
+            _ => Method::PUT,
+        };
         let mut url = url(endpoint, &self.bucket)?;
-        let part = self
-            .action
-            .split_once("Bucket")
-            .map(|(_, part)| part.to_lowercase());
-        url.set_query(part.as_deref().filter(|part| !part.is_empty()));
+        url.set_query((!part.is_empty()).then_some(&part.to_lowercase()));
         // In us-east-1 a repeated create succeeds, and resets the bucket's ACL.
         let mut request = Request::new(method, url).repeatable(self.action != "CreateBucket");
         request.label = Some(self.action.to_owned());
         if !self.body.is_empty() {
             request = request.body("application/xml", self.body.clone().into_bytes());
         }
-        if self.action.starts_with("Put") {
+        if verb == "Put" {
             let checksum = BASE64_STANDARD.encode(crc32fast::hash(&request.body).to_be_bytes());
             request.set_header("x-amz-sdk-checksum-algorithm", "CRC32")?;
             request.set_header("x-amz-checksum-crc32", &checksum)?;
@@ -92,25 +87,19 @@ impl Call {
 
 fn rooted(response: &Response, root: &str) -> Result<Element> {
     let answer = Element::parse(&response.body)?;
-    match answer.name == root {
-        true => Ok(answer),
-        false => Err(Error::new(
-            Cause::Unsure,
-            format!("S3 answered with <{}>, not <{root}>", answer.name),
-        )
-        .hint("check the endpoint and any proxy")),
+    if answer.name != root {
+        let message = format!("S3 answered with <{}>, not <{root}>", answer.name);
+        return Err(unexpected_answer(message));
     }
+    Ok(answer)
 }
 
 /// The bucket goes in the host, unless the certificate could not cover it or the endpoint is the user's.
 fn url(endpoint: &Endpoint, bucket: &str) -> Result<Url> {
     let mut url = endpoint.url.clone();
     if endpoint.configured || bucket.contains('.') || !super::is_valid_for_new(bucket) {
-        url.set_path(&format!(
-            "{}/{}",
-            endpoint.url.path().trim_end_matches('/'),
-            escape_segment(bucket)?
-        ));
+        let base = endpoint.url.path().trim_end_matches('/');
+        url.set_path(&format!("{base}/{}", escape_segment(bucket)?));
     } else {
         let host = format!("{bucket}.{}", endpoint.url.host_str().unwrap_or_default());
         url.set_host(Some(&host))
@@ -123,35 +112,23 @@ fn url(endpoint: &Endpoint, bucket: &str) -> Result<Url> {
 pub(super) async fn locate(aws: &Aws, first: &Location, bucket: &str) -> Result<Option<Location>> {
     let mut location = first.clone();
     loop {
-        let request = Call::new(&location, bucket, "HeadBucket")
-            .request(&aws.endpoint(&location, Api::S3).await?)?;
-        let (error, response) = match aws.exchange(&location, Api::S3, &request).await {
-            Ok(response) => (None, Some(response)),
-            Err((error, response)) => (Some(error), response.map(|response| *response)),
+        let answer = Call::new(&location, bucket, "HeadBucket").send(aws).await;
+        let region = match &answer {
+            Ok(response) => response.header(BUCKET_REGION),
+            Err(error) => error.0.body.as_ref().and_then(|it| it["Region"].as_str()),
         };
-        let home = response
-            .as_ref()
-            .and_then(|response| response.header("x-amz-bucket-region"));
-        let home = home
-            .map(parse_region)
-            .transpose()?
-            .unwrap_or_else(|| location.region.clone());
-        match error {
-            None => {
-                return Ok(Some(Location {
-                    region: home,
-                    ..location
-                }));
-            }
-            Some(error) if error.status() == Some(404) => return Ok(None),
-            Some(_) if home != location.region && location.region == first.region => {
-                location.region = home
+        let region = region.map_or(Ok(location.region.clone()), parse_region)?;
+        match answer {
+            Ok(_) => return Ok(Some(Location { region, ..location })),
+            Err(error) if error.status() == Some(404) => return Ok(None),
+            Err(_) if region != location.region && location.region == first.region => {
+                location.region = region
             }
             // A HEAD has no body, so there is no code to go by.
-            Some(error) if error.status() == Some(403) => {
+            Err(error) if error.status() == Some(403) => {
                 return Err(error.hint("the name belongs to another account, or these credentials are wrong or lack s3:ListBucket"));
             }
-            Some(error) => return Err(error),
+            Err(error) => return Err(error),
         }
     }
 }
@@ -159,15 +136,10 @@ pub(super) async fn locate(aws: &Aws, first: &Location, bucket: &str) -> Result<
 pub(super) async fn bucket_names(aws: &Aws, location: &Location) -> Result<Vec<String>> {
     let mut request = Request::new(Method::GET, aws.endpoint(location, Api::S3).await?.url);
     request.label = Some("ListBuckets".into());
-    let answer = rooted(
-        &aws.send(location, Api::S3, &request).await?,
-        "ListAllMyBucketsResult",
-    )?;
-    answer
-        .items("Buckets")
-        .iter()
-        .map(|bucket| bucket.required("Name").map(str::to_owned))
-        .collect()
+    let response = aws.send(location, Api::S3, &request).await?;
+    let answer = rooted(&response, "ListAllMyBucketsResult")?;
+    let name = |bucket: &Element| bucket.required("Name").map(str::to_owned);
+    answer.items("Buckets").iter().map(name).collect()
 }
 
 #[cfg(test)]

@@ -11,40 +11,36 @@ pub(super) struct AzureCloud {
     pub authority: &'static str,
 }
 
-static PUBLIC: AzureCloud = AzureCloud {
-    names: ["AzureCloud", "AzurePublicCloud", "public"],
-    endpoint: "https://management.azure.com",
-    audience: "https://management.core.windows.net/",
-    authority: "https://login.microsoftonline.com",
-};
-
-static US_GOVERNMENT: AzureCloud = AzureCloud {
-    names: [
-        "AzureUSGovernment",
-        "AzureUSGovernmentCloud",
-        "usgovernment",
-    ],
-    endpoint: "https://management.usgovcloudapi.net",
-    audience: "https://management.core.usgovcloudapi.net/",
-    authority: "https://login.microsoftonline.us",
-};
-
-static CHINA: AzureCloud = AzureCloud {
-    names: ["AzureChinaCloud", "AzureChina", "china"],
-    endpoint: "https://management.chinacloudapi.cn",
-    audience: "https://management.core.chinacloudapi.cn/",
-    authority: "https://login.chinacloudapi.cn",
-};
+static CLOUDS: [AzureCloud; 3] = [
+    AzureCloud {
+        names: ["AzureCloud", "AzurePublicCloud", "public"],
+        endpoint: "https://management.azure.com",
+        audience: "https://management.core.windows.net/",
+        authority: "https://login.microsoftonline.com",
+    },
+    AzureCloud {
+        names: [
+            "AzureUSGovernment",
+            "AzureUSGovernmentCloud",
+            "usgovernment",
+        ],
+        endpoint: "https://management.usgovcloudapi.net",
+        audience: "https://management.core.usgovcloudapi.net/",
+        authority: "https://login.microsoftonline.us",
+    },
+    AzureCloud {
+        names: ["AzureChinaCloud", "AzureChina", "china"],
+        endpoint: "https://management.chinacloudapi.cn",
+        audience: "https://management.core.chinacloudapi.cn/",
+        authority: "https://login.chinacloudapi.cn",
+    },
+];
 
 impl AzureCloud {
     pub fn chosen(settings: &Settings) -> Result<&'static Self> {
-        let Some(name) = settings.any_variable(&["AZURE_CLOUD_ENVIRONMENT", "ARM_ENVIRONMENT"])
-        else {
-            return Ok(&PUBLIC);
-        };
-        [&PUBLIC, &US_GOVERNMENT, &CHINA]
-            .into_iter()
-            .find(|cloud| cloud.names.iter().any(|own| own.eq_ignore_ascii_case(name)))
+        let name = settings.any_variable(&["AZURE_CLOUD_ENVIRONMENT", "ARM_ENVIRONMENT"]);
+        let name = name.unwrap_or("AzureCloud");
+        CLOUDS.iter().find(|cloud| cloud.names.iter().any(|own| own.eq_ignore_ascii_case(name)))
             .ok_or_else(|| {
                 Error::input(format!("`{name}` is not an Azure cloud")).hint(
                     "set AZURE_CLOUD_ENVIRONMENT to AzureCloud, AzureUSGovernment or AzureChinaCloud",

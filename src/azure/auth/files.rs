@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::context::Settings;
 use crate::error::{Error, Result};
+use crate::http::json;
 
 /// The subscription that `az login` or `az account set` chose. Reading it saves starting `az`, which takes a second.
 pub(super) async fn cli_subscription(settings: &Settings) -> Option<String> {
@@ -14,11 +15,8 @@ pub(super) async fn cli_subscription(settings: &Settings) -> Option<String> {
     let folder = folder.or_else(|| Some(settings.home()?.join(".azure")))?;
     let text = tokio::fs::read_to_string(folder.join("azureProfile.json")).await;
     let profile: Value = serde_json::from_str(text.ok()?.trim_start_matches('\u{feff}')).ok()?;
-    let subscriptions = profile.get("subscriptions")?.as_array()?;
-    let chosen = subscriptions
-        .iter()
-        .find(|entry| entry.get("isDefault") == Some(&Value::Bool(true)))?;
-    Some(chosen.get("id")?.as_str()?.to_owned())
+    let chosen = json::items(&profile["subscriptions"]).find(|entry| entry["isDefault"] == true)?;
+    chosen["id"].as_str().map(str::to_owned)
 }
 
 /// The section of `~/.azure/credentials` that `AZURE_PROFILE` names, or `[default]`; empty when there is none.

@@ -21,7 +21,6 @@ use principal::Principal;
 
 const CLOUD: &str = "Azure";
 const METADATA_SERVER: &str = "http://169.254.169.254";
-const METADATA_OFF: &str = "CLOUDBARE_AZURE_METADATA_DISABLED";
 const HOW_TO_LOG_IN: &str =
     "run `az login`, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET";
 
@@ -59,8 +58,8 @@ impl Auth {
         let from_files = || async {
             let mut profile = files::ansible_profile(settings).await?;
             match profile.remove("subscription_id") {
-                Some(subscription) => Ok(Some(subscription)),
                 None => Ok(files::cli_subscription(settings).await),
+                found => Ok(found),
             }
         };
         self.subscription.get_or_init(from_files).await.clone()
@@ -137,10 +136,7 @@ impl Auth {
     }
 
     async fn cli(&self, cloud: &AzureCloud) -> Result<Expiring<String>> {
-        let failed = |error: azure_core::Error| {
-            let cause = std::error::Error::source(&error).unwrap_or(&error);
-            Error::failed(auth::reason(cause))
-        };
+        let failed = |error| Error::failed(inner_reason(&error));
         // The subscription picks the tenant, where the user is logged in to several.
         let options = AzureCliCredentialOptions {
             subscription: self.subscription().await?,
@@ -168,17 +164,12 @@ impl Auth {
                 patience = auth::FETCH_TIMEOUT;
                 (endpoint.into(), "2019-08-01")
             }
-            None if auth::switched_on(settings, METADATA_OFF) => {
-                return Err(Error::failed(format!("switched off by {METADATA_OFF}")));
-            }
             None => {
-                let server = settings.endpoint("AZURE_POD_IDENTITY_AUTHORITY_HOST")?;
-                let server = server.as_ref().map_or(METADATA_SERVER, Url::as_str);
-                let server = server.trim_end_matches('/');
-                (
-                    format!("{server}/metadata/identity/oauth2/token"),
-                    "2018-02-01",
-                )
+                auth::check_enabled(settings, "CLOUDBARE_AZURE_METADATA_DISABLED")?;
+                let server =
+                    settings.endpoint_or("AZURE_POD_IDENTITY_AUTHORITY_HOST", METADATA_SERVER)?;
+                let endpoint = format!("{server}/metadata/identity/oauth2/token");
+                (endpoint, "2018-02-01")
             }
         };
         let mut query = vec![("api-version", api_version), ("resource", cloud.audience)];
@@ -188,6 +179,11 @@ impl Auth {
             .map_err(|error| Error::failed(error.to_string()))?;
         auth::metadata_token(&auth::ask_metadata(url.as_str(), &headers, patience).await?)
     }
+}
+
+/// Skips azure_identity's outer error, which only says that the login failed.
+fn inner_reason(error: &azure_core::Error) -> String {
+    auth::reason(std::error::Error::source(error).unwrap_or(error))
 }
 
 fn expiring(token: AccessToken) -> Expiring<String> {

@@ -18,10 +18,10 @@ use azure_identity::{
 use serde_json::Value;
 
 use super::cloud::AzureCloud;
+use super::{CLOUD, inner_reason};
 use crate::context::Settings;
 use crate::error::{Error, Result};
-use crate::http::Http;
-use crate::http::auth::reason;
+use crate::http::{Http, auth};
 
 /// In the order in which they are tried: the Azure SDKs' names, Ansible's and Terraform's.
 const PROOFS: [(&str, Proof); 6] = [
@@ -62,10 +62,8 @@ impl Principal {
             .iter()
             .find_map(|&(name, proof)| Some((name, proof, settings.variable(name)?)));
         let Some((source, proof, value)) = found else {
-            return match UNSUPPORTED
-                .iter()
-                .find(|name| settings.variable(name).is_some())
-            {
+            let is_set = |name: &&str| settings.variable(name).is_some();
+            return match UNSUPPORTED.into_iter().find(is_set) {
                 Some(name) => Err(Error::failed(format!(
                     "{name} is set, but that way to log in to Azure is not supported"
                 ))
@@ -117,14 +115,14 @@ impl Principal {
 
     pub async fn log_in(self, http: &Http, cloud: &AzureCloud) -> Result<AccessToken> {
         let source = self.source;
+        let refusal = |error: azure_core::Error| {
+            auth::login_failed(CLOUD, source, &inner_reason(&error)).hint(
+                "check the tenant, the client id, and that the secret or token has not expired",
+            )
+        };
         let value = match self.proof {
             // Read each time, since the platform replaces it before it expires.
-            Proof::TokenFile => tokio::fs::read_to_string(&self.value)
-                .await
-                .map(|token| token.trim().to_owned())
-                .map_err(|error| {
-                    Error::failed(format!("cannot read the file that {source} names: {error}"))
-                })?,
+            Proof::TokenFile => auth::read_token_file(source, &self.value).await?,
             Proof::Secret | Proof::Token => self.value,
         };
         http.context.secrets.add_credential(&value);
@@ -133,25 +131,16 @@ impl Principal {
         let credential: Arc<dyn TokenCredential> = if self.proof == Proof::Secret {
             let options = Some(ClientSecretCredentialOptions { client_options });
             ClientSecretCredential::new(&self.tenant, self.client, Secret::new(value), options)
-                .map_err(|error| refusal(source, &error))?
+                .map_err(refusal)?
         } else {
             let options = Some(ClientAssertionCredentialOptions { client_options });
             let assertion = Assertion(Secret::new(value));
             ClientAssertionCredential::new(self.tenant, self.client, assertion, options)
-                .map_err(|error| refusal(source, &error))?
+                .map_err(refusal)?
         };
         let token = credential.get_token(&[&cloud.scope()], None).await;
-        token.map_err(|error| refusal(source, &error))
+        token.map_err(refusal)
     }
-}
-
-fn refusal(source: &str, error: &azure_core::Error) -> Error {
-    let cause = std::error::Error::source(error).unwrap_or(error);
-    Error::failed(format!(
-        "cannot log in to Azure with {source}: {}",
-        reason(cause)
-    ))
-    .hint("check the tenant, the client id, and that the secret or token has not expired")
 }
 
 fn client_options(http: &Http, cloud: &AzureCloud) -> Result<ClientOptions> {

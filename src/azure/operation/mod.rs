@@ -15,7 +15,7 @@ use super::{error, state};
 use crate::context::{Poller, Progress, Task, Waiting};
 use crate::engine::Done;
 use crate::error::{Cause, Error, Result};
-use crate::http::{Request, Response};
+use crate::http::{Request, Response, json};
 
 /// A reference lingers for a moment after its owner is deleted.
 const IN_USE_PAUSES: [Duration; 3] = [
@@ -38,10 +38,7 @@ impl Write {
     /// Conditional on the resource still being as `live` shows it, where the provider honours etags.
     pub fn put(url: Url, body: Value, live: Option<&Value>) -> Write {
         let guard = match live {
-            Some(live) => live["etag"]
-                .as_str()
-                .filter(|etag| !etag.is_empty())
-                .map(|etag| ("if-match", etag.to_owned())),
+            Some(live) => json::text(live, "etag").map(|etag| ("if-match", etag.to_owned())),
             None => Some(("if-none-match", "*".to_owned())),
         };
         Write {
@@ -235,6 +232,7 @@ fn has_ended(state: Option<&str>, document: &Value, response: &Response) -> Resu
 impl Azure {
     /// An action's answer is its result. After other writes, read the resource.
     pub async fn write(&self, write: &Write, task: &Task) -> Result<Done> {
+        let done = |answer, async_url| Ok(Done { answer, async_url });
         let Some(response) = self.start(write, task).await? else {
             return Ok(Done::default());
         };
@@ -243,18 +241,12 @@ impl Azure {
             body => body?,
         };
         let Some((strategy, url)) = Strategy::choose(write, &response, &body)? else {
-            return Ok(Done {
-                answer: body,
-                async_url: None,
-            });
+            return done(body, None);
         };
         let async_url = url.to_string();
         hide_signature(&url, task);
         if task.polling.force_async {
-            return Ok(Done {
-                answer: body,
-                async_url: Some(async_url),
-            });
+            return done(body, Some(async_url));
         }
 
         // An action with a status document may keep its result at a second URL.
@@ -271,10 +263,7 @@ impl Azure {
         if has_result && let Some(url) = link(&write.request.url, &response, "location")? {
             answer = self.result(write, &url).await?.unwrap_or(answer);
         }
-        Ok(Done {
-            answer,
-            async_url: None,
-        })
+        done(answer, None)
     }
 
     /// `None` when there was nothing to delete.
@@ -320,14 +309,11 @@ fn is_json(response: &Response) -> bool {
 
 /// ARM signs poll URLs, and this one may reach the report.
 fn hide_signature(url: &Url, task: &Task) {
-    let pairs = url
-        .query()
-        .unwrap_or_default()
-        .split('&')
-        .filter_map(|pair| pair.split_once('='));
-    for (_, value) in
-        pairs.filter(|(name, value)| ["c", "s", "h", "sig"].contains(name) && value.len() >= 8)
-    {
-        task.context.secrets.add(value);
+    for pair in url.query().unwrap_or_default().split('&') {
+        if let Some(("c" | "s" | "h" | "sig", value)) = pair.split_once('=')
+            && value.len() >= 8
+        {
+            task.context.secrets.add(value);
+        }
     }
 }

@@ -9,16 +9,17 @@ use gcp_auth::{GCloudAuthorizedUser, TokenProvider};
 use google_cloud_auth::credentials::{CacheableResource, Credentials};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
-use url::Url;
 
+use super::client::ENDPOINT;
 use crate::context::Settings;
 use crate::error::{Error, Result};
 use crate::http::auth::{self, Expiring, Tried};
-use crate::http::{Http, Request, TokenCache};
+use crate::http::{Http, Request, TokenCache, escape_segment};
 use file::CredentialFile;
 
 const CLOUD: &str = "Google Cloud";
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
+const IAM_CREDENTIALS: &str = "https://iamcredentials.googleapis.com";
 const TOKEN_VARIABLES: [&str; 3] = [
     "CLOUDSDK_AUTH_ACCESS_TOKEN",
     "GOOGLE_OAUTH_ACCESS_TOKEN",
@@ -76,13 +77,8 @@ impl Login {
             Tokens::One(token) => return Ok(token.clone()),
             Tokens::Renewing(credentials) => credentials,
         };
-        let refused = |why: String| {
-            Error::failed(format!(
-                "cannot log in to {CLOUD} with {}: {why}",
-                self.source
-            ))
-            .hint(HOW_TO_LOG_IN)
-        };
+        let refused =
+            |why: String| auth::login_failed(CLOUD, self.source, &why).hint(HOW_TO_LOG_IN);
         let headers = credentials.headers(http::Extensions::new()).await;
         let token = match headers.map_err(|error| refused(auth::reason(&error)))? {
             CacheableResource::New { data, .. } => data
@@ -182,11 +178,7 @@ impl Auth {
         }
 
         if let Some(path) = settings.variable(TOKEN_FILE) {
-            let token = tokio::fs::read_to_string(path).await.map_err(|error| {
-                Error::failed(format!(
-                    "cannot read the file that {TOKEN_FILE} names: {error}"
-                ))
-            })?;
+            let token = auth::read_token_file(TOKEN_FILE, path).await?;
             return Ok((Login::with_token(TOKEN_FILE, &token), None));
         }
 
@@ -248,9 +240,7 @@ impl Auth {
     /// gcp_auth's own can be neither redirected nor switched off.
     async fn metadata(&self, path: &str) -> Result<String> {
         let settings = self.settings();
-        if auth::switched_on(settings, "NO_GCE_CHECK") {
-            return Err(Error::failed("switched off by NO_GCE_CHECK"));
-        }
+        auth::check_enabled(settings, "NO_GCE_CHECK")?;
         let host = settings.variable("GCE_METADATA_HOST");
         let host = host.unwrap_or("metadata.google.internal");
         let url = format!("http://{host}/computeMetadata/v1/{path}");
@@ -266,14 +256,9 @@ impl Auth {
             Error::failed(format!("cannot impersonate {target}: {why}"))
                 .hint("the caller needs roles/iam.serviceAccountTokenCreator on that account")
         };
-        let origin = self.settings().endpoint("CLOUDBARE_GCP_ENDPOINT")?;
-        let origin = origin.as_ref().map(Url::as_str);
-        let origin = origin.unwrap_or("https://iamcredentials.googleapis.com");
-        let url = format!(
-            "{}/v1/projects/-/serviceAccounts/{}:generateAccessToken",
-            origin.trim_end_matches('/'),
-            crate::http::escape_segment(target)?
-        );
+        let origin = self.settings().endpoint_or(ENDPOINT, IAM_CREDENTIALS)?;
+        let account = escape_segment(target)?;
+        let url = format!("{origin}/v1/projects/-/serviceAccounts/{account}:generateAccessToken");
         let delegates: Vec<_> = delegates
             .iter()
             .map(|name| format!("projects/-/serviceAccounts/{name}"))

@@ -89,21 +89,23 @@ impl Api {
             Some(collection)
         });
         collections.flat_map(|collection| {
-            collection
-                .methods
-                .iter()
-                .map(move |(name, operation)| (name.as_str(), operation, collection))
+            let methods = collection.methods.iter();
+            methods.map(move |(name, operation)| (name.as_str(), operation, collection))
         })
     }
 
     /// The methods whose URL `link` is, those that spell most of it first.
     pub fn at(&self, link: &Link) -> Vec<(&str, &Operation, &Collection)> {
-        let mut found: Vec<_> = self
-            .operations()
-            .filter(|(_, operation, _)| self.serves(operation, link))
-            .collect();
+        let mut found: Vec<_> = self.operations().collect();
+        found.retain(|(_, operation, _)| self.serves(operation, link));
         found.sort_by_key(|(_, operation, _)| operation.template().0.matches('{').count());
         found
+    }
+
+    /// The method with this name at `link`, and its collection.
+    pub fn method_at(&self, link: &Link, name: &str) -> Option<(&Operation, &Collection)> {
+        let (_, operation, collection) = self.at(link).into_iter().find(|it| it.0 == name)?;
+        Some((operation, collection))
     }
 
     /// Every fixed word of the API's URLs, to suggest one.
@@ -130,25 +132,20 @@ impl Api {
     /// The method's URL for the resource at `link`, unless it needs a name that `link` does not have in that place.
     pub fn fill(&self, operation: &Operation, link: &Link) -> Option<Link> {
         let mut filled = link.first(0);
-        let mut on_course = true;
+        let mut same_prefix = true;
         for (index, word) in self.segments(operation).enumerate() {
-            let own = link
-                .segments()
-                .get(index)
-                .filter(|_| on_course)
-                .map(String::as_str);
+            let own = link.segments().get(index).map(String::as_str);
+            let own = own.filter(|_| same_prefix);
             let segment = if is_variable(word) { own? } else { word };
-            on_course = own == Some(segment);
+            same_prefix = own == Some(segment);
             filled = filled.child(segment).ok()?;
         }
         Some(filled.calling(operation.template().1))
     }
 
     fn segments<'a>(&'a self, operation: &'a Operation) -> impl Iterator<Item = &'a str> {
-        let words = self
-            .service_path
-            .split('/')
-            .chain(operation.template().0.split('/'));
+        let (path, _) = operation.template();
+        let words = self.service_path.split('/').chain(path.split('/'));
         words.filter(|word| !word.is_empty())
     }
 }
@@ -188,12 +185,9 @@ impl Operation {
     /// The path, and the `:verb` that follows it.
     fn template(&self) -> (&str, Option<&str>) {
         let template = self.flat_path.as_ref().unwrap_or(&self.path);
-        match template
-            .rsplit_once(':')
-            .filter(|(_, verb)| !verb.contains(['/', '}']))
-        {
-            Some((path, verb)) => (path, Some(verb)),
-            None => (template, None),
+        match template.rsplit_once(':') {
+            Some((path, verb)) if !verb.contains(['/', '}']) => (path, Some(verb)),
+            _ => (template, None),
         }
     }
 }

@@ -105,20 +105,15 @@ impl Gcp {
 
 fn from_folder(folder: &Path, name: &str) -> Result<Api> {
     if !folder.is_dir() {
-        return Err(Error::input(format!(
-            "{FOLDER} names {}, which is not a folder",
-            folder.display()
-        )));
+        let message = format!("{FOLDER} names {}, which is not a folder", folder.display());
+        return Err(Error::input(message));
     }
-    let file = folder.join(name);
-    let bytes = std::fs::read(&file)
-        .map_err(|error| Error::failed(format!("{}: {error}", file.display())))?;
+    let path = folder.join(name);
+    let file = path.display();
+    let bytes = std::fs::read(&path).map_err(|error| Error::failed(format!("{file}: {error}")))?;
     Api::parse(&bytes).map_err(|error| {
-        Error::input(format!(
-            "{} is not a discovery document: {error}",
-            file.display()
-        ))
-        .hint("replace or remove it")
+        Error::input(format!("{file} is not a discovery document: {error}"))
+            .hint("replace or remove it")
     })
 }
 

@@ -19,11 +19,9 @@ const COMPUTE_WITHOUT_UPDATE: &[&str] = &[
 /// Whether the path ends in a name, as `projects/P/topics/T` does, and not in a collection.
 pub fn is_resource(link: &Link) -> bool {
     let path = link.relative();
+    let scope = path.get(2).map(String::as_str);
     let unpaired = quirks::collection(link) == "rrsets" && link.collection() != "rrsets"
-        || link.api() == "compute"
-            && path
-                .get(2)
-                .is_some_and(|scope| scope == "global" || scope == "aggregated");
+        || link.api() == "compute" && matches!(scope, Some("global" | "aggregated"));
     path.len() >= 2 && path.len() % 2 == usize::from(unpaired)
 }
 
@@ -46,14 +44,14 @@ pub fn recipe(link: &Link, project: Option<&str>) -> Result<Recipe> {
         ..Route::new(method, link)
     };
     // These have an id parameter in all but their oldest version.
-    let known = naming::known(link)
+    let known = quirks::named(link)
         .filter(|_| api != "run" && (api, link.root().name()) != ("cloudfunctions", "v2"));
     let mut create = route(Method::POST, link.parent());
     let mut update = route(Method::PATCH, link.clone());
-    update.mask = Some(Slot::Query("updateMask".into()));
+    update.mask = Some(Slot::Query("updateMask"));
     let wrap = |update: &mut Route, wrapper: &str| {
         update.wrapper = Some(wrapper.into());
-        update.mask = Some(Slot::Body("updateMask".into()));
+        update.mask = Some(Slot::Body("updateMask"));
     };
     match (api, collection, known) {
         ("pubsub", "topics" | "subscriptions", _) => {
@@ -69,11 +67,7 @@ pub fn recipe(link: &Link, project: Option<&str>) -> Result<Recipe> {
         }
         ("compute", "instances", _) => update = route(Method::PUT, link.clone()),
         ("compute" | "storage" | "dns" | "sqladmin" | "bigquery", _, _) => update.mask = None,
-        (_, _, None) => {
-            create.link = create
-                .link
-                .with(&naming::parameter_for(collection), link.name())
-        }
+        (_, _, None) => create = create.with(&naming::parameter_for(collection), link.name()),
         _ => {}
     }
     let create = match (collection, known, project) {
@@ -82,16 +76,13 @@ pub fn recipe(link: &Link, project: Option<&str>) -> Result<Recipe> {
             link: create.link.parent(),
             ..create
         }),
-        ("b", _, Some(project)) => Ok(Route {
-            link: create.link.with("project", project),
-            ..create
-        }),
+        ("b", _, Some(project)) => Ok(create.with("project", project)),
         ("b", _, None) => Err(no_project()),
         _ => Ok(create),
     };
 
-    let odd = quirks::rows(quirks::SETTERS, link).copied();
-    let setters = odd
+    let irregular = quirks::setters(link).iter().copied();
+    let setters = irregular
         .chain((api == "compute").then_some(("labels", "setLabels")))
         .map(|(field, method)| {
             let mut route = route(Method::POST, link.child(method)?);
@@ -105,15 +96,11 @@ pub fn recipe(link: &Link, project: Option<&str>) -> Result<Recipe> {
                 guard,
             })
         });
+    let named = known.filter(|named| !matches!(named, Named::ByGoogle));
     Ok(Recipe {
         link: link.clone(),
         schema: None,
-        names: naming::fields(
-            known
-                .filter(|named| !matches!(named, Named::ByGoogle))
-                .unwrap_or(Named::Full),
-            link,
-        ),
+        names: naming::fields(named.unwrap_or(Named::Full), link),
         create,
         update: (api != "compute" || !COMPUTE_WITHOUT_UPDATE.contains(&collection))
             .then_some(Ok(update)),

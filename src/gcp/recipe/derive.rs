@@ -29,8 +29,8 @@ struct Deriver<'a> {
 }
 
 pub fn recipe(api: Arc<Api>, link: &Link, project: Option<&str>) -> Result<Recipe> {
-    let found = api.at(link).into_iter().find(|(name, _, _)| *name == "get");
-    let (_, get, collection) = found.ok_or_else(|| no_such_resource(&api, link))?;
+    let found = api.method_at(link, "get");
+    let (get, collection) = found.ok_or_else(|| no_such_resource(&api, link))?;
     let schema = get.response().unwrap_or_default();
     let deriver = Deriver {
         api: &api,
@@ -44,10 +44,7 @@ pub fn recipe(api: Arc<Api>, link: &Link, project: Option<&str>) -> Result<Recip
         Ok((route, named)) => (Ok(route), named),
         Err(error) => (Err(error), None),
     };
-    let mut read = link.bare();
-    for (name, value) in link.query().iter().filter(|(name, _)| get.takes(name)) {
-        read = read.with(name, value);
-    }
+    let read = deriver.with_given(get, link.bare());
     Ok(Recipe {
         link: deriver.with_required(get, read)?,
         names: deriver.names(named),
@@ -60,13 +57,10 @@ pub fn recipe(api: Arc<Api>, link: &Link, project: Option<&str>) -> Result<Recip
 }
 
 fn no_such_resource(api: &Api, link: &Link) -> Error {
-    let error = Error::input(format!(
-        "the {} API has no resource at {}",
-        link.api(),
-        link.relative().join("/")
-    ));
+    let path = link.relative().join("/");
+    let error = Error::input(format!("the {} API has no resource at {path}", link.api()));
     let word = link.collection();
-    if api.at(link).iter().any(|(name, _, _)| *name == "list") {
+    if api.method_at(link, "list").is_some() {
         error.hint("this is a collection: add the resource's name")
     } else if api.words().any(|known| known == word) {
         error.hint("write the resource's whole path, as a GET takes it; an action needs `state: special-post`")
@@ -90,50 +84,35 @@ impl<'a> Deriver<'a> {
 
     /// A parameter in `path` goes to each method that takes it.
     fn check_query(&self) -> Result<()> {
-        let methods = ["get", "create", "insert", "patch", "update", "delete"]
-            .map(|name| self.method(&[name]));
-        let known: Vec<_> = methods
-            .into_iter()
-            .flatten()
-            .flat_map(Operation::query)
-            .map(|(name, _)| name)
-            .collect();
-        match self
-            .link
-            .query()
-            .iter()
-            .find(|(name, _)| !known.contains(&name.as_str()))
-        {
-            Some((name, _)) => Err(Error::input(format!(
-                "no method of this resource takes the parameter `{name}`"
-            ))
-            .hint("in a name, write ? as %3F")
-            .suggest(name, known)),
-            None => Ok(()),
+        let methods = ["get", "create", "insert", "patch", "update", "delete"];
+        let methods = methods.iter().filter_map(|name| self.method(&[name]));
+        let known = Vec::from_iter(methods.flat_map(Operation::query).map(|(name, _)| name));
+        for (name, _) in self.link.query() {
+            if !known.contains(&name.as_str()) {
+                let message = format!("no method of this resource takes the parameter `{name}`");
+                let error = Error::input(message).hint("in a name, write ? as %3F");
+                return Err(error.suggest(name, known));
+            }
         }
+        Ok(())
+    }
+
+    /// Adds those of the user's query parameters that the method takes.
+    fn with_given(&self, operation: &Operation, link: Link) -> Link {
+        let given = self.link.query().iter();
+        given
+            .filter(|(name, _)| operation.takes(name))
+            .fold(link, |link, (name, value)| link.with(name, value))
     }
 
     fn route(&self, operation: &Operation) -> Option<Route> {
-        let mut link = self.api.fill(operation, self.link)?;
-        for (name, value) in self
-            .link
-            .query()
-            .iter()
-            .filter(|(name, _)| operation.takes(name))
-        {
-            link = link.with(name, value);
-        }
+        let link = self.with_given(operation, self.api.fill(operation, self.link)?);
         let mut route = Route::new(operation.method(), link);
         route.retry_key = RETRY_KEYS.into_iter().find(|key| operation.takes(key));
-        route.request = operation
-            .request()
-            .filter(|request| *request != self.schema)
-            .map(str::to_owned);
-        let wrapper = self.request(&route).and_then(|request| {
-            request
-                .fields()
-                .find(|(_, field)| field.reference() == Some(self.schema))
-        });
+        let request = operation.request().filter(|name| *name != self.schema);
+        route.request = request.map(str::to_owned);
+        let mut fields = self.request(&route).into_iter().flat_map(Shape::fields);
+        let wrapper = fields.find(|(_, field)| field.reference() == Some(self.schema));
         route.wrapper = wrapper.map(|(name, _)| name.to_owned());
         Some(route)
     }
@@ -144,7 +123,7 @@ impl<'a> Deriver<'a> {
 
     fn with_required(&self, operation: &Operation, mut link: Link) -> Result<Link> {
         for (name, _) in operation.query().filter(|(_, required)| *required) {
-            if link.query().iter().any(|(given, _)| given == name) || MASKS.contains(&name) {
+            if link.has_parameter(name) || MASKS.contains(&name) {
                 continue;
             }
             if !matches!(name, "project" | "projectId") {
@@ -159,33 +138,26 @@ impl<'a> Deriver<'a> {
     }
 
     fn create(&self) -> Result<(Route, Option<Named>)> {
+        let unsupported = || self.unsupported("create");
         let operation = self.method(&["create", "insert"]).ok_or_else(|| {
             Error::input("it does not exist, and the API has no method that creates one")
                 .hint("check `path`")
         })?;
-        let mut route = self
-            .route(operation)
-            .ok_or_else(|| self.foreign("create"))?;
+        let mut route = self.route(operation).ok_or_else(unsupported)?;
         let request = self.request(&route);
-        let request_fields: Vec<_> = request
-            .into_iter()
-            .flat_map(Shape::fields)
-            .map(|(name, _)| name)
-            .collect();
-        let is_own_field = |name: &&str| {
-            self.shape()
-                .is_some_and(|shape| shape.field(name).is_some())
-        };
+        let request_fields = request.into_iter().flat_map(Shape::fields);
+        let request_fields: Vec<_> = request_fields.map(|(name, _)| name).collect();
+        let is_own_field = |name: &&str| self.shape().and_then(|it| it.field(name)).is_some();
         if operation.request().is_none()
             || request.is_some()
                 && route.wrapper.is_none()
                 && !request_fields.iter().any(is_own_field)
         {
-            return Err(self.foreign("create"));
+            return Err(unsupported());
         }
 
         let parameters: Vec<_> = operation.query().map(|(name, _)| name).collect();
-        let known = naming::known(self.link);
+        let known = quirks::named(self.link);
         let mut named = None;
         if route.link.bare() == self.link.bare() && route.method == Method::PUT {
             // The URL names it.
@@ -247,91 +219,80 @@ impl<'a> Deriver<'a> {
 
     fn update(&self) -> Option<Result<Route>> {
         let operation = self.method(&["patch", "update"])?;
-        let route = self.route(operation).filter(|route| {
-            operation.request().is_some() && route.request.is_some() == route.wrapper.is_some()
-        });
-        let Some(mut route) = route else {
-            return Some(Err(self.foreign("update")));
-        };
+        Some(self.update_route(operation))
+    }
+
+    fn update_route(&self, operation: &Operation) -> Result<Route> {
+        let unsupported = || self.unsupported("update");
+        let mut route = self.route(operation).ok_or_else(unsupported)?;
+        if operation.request().is_none() || route.request.is_some() != route.wrapper.is_some() {
+            return Err(unsupported());
+        }
+        let in_query = |name: &&str| operation.takes(name);
         if route.link.bare() != self.link.bare() {
             // Autoscalers and Cloud SQL users are updated on their collection.
-            let parameter = ["autoscaler", "name"]
-                .into_iter()
-                .find(|name| operation.takes(name));
-            match parameter.filter(|_| route.link.bare() == self.link.parent()) {
-                Some(name) => route.link = route.link.with(name, self.link.name()),
-                None => return Some(Err(self.foreign("update"))),
-            }
+            let name = ["autoscaler", "name"].into_iter().find(in_query);
+            let name = name.filter(|_| route.link.bare() == self.link.parent());
+            route = route.with(name.ok_or_else(unsupported)?, self.link.name());
         }
         let request = self.request(&route);
         let in_body = |name: &&str| request.is_some_and(|request| request.field(name).is_some());
-        route.mask = match MASKS.into_iter().find(|name| operation.takes(name)) {
-            Some(name) => Some(Slot::Query(name.into())),
-            None => MASKS
-                .into_iter()
-                .find(in_body)
-                .map(|name| Slot::Body(name.into())),
+        route.mask = match MASKS.into_iter().find(in_query) {
+            Some(name) => Some(Slot::Query(name)),
+            None => MASKS.into_iter().find(in_body).map(Slot::Body),
         };
         if let Some(project) = self.project.filter(|_| in_body(&"projectId")) {
             route.envelope.insert("projectId".into(), project.into());
         }
-        Some(
-            self.with_required(operation, route.link.clone())
-                .map(|link| Route { link, ..route }),
-        )
+        route.link = self.with_required(operation, route.link)?;
+        Ok(route)
     }
 
     fn delete(&self) -> Result<Route> {
         let operation = self.method(&["delete"]).ok_or_else(|| {
-            Error::input(format!(
-                "the API has no method that deletes {}",
-                quirks::collection(self.link)
-            ))
-            .hint("take the document out of the files")
+            let collection = quirks::collection(self.link);
+            Error::input(format!("the API has no method that deletes {collection}"))
+                .hint("take the document out of the files")
         })?;
         let mut route = self
             .route(operation)
-            .ok_or_else(|| self.foreign("delete"))?;
+            .ok_or_else(|| self.unsupported("delete"))?;
         if route.link.bare() == self.link.parent() && operation.takes("name") {
             route.link = route.link.with("name", self.link.name());
         } else if route.link.bare() != self.link.bare() && route.link.parent() != self.link.bare() {
-            return Err(self.foreign("delete"));
+            return Err(self.unsupported("delete"));
         }
         route.link = self.with_required(operation, route.link)?;
         Ok(route)
     }
 
     fn setters(&self) -> Vec<Setter> {
-        let fields = self
-            .shape()
-            .filter(|_| self.link.api() == "compute")
-            .into_iter()
-            .flat_map(Shape::fields);
+        let shape = self.shape().filter(|_| self.link.api() == "compute");
+        let fields = shape.into_iter().flat_map(Shape::fields);
         fields
             .filter_map(|(name, field)| self.setter(name, field))
             .collect()
     }
 
     fn setter(&self, name: &str, field: Shape) -> Option<Setter> {
-        let odd = quirks::rows(quirks::SETTERS, self.link).find(|(field, _)| *field == name);
-        let is_setter = |method: &str| match odd {
-            Some((_, odd)) => method == *odd,
+        let irregular = quirks::setters(self.link)
+            .iter()
+            .find(|(field, _)| *field == name);
+        let is_setter = |method: &str| match irregular {
+            Some((_, irregular)) => method == *irregular,
             None => method
                 .strip_prefix("set")
                 .is_some_and(|rest| rest.eq_ignore_ascii_case(name)),
         };
-        let (_, operation) = self
-            .collection
-            .methods
-            .iter()
-            .find(|(method, _)| is_setter(method))?;
+        let mut methods = self.collection.methods.iter();
+        let (_, operation) = methods.find(|(method, _)| is_setter(method))?;
         let route = self
             .route(operation)
             .filter(|route| route.link.parent() == self.link.bare())?;
         let request = self.request(&route);
         let has = |name: &str| request.is_some_and(|request| request.field(name).is_some());
         let bare = field.reference().is_some() && field.reference() == operation.request();
-        (bare || has(name) || odd.is_some()).then(|| Setter {
+        (bare || has(name) || irregular.is_some()).then(|| Setter {
             field: name.to_owned(),
             guard: ["labelFingerprint", "fingerprint"]
                 .into_iter()
@@ -341,7 +302,7 @@ impl<'a> Deriver<'a> {
         })
     }
 
-    fn foreign(&self, verb: &str) -> Error {
+    fn unsupported(&self, verb: &str) -> Error {
         Error::input(format!(
             "the API's way to {verb} {} is not a request that can be made from a definition",
             quirks::collection(self.link)

@@ -44,10 +44,11 @@ pub(super) struct Route {
     mask: Option<Slot>,
 }
 
-#[derive(Clone)]
+/// Where the update mask goes, and under which name.
+#[derive(Clone, Copy)]
 enum Slot {
-    Query(String),
-    Body(String),
+    Query(&'static str),
+    Body(&'static str),
 }
 
 /// A Compute method that changes one field.
@@ -94,13 +95,10 @@ impl Recipe {
         let mut route = self.create.clone()?;
         let mut resource = Map::new();
         for (key, value) in body.as_object().into_iter().flatten() {
-            let beside = self.create_option(key).is_some();
-            if beside {
-                &mut route.envelope
-            } else {
-                &mut resource
-            }
-            .insert(key.clone(), value.clone());
+            match self.create_option(key) {
+                Some(_) => route.envelope.insert(key.clone(), value.clone()),
+                None => resource.insert(key.clone(), value.clone()),
+            };
         }
         let mut resource = Value::Object(resource);
         if naming::is_in_body(&route, &self.link) {
@@ -117,11 +115,7 @@ impl Recipe {
 
     pub fn add_names(&self, resource: &mut Value) {
         for (field, value) in &self.names {
-            put(
-                resource,
-                &field.split('.').collect::<Vec<_>>(),
-                value.clone(),
-            );
+            put(resource, &Vec::from_iter(field.split('.')), value.clone());
         }
     }
 }
@@ -139,6 +133,12 @@ impl Route {
         }
     }
 
+    /// Sets a query parameter.
+    fn with(mut self, name: &str, value: &str) -> Self {
+        self.link = self.link.with(name, value);
+        self
+    }
+
     pub fn has_mask(&self) -> bool {
         self.mask.is_some()
     }
@@ -146,9 +146,9 @@ impl Route {
     pub fn call(&self, resource: Option<Value>, mask: &[String]) -> Call {
         let mut link = self.link.clone();
         let mut envelope = self.envelope.clone();
-        match &self.mask {
+        match self.mask {
             Some(Slot::Query(name)) => link = link.with(name, &mask.join(",")),
-            Some(Slot::Body(name)) => _ = envelope.insert(name.clone(), mask.join(",").into()),
+            Some(Slot::Body(name)) => _ = envelope.insert(name.into(), mask.join(",").into()),
             None => {}
         }
         let body = resource.map(|resource| {
@@ -171,16 +171,14 @@ impl Route {
 
 /// Sets the value at a path of keys, making the maps on the way.
 pub(super) fn put(document: &mut Value, keys: &[&str], value: Value) {
-    let Some((key, rest)) = keys.split_first() else {
-        *document = value;
-        return;
-    };
-    if !document.is_object() {
-        *document = Value::Object(Map::new());
+    let mut place = document;
+    for key in keys {
+        if !place.is_object() {
+            *place = Value::Object(Map::new());
+        }
+        place = &mut place[*key];
     }
-    if let Value::Object(fields) = document {
-        put(fields.entry(*key).or_insert(Value::Null), rest, value);
-    }
+    *place = value;
 }
 
 fn no_project() -> Error {

@@ -1,26 +1,12 @@
 //! Where a create request carries the name that the user chose.
 
 use http::Method;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::{Route, put};
+use super::Route;
 use crate::error::Error;
 use crate::gcp::Link;
 use crate::gcp::quirks::{self, Named};
-
-/// The row of the table, if there is one.
-pub fn known(link: &Link) -> Option<Named> {
-    // Compute numbers the policies of an organization.
-    if link.api() == "compute"
-        && link
-            .relative()
-            .first()
-            .is_some_and(|first| first == "locations")
-    {
-        return Some(Named::ByGoogle);
-    }
-    quirks::rows(quirks::NAMED, link).next().copied()
-}
 
 pub fn fields(named: Named, link: &Link) -> Vec<(&'static str, Value)> {
     match named {
@@ -31,15 +17,9 @@ pub fn fields(named: Named, link: &Link) -> Vec<(&'static str, Value)> {
             ("type", link.name().into()),
         ],
         Named::Reference(field) => {
-            let mut reference = Value::Object(Map::new());
-            for [collection, name] in link.relative().as_chunks().0 {
-                put(
-                    &mut reference,
-                    &[&parameter_for(collection)],
-                    name.as_str().into(),
-                );
-            }
-            vec![(field, reference)]
+            let pairs = link.relative().as_chunks().0.iter();
+            let ids = pairs.map(|[collection, name]| (parameter_for(collection), name.as_str()));
+            vec![(field, ids.collect())]
         }
         Named::ByGoogle => Vec::new(),
     }
@@ -55,14 +35,11 @@ pub fn id_among<'a>(link: &Link, names: &[&'a str]) -> Option<&'a str> {
         Some(stem.to_ascii_lowercase())
             .filter(|_| !quirks::OTHER_IDS.contains(&name) && !name.contains('.'))
     };
-    let find = |fits: &dyn Fn(&str) -> bool| {
-        names
-            .iter()
-            .copied()
-            .find(|name| stem(name).is_some_and(|stem| fits(&stem)))
-    };
-    find(&|stem| stem == thing)
-        .or_else(|| find(&|stem| stem.ends_with(&thing) || thing.ends_with(stem)))
+    let mut ids = names.iter().filter_map(|&name| Some((name, stem(name)?)));
+    let exact = ids.clone().find(|(_, stem)| *stem == thing);
+    let found =
+        exact.or_else(|| ids.find(|(_, stem)| stem.ends_with(&thing) || thing.ends_with(stem)));
+    found.map(|(name, _)| name)
 }
 
 /// Among query parameters, which hold little else, an id need not resemble its collection: `gheConfigId`.
@@ -84,17 +61,13 @@ pub fn id(link: &Link) -> &str {
 
 /// Some APIs refuse a name in the body beside an id that is given elsewhere.
 pub fn is_in_body(create: &Route, link: &Link) -> bool {
-    let (id, own) = (id(link), |key: &str| key != "project" && key != "projectId");
-    let in_query = create
-        .link
-        .query()
-        .iter()
-        .any(|(key, value)| own(key) && value == id);
-    let in_envelope = create
-        .envelope
-        .iter()
-        .any(|(key, value)| own(key) && value == id);
-    create.method == Method::POST && !in_query && !in_envelope
+    let holds_id = |key: &str, value: Option<&str>| {
+        key != "project" && key != "projectId" && value == Some(id(link))
+    };
+    let (mut query, mut envelope) = (create.link.query().iter(), create.envelope.iter());
+    create.method == Method::POST
+        && !query.any(|(key, value)| holds_id(key, Some(value)))
+        && !envelope.any(|(key, value)| holds_id(key, value.as_str()))
 }
 
 pub fn parameter_for(collection: &str) -> String {

@@ -1,0 +1,13 @@
+//! Reads the fields of a JSON answer, any of which may be missing.
+
+use serde_json::Value;
+
+/// The text of a field, unless it is missing or empty.
+pub(crate) fn text<'a>(value: &'a Value, field: &str) -> Option<&'a str> {
+    value.get(field)?.as_str().filter(|text| !text.is_empty())
+}
+
+/// The items of an array. Any other value has none.
+pub(crate) fn items(value: &Value) -> std::slice::Iter<'_, Value> {
+    value.as_array().map_or([].iter(), |items| items.iter())
+}
