@@ -5,9 +5,10 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Subnets, Ipv6Subnets};
 
 use super::Ranges;
+use super::service::digits;
 
 static ANY: LazyLock<Addresses> = LazyLock::new(|| Addresses {
     v4: Ranges::span(0, u32::MAX.into()),
@@ -64,10 +65,8 @@ impl FromStr for Network {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (address, length) = match text.split_once('/') {
-            Some((address, length)) => (address, Some(length.trim())),
-            None => (text, None),
-        };
+        let (address, length) = text.split_once('/').unzip();
+        let address = address.unwrap_or(text);
 
         let address: IpAddr = address.trim().parse().map_err(|_| {
             let padded = |part: &str| part.len() > 1 && part.starts_with('0');
@@ -84,9 +83,8 @@ impl FromStr for Network {
         let Some(length) = length else {
             return Ok(Self(host));
         };
-        let plain = length.bytes().all(|byte| byte.is_ascii_digit());
-        let length = length.parse().ok().filter(|_| plain);
-        let net = length.and_then(|length| IpNet::new(address, length).ok());
+
+        let net = digits(length).and_then(|length| IpNet::new(address, length).ok());
         net.map(Self).ok_or_else(|| {
             let most = host.max_prefix_len();
             format!("{text:?} is not a network: the length after `/` goes from 0 to {most}")
@@ -205,11 +203,11 @@ impl Addresses {
 
     /// The fewest networks that make up the set, in order, IPv4 first.
     pub fn networks(&self) -> Vec<IpNet> {
-        let v4 = prefixes(&self.v4, 32).into_iter();
-        let v4 = v4.map(|(first, length)| IpNet::new(Ipv4Addr::from(first as u32).into(), length));
-        let v6 = prefixes(&self.v6, 128).into_iter();
-        let v6 = v6.map(|(first, length)| IpNet::new(Ipv6Addr::from(first).into(), length));
-        v4.chain(v6).flatten().collect()
+        let v4 = |(first, last)| Ipv4Subnets::new((first as u32).into(), (last as u32).into(), 0);
+        let v6 = |(first, last): (u128, u128)| Ipv6Subnets::new(first.into(), last.into(), 0);
+        let v4 = self.v4.iter().flat_map(v4).map(IpNet::V4);
+        let v6 = self.v6.iter().flat_map(v6).map(IpNet::V6);
+        v4.chain(v6).collect()
     }
 
     /// Its networks as text, with `internet` standing for all of that.
@@ -217,12 +215,11 @@ impl Addresses {
         let plain = |set: &Self| -> Vec<String> {
             set.networks().iter().map(ToString::to_string).collect()
         };
-        let mut words = plain(self);
+        let words = plain(self);
         if self.covers(&INTERNET) {
-            let mut named = vec!["internet".to_owned()];
-            named.extend(plain(&self.minus(&INTERNET)));
+            let named = [vec!["internet".to_owned()], plain(&self.minus(&INTERNET))].concat();
             if named.len() < words.len() {
-                words = named;
+                return named;
             }
         }
         words
@@ -291,34 +288,13 @@ impl Addresses {
     }
 }
 
-/// The first address and the length of each of the fewest prefixes that make up the ranges.
-fn prefixes(ranges: &Ranges, width: u32) -> Vec<(u128, u8)> {
-    let mut prefixes = Vec::new();
-    for (mut first, last) in ranges.iter() {
-        loop {
-            let fitting = (last - first).checked_add(1).map_or(128, u128::ilog2);
-            let host_bits = first.trailing_zeros().min(fitting);
-            prefixes.push((first, (width - host_bits) as u8));
-            let end = first | low_bits(host_bits);
-            if end == last {
-                break;
-            }
-            first = end + 1;
-        }
-    }
-    prefixes
-}
-
-fn low_bits(count: u32) -> u128 {
-    u128::MAX.checked_shr(128 - count).unwrap_or(0)
-}
-
 /// The smallest single prefix around the ranges.
 fn hull(ranges: &Ranges) -> Ranges {
     let (Some((first, _)), Some((_, last))) = (ranges.iter().next(), ranges.iter().last()) else {
         return Ranges::default();
     };
-    let host = low_bits(128 - (first ^ last).leading_zeros());
+    let common_bits = (first ^ last).leading_zeros();
+    let host = u128::MAX.checked_shr(common_bits).unwrap_or(0);
     Ranges::span(first & !host, first | host)
 }
 
@@ -334,10 +310,10 @@ impl FromIterator<IpNet> for Addresses {
         for net in networks {
             match net {
                 IpNet::V4(net) => v4.push((
-                    u128::from(u32::from(net.network())),
-                    u128::from(u32::from(net.broadcast())),
+                    net.network().to_bits().into(),
+                    net.broadcast().to_bits().into(),
                 )),
-                IpNet::V6(net) => v6.push((u128::from(net.network()), u128::from(net.broadcast()))),
+                IpNet::V6(net) => v6.push((net.network().to_bits(), net.broadcast().to_bits())),
             }
         }
         Self {

@@ -62,7 +62,7 @@ impl Change {
                 ];
                 for region in Region::of(rule, Placement::Usual) {
                     search(region, &goals, Placement::Usual, &mut |part| {
-                        regions.extend(Some(part).filter(|part| !is_phantom(part)));
+                        regions.extend(Some(part).filter(|part| !is_wrong_family_icmp(part)));
                         true
                     });
                 }
@@ -74,7 +74,7 @@ impl Change {
 }
 
 /// ICMP of the other address family, which no machine sends. A group would be named whole on its account.
-fn is_phantom(region: &Region) -> bool {
+fn is_wrong_family_icmp(region: &Region) -> bool {
     let is_only = |protocol| Services::protocol(protocol).covers(&region.services);
     let addresses = &region.peer.addresses;
     !region.peer.memberships.is_empty()

@@ -40,13 +40,12 @@ impl Question {
         services: &[String],
         peers: &[String],
     ) -> Result<Self, String> {
-        let question = Self {
+        Ok(Self {
             direction,
             services: Services::parse(services)?,
             peers: checked_peers(peers)?,
             targets: Vec::new(),
-        };
-        Ok(question)
+        })
     }
 }
 
@@ -96,13 +95,9 @@ impl Explanation {
     /// Lines such as `tcp:22 from 10.0.0.0/8 is allowed by rule ssh (priority 100)`.
     pub fn reasons(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for Finding {
-            rule,
-            regions,
-            condition,
-        } in &self.findings
-        {
-            let doubt = match condition {
+        for finding in &self.findings {
+            let (rule, regions) = (&finding.rule, &finding.regions);
+            let doubt = match &finding.condition {
                 Some(symbols) => format!("; what is in {symbols} cannot be seen from here"),
                 None => String::new(),
             };
@@ -148,7 +143,7 @@ impl Ruleset {
                 explanation.record(rule, part.clone(), None);
                 let otherwise = [Goal::verdict(rules, rule.access.opposite())];
                 search(part, &otherwise, Placement::Usual, &mut |joined| {
-                    if is_meant(&asked, &joined) {
+                    if is_asked_about(&asked, &joined) {
                         let unseen = joined.peer.memberships != asked.peer.memberships
                             && !peers.addresses.is_any();
                         let condition = unseen.then(|| joined.peer.names());
@@ -187,25 +182,14 @@ impl Ruleset {
             .iter()
             .find_map(|prefix| folded.strip_prefix(prefix))
             .unwrap_or(&folded);
-        let spellings = [
-            bare.to_owned(),
-            format!("tag:{bare}"),
-            format!("asg:{bare}"),
-        ];
-        let aliases = self
-            .aliases
-            .iter()
-            .map(|(alias, symbol)| (alias.as_str(), symbol));
+        let spellings = [word, bare, &format!("tag:{bare}"), &format!("asg:{bare}")];
+        let aliases = self.aliases.iter().map(|(alias, it)| (alias.as_str(), it));
         let named = (Direction::BOTH.iter())
             .flat_map(|direction| self.rules(*direction))
             .flat_map(|rule| rule.peers.symbols.iter().chain(&rule.targets.symbols))
             .map(|symbol| (symbol.name(), symbol));
-        let known = aliases.chain(named).find(|(name, _)| {
-            name.eq_ignore_ascii_case(word)
-                || spellings
-                    .iter()
-                    .any(|spelling| name.eq_ignore_ascii_case(spelling))
-        });
+        let is_spelled = |name: &str| spellings.iter().any(|it| name.eq_ignore_ascii_case(it));
+        let known = aliases.chain(named).find(|(name, _)| is_spelled(name));
         let kind = match (known, prefixed) {
             (Some((_, symbol)), _) => return Ok(symbol.clone()),
             (None, Some((_, kind))) => *kind,
@@ -248,7 +232,7 @@ fn regions(services: &Services, peers: &Peers, targets: &Peers) -> Vec<Region> {
 
 /// Whether machines with further memberships are among those asked about. A named target is taken to be
 /// in nothing else, and Azure's health probe counts only when it is named.
-fn is_meant(asked: &Region, joined: &Region) -> bool {
+fn is_asked_about(asked: &Region, joined: &Region) -> bool {
     let is_probe = |symbol: &Symbol| symbol.kind() == SymbolKind::Probe;
     let named_target = !asked.target.memberships.is_empty();
     let other_target = named_target && joined.target.memberships != asked.target.memberships;

@@ -56,10 +56,8 @@ fn warning(parts: &[Arc<Rule>], earlier: &[Arc<Rule>]) -> Option<String> {
     let rule = parts.first()?;
     let mut shadows: Vec<&str> = Vec::new();
     let mut reached = Vec::new();
-    for region in parts
-        .iter()
-        .flat_map(|part| Region::of(part, Placement::Usual))
-    {
+    let regions = |part: &Arc<Rule>| Region::of(part, Placement::Usual);
+    for region in parts.iter().flat_map(regions) {
         let mut open = vec![region];
         for other in earlier {
             if open.iter().any(|piece| piece.matched_by(other).is_some()) {

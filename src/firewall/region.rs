@@ -85,9 +85,7 @@ impl Side {
 
     fn example(&self) -> String {
         let address = self.addresses.example();
-        let address = address
-            .map(|address| address.to_string())
-            .unwrap_or_default();
+        let address = address.map_or(String::new(), |address| address.to_string());
         match self.memberships.as_slice() {
             [] => address,
             [only] if only.kind() == SymbolKind::Probe => self.names(),
@@ -276,12 +274,8 @@ impl Region {
         peer.addresses = (peer.addresses).intersection(&self.target.addresses.families());
         let family = peer.addresses.example().map(ipnet::IpNet::from);
         let family = Addresses::from_iter(family).families();
-        let mut text = format!(
-            "{} {} {}",
-            self.services.example(),
-            direction.preposition(),
-            peer.example()
-        );
+        let (service, preposition) = (self.services.example(), direction.preposition());
+        let mut text = format!("{service} {preposition} {}", peer.example());
         if !self.source_ports.is_all() {
             let port = self.source_ports.ranges().next().map(|range| range.1);
             text += &format!(" with source port {}", port.unwrap_or_default());

@@ -42,25 +42,20 @@ impl<'a> Goal<'a> {
 
     /// The parts of the region that meet the goal, which may overlap, and the parts that might with
     /// further memberships.
-    fn sift(&self, region: Region, placement: Placement) -> (Vec<Region>, Vec<Region>) {
+    fn split(&self, region: Region, placement: Placement) -> (Vec<Region>, Vec<Region>) {
         let services = region.services.clone();
         let mut open = vec![region];
         let (mut met, mut joined) = (Vec::<Region>::new(), Vec::new());
         // Rules passed so far that would meet the goal for a machine with further memberships.
-        let mut hopes: Vec<&Rule> = Vec::new();
-        for rule in self
-            .rules
-            .iter()
-            .filter(|rule| rule.services.overlaps(&services))
-        {
+        let mut candidates: Vec<&Rule> = Vec::new();
+        let rules = self.rules.iter();
+        for rule in rules.filter(|rule| rule.services.overlaps(&services)) {
             if rule.access != self.access {
-                if !hopes.is_empty() {
+                if !candidates.is_empty() {
                     for lost in open.iter().filter_map(|piece| piece.matched_by(rule)) {
-                        joined.extend(
-                            hopes
-                                .iter()
-                                .flat_map(|hope| lost.matched_by_joining(hope, placement)),
-                        );
+                        for candidate in &candidates {
+                            joined.extend(lost.matched_by_joining(candidate, placement));
+                        }
                     }
                 }
                 Region::remove_matches(&mut open, rule);
@@ -76,7 +71,7 @@ impl<'a> Goal<'a> {
                     !whole
                 });
                 if self.may_join && rule.names_symbols() {
-                    hopes.push(rule);
+                    candidates.push(rule);
                 }
             }
             if open.is_empty() {
@@ -114,7 +109,7 @@ fn search_from(
     let Some(goal) = goals.get(position) else {
         return found(region);
     };
-    let (met, joined) = goal.sift(region, placement);
+    let (met, joined) = goal.split(region, placement);
     let next = position + 1;
     if !(met.into_iter()).all(|part| search_from(next, part, goals, placement, found)) {
         return false;

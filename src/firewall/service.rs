@@ -93,7 +93,7 @@ impl fmt::Display for Protocol {
 }
 
 /// A number with no sign.
-fn digits<T: FromStr>(text: &str) -> Option<T> {
+pub(super) fn digits<T: FromStr>(text: &str) -> Option<T> {
     let text = text.trim();
     let plain = text.bytes().all(|byte| byte.is_ascii_digit());
     text.parse().ok().filter(|_| plain)
@@ -201,11 +201,8 @@ impl Services {
             return Self::protocol(protocol);
         };
         let base = protocol.span().0 | u128::from(message_type) << 8;
-        let (first, last) = (code.unwrap_or(0), code.unwrap_or(u8::MAX));
-        Self(Ranges::span(
-            base | u128::from(first),
-            base | u128::from(last),
-        ))
+        let (first, last): (u128, u128) = code.map_or((0, 255), |code| (code.into(), code.into()));
+        Self(Ranges::span(base | first, base | last))
     }
 
     /// The union of several strings as [`FromStr`] reads them, at least one.
