@@ -41,13 +41,9 @@ pub(super) async fn post(arguments: PostArguments, invocation: &Invocation) -> R
         .for_each(|body| engine.context.secrets.learn(body, &[]));
     let cloud = engine.cloud_of(&address).await?;
     invocation.watch_for_interrupts();
+    let task = engine.task(Polling::default());
     let answer = cloud
-        .post(
-            &engine.clients,
-            &address,
-            body.as_ref(),
-            &engine.task(Polling::default()),
-        )
+        .post(&engine.clients, &address, body.as_ref(), &task)
         .await;
     let answer = answer.map_err(|error| match (error.0.async_url.clone(), error.cause()) {
         (Some(url), _) => error.hint(format!("it may still be running: {url}")),

@@ -24,11 +24,9 @@ pub(super) async fn run(arguments: ExportArguments, invocation: &Invocation) -> 
             text: text.trim().to_owned(),
             api_version: arguments.api_version.clone(),
         };
-        engine
-            .cloud_of(&address)
-            .await?
-            .export(&engine.clients, &address, &engine.task(Polling::default()))
-            .await
+        let cloud = engine.cloud_of(&address).await?;
+        let task = engine.task(Polling::default());
+        cloud.export(&engine.clients, &address, &task).await
     });
     let mut exported: Vec<Exported> = exports
         .buffered(invocation.common.parallel.into())
@@ -65,26 +63,16 @@ fn write_files(exported: &[Exported], folder: &Path, invocation: &Invocation) ->
     let at = |path: &Path| Place::whole(&path.display().to_string());
     let mut taken = HashSet::new();
     let files = Error::gather(exported.iter().map(|export| {
-        let safe = export.name.chars().map(|c| {
-            if c.is_ascii_alphanumeric() || "-_.".contains(c) {
-                c
-            } else {
-                '_'
-            }
-        });
-        let stem = safe
-            .take(LONGEST_FILE_NAME)
-            .collect::<String>()
-            .trim_start_matches('.')
-            .to_owned();
-        let stem = if stem.is_empty() {
-            "resource".into()
-        } else {
-            stem
+        let is_unsafe = |c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c);
+        let mut safe = export.name.replace(is_unsafe, "_");
+        safe.truncate(LONGEST_FILE_NAME);
+        let stem = match safe.trim_start_matches('.') {
+            "" => "resource",
+            stem => stem,
         };
         // Some file systems ignore case.
         let mut names =
-            std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
+            std::iter::once(stem.to_owned()).chain((2..).map(|number| format!("{stem}-{number}")));
         let name = names
             .find(|name| taken.insert(name.to_lowercase()))
             .unwrap_or_default();

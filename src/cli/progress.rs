@@ -32,11 +32,8 @@ impl Progress {
     fn bar(&self, template: &str, message: String) -> ProgressBar {
         let style = ProgressStyle::with_template(template)
             .unwrap_or_else(|_| ProgressStyle::default_spinner());
-        let bar = self.output.bars.add(
-            ProgressBar::new_spinner()
-                .with_style(style)
-                .with_message(message),
-        );
+        let bar = ProgressBar::new_spinner().with_style(style);
+        let bar = self.output.bars.add(bar.with_message(message));
         bar.enable_steady_tick(TICK);
         bar
     }
@@ -58,18 +55,11 @@ impl Progress {
         }
         // The end of an address says more than its start.
         let line = harmless(what).replace('\n', " ");
-        let short: String = line
-            .chars()
-            .skip(line.chars().count().saturating_sub(70))
-            .collect();
-        let ellipsis = if short.len() < line.len() { "…" } else { "" };
-        self.running.insert(
-            number,
-            self.bar(
-                "{spinner} {elapsed:>4} {wide_msg}",
-                format!("{ellipsis}{short}"),
-            ),
-        );
+        let excess = line.chars().count().saturating_sub(70);
+        let ellipsis = if excess > 0 { "…" } else { "" };
+        let short = ellipsis.chars().chain(line.chars().skip(excess)).collect();
+        let bar = self.bar("{spinner} {elapsed:>4} {wide_msg}", short);
+        self.running.insert(number, bar);
     }
 
     pub fn stop(&mut self, number: u64) {
@@ -88,10 +78,9 @@ impl Progress {
     }
 
     pub fn close(&mut self) {
-        self.overall
-            .take()
-            .into_iter()
-            .chain(self.running.drain().map(|(_, bar)| bar))
-            .for_each(|bar| bar.finish_and_clear());
+        let running = self.running.drain().map(|(_, bar)| bar);
+        for bar in self.overall.take().into_iter().chain(running) {
+            bar.finish_and_clear();
+        }
     }
 }

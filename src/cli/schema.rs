@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::Exit;
 use super::output::Output;
 use crate::error::Result;
+use crate::http::json::items;
 use crate::kinds::{CATALOG, IMPLIED_KIND};
 use crate::load::Common;
 
@@ -20,28 +21,21 @@ fn schema() -> Value {
     // Draft 7 is the one that yaml-language-server knows best.
     let mut generator = SchemaSettings::draft07().into_generator();
     let common = Common::json_schema(&mut generator);
-    let mut kinds: Vec<(&str, Schema)> = CATALOG
-        .kinds
-        .iter()
-        .map(|kind| (kind.name(), kind.schema(&mut generator)))
-        .collect();
-    kinds.extend(
-        CATALOG
-            .expanders
-            .iter()
-            .map(|expander| (expander.name, (expander.schema)(&mut generator))),
-    );
+    let mut kinds: Vec<(&str, Schema)> = Vec::new();
+    for kind in CATALOG.kinds {
+        kinds.push((kind.name(), kind.schema(&mut generator)));
+    }
+    for expander in CATALOG.expanders {
+        kinds.push((expander.name, (expander.schema)(&mut generator)));
+    }
     let names: Vec<&str> = kinds.iter().map(|(name, _)| *name).collect();
     let mut definitions: Map<String, Value> = generator.take_definitions(false);
     for (name, keys) in kinds {
         let mut properties = Map::from_iter([("kind".to_owned(), json!(true))]);
         for part in [&keys, &common] {
-            properties.extend(
-                part.get("properties")
-                    .and_then(Value::as_object)
-                    .cloned()
-                    .unwrap_or_default(),
-            );
+            if let Some(Value::Object(own)) = part.get("properties") {
+                properties.extend(own.clone());
+            }
         }
         let mut document = keys;
         document.insert("properties".into(), properties.into());
@@ -75,11 +69,9 @@ fn accept_as_typed(schema: &mut Schema) {
         for (name, mut property) in properties.clone() {
             let aliases = property
                 .as_object_mut()
-                .and_then(|property| property.shift_remove("x-aliases"));
-            for name in list(aliases.as_ref())
-                .filter_map(Value::as_str)
-                .chain([name.as_str()])
-            {
+                .and_then(|property| property.shift_remove("x-aliases"))
+                .unwrap_or_default();
+            for name in items(&aliases).filter_map(Value::as_str).chain([&*name]) {
                 properties.insert(name.to_owned(), property.clone());
             }
         }
@@ -89,31 +81,19 @@ fn accept_as_typed(schema: &mut Schema) {
     if schema.get("default") == Some(&Value::Null) {
         schema.remove("default");
     }
-    let listed = schema.remove("enum").map(|words| {
-        list(Some(&words))
-            .map(|word| json!({"const": word}))
-            .collect()
-    });
+    let as_choices = |words| items(&words).map(|word| json!({"const": word})).collect();
+    let listed = schema.remove("enum").map(as_choices);
     if let Some(choices) = schema.remove("oneOf").or(listed) {
-        let words = list(Some(&choices)).flat_map(|choice| {
-            choice
-                .get("const")
-                .into_iter()
-                .chain(list(choice.get("enum")))
-        });
-        let any_case = |word: &str| {
-            String::from_iter(
-                word.chars()
-                    .map(|c| format!("[{}{}]", c.to_ascii_lowercase(), c.to_ascii_uppercase())),
-            )
-        };
+        let words =
+            items(&choices).flat_map(|choice| items(&choice["enum"]).chain(choice.get("const")));
+        let both_cases =
+            |c: char| format!("[{}{}]", c.to_ascii_lowercase(), c.to_ascii_uppercase());
+        let any_case = |word: &str| word.chars().map(both_cases).collect();
         let words: Vec<String> = words.filter_map(Value::as_str).map(any_case).collect();
         let as_typed =
             json!({"type": "string", "pattern": format!("{TEMPLATE}|^({})$", words.join("|"))});
-        schema.insert(
-            "anyOf".into(),
-            list(Some(&choices)).cloned().chain([as_typed]).collect(),
-        );
+        let choices = items(&choices).cloned().chain([as_typed]);
+        schema.insert("anyOf".into(), choices.collect());
         return;
     }
     let types = match schema.get("type") {
@@ -122,30 +102,19 @@ fn accept_as_typed(schema: &mut Schema) {
         }
         other => other.and_then(Value::as_str),
     };
-    let (types, pattern) = match types {
+    let (name, also) = match types {
         Some("string") if schema.get("pattern").is_none() => {
-            (json!(["string", "number", "boolean"]), None)
+            schema.remove("format");
+            schema.insert("type".into(), json!(["string", "number", "boolean"]));
+            return;
         }
-        Some(name @ ("integer" | "number")) => (
-            json!([name, "string"]),
-            Some(format!(r"{TEMPLATE}|^-?[0-9.]+$")),
-        ),
-        Some("boolean") => (
-            json!(["boolean", "string"]),
-            Some(format!(
-                "{TEMPLATE}|^([Yy]es|[Nn]o|[Tt]rue|[Ff]alse|on|off)$"
-            )),
-        ),
-        Some(name @ ("array" | "object")) => (json!([name, "string"]), Some(TEMPLATE.to_owned())),
+        Some(name @ ("integer" | "number")) => (name, "|^-?[0-9.]+$"),
+        Some(name @ "boolean") => (name, "|^([Yy]es|[Nn]o|[Tt]rue|[Ff]alse|on|off)$"),
+        Some(name @ ("array" | "object")) => (name, ""),
         _ => return,
     };
+    let types = json!([name, "string"]);
     schema.remove("format");
     schema.insert("type".into(), types);
-    pattern
-        .into_iter()
-        .for_each(|pattern| drop(schema.insert("pattern".into(), pattern.into())));
-}
-
-fn list(value: Option<&Value>) -> impl Iterator<Item = &Value> {
-    value.and_then(Value::as_array).into_iter().flatten()
+    schema.insert("pattern".into(), format!("{TEMPLATE}{also}").into());
 }
