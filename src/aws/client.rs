@@ -22,9 +22,9 @@ use crate::load::Located;
 
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
 const JSON: &str = "application/x-amz-json-1.0";
-/// Stands in where no region is set and none is needed, since nothing is sent.
-const NO_REGION: &str = "default-region";
-/// How often a read is sent whose answer arrives whole, by its length, and yet is no XML.
+/// The placeholder for the region in an offline run.
+const OFFLINE_REGION: &str = "default-region";
+/// How often a read is attempted when its response is complete but is not the expected XML.
 const READ_ATTEMPTS: u32 = 3;
 
 pub(crate) struct Aws {
@@ -68,7 +68,7 @@ impl Aws {
             Some(region) => parse_region(&region).map_err(|error| error.at(&region.place))?,
             None => match self.auth.region(profile.as_deref()).await {
                 Ok(Some(region)) => parse_region(&region)?,
-                _ if settings.offline => NO_REGION.to_owned(),
+                _ if settings.offline => OFFLINE_REGION.to_owned(),
                 Ok(None) => {
                     return Err(Error::input("no AWS region is set")
                         .hint("add `region:`, pass --region, or set AWS_REGION"));
@@ -93,7 +93,8 @@ impl Aws {
         self.accounts.get(location.profile.clone(), ask).await
     }
 
-    /// Every request does this for its own location. A kind that reads for several documents does it for each.
+    /// Checks that the credentials belong to the `account`. Every request does so; a kind that batches reads must call
+    /// it for each document.
     pub async fn check_account(&self, location: &Location) -> Result<()> {
         let Some(wanted) = &location.account else {
             return Ok(());
@@ -211,7 +212,7 @@ impl Aws {
     }
 }
 
-/// Any other document, such as a proxy's, would read as an empty list.
+/// Extracts an action's result. Any other XML, such as a proxy's, must fail, or it would read as an empty list.
 fn result_of(action: &str, response: &Response) -> Result<Element> {
     let mut root = Element::parse(&response.body).map_err(|error| error.during(action))?;
     if !root.name.starts_with(action) {
@@ -260,7 +261,7 @@ impl Service for Signer<'_> {
     }
 
     /// AWS keeps a token bucket for each account, region and action.
-    fn allowance(&self, request: &Request) -> String {
+    fn rate_limit_key(&self, request: &Request) -> String {
         let action = request.label.as_deref().unwrap_or(request.method.as_str());
         format!("{} {} {action}", self.location.key(), self.api.name)
     }

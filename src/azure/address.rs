@@ -14,7 +14,7 @@ use crate::context::Task;
 use crate::engine::{Address, Addresses, Exported};
 use crate::error::{Error, Result};
 
-const READS_AT_ONCE: usize = 16;
+const CONCURRENT_READS: usize = 16;
 
 #[async_trait]
 impl Addresses for Azure {
@@ -62,7 +62,8 @@ impl Addresses for Azure {
                     .hint("export a resource group, a resource, or a list such as /subscriptions/ID/resourceGroups"));
             }
         };
-        // A list gives its items only in part, and a group's list mixes types.
+        // Each item is read again, because a list holds only summaries. The user's api-version applies only to a list
+        // of one type.
         let pinned = target
             .api_version
             .filter(|_| !target.id.is_group() && target.id.provider().is_some());
@@ -72,14 +73,14 @@ impl Addresses for Azure {
         }))?;
         ids.sort_by_key(Id::key);
         let reads = stream::iter(ids).map(|id| self.export_member(id, pinned.clone(), task));
-        let members: Vec<_> = reads.buffered(READS_AT_ONCE).try_collect().await?;
+        let members: Vec<_> = reads.buffered(CONCURRENT_READS).try_collect().await?;
         exported.extend(members.into_iter().flatten());
         Ok(exported)
     }
 }
 
 impl Azure {
-    /// What a resource group holds, each in brief.
+    /// Lists a summary of each resource in a group.
     pub(super) async fn contents(&self, group: &Id) -> Result<Vec<Value>> {
         let resources = group.descendant(&["resources"])?;
         self.list(&get(&self.url(&resources, ARM_VERSION)?), None)

@@ -1,4 +1,4 @@
-//! App Service keeps part of a site out of its GET. Merging onto that would erase the rest.
+//! App Service leaves part of a site out of its GET. That part is read separately, or a PUT would erase it.
 
 use http::Method;
 use serde_json::{Value, json};
@@ -19,7 +19,7 @@ const LISTED: &[&str] = &[
     "pushsettings",
 ];
 
-/// Those of them whose keys the user chooses.
+/// The children of `config` whose keys the user chooses.
 const SETTINGS: &[&str] = &["appsettings", "metadata"];
 
 fn is_config(id: &Id, names: &[&str]) -> bool {

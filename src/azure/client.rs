@@ -136,7 +136,7 @@ impl Azure {
                 }
                 response => response?,
             };
-            // Any other answer would pass for an empty list, and every resource for missing.
+            // Any other answer must fail. Read as an empty list, it would make every resource look missing.
             match serde_json::from_str(response.text().trim_start_matches('\u{feff}')) {
                 Ok(Page { value, next_link })
                     if value.is_some() || next_link.is_some() || link.is_some() =>
@@ -161,7 +161,7 @@ impl Azure {
             Value::Null if response.status == 204 => Ok(Found::Nothing(Error::failed(format!(
                 "{request} found nothing"
             )))),
-            // A poll URL answers so while its operation runs.
+            // An empty 202 is no error: a poll URL answers that way while its operation runs.
             Value::Null if response.status != 202 => {
                 Err(Error::failed(format!("the answer to {request} is empty")))
             }
@@ -204,7 +204,7 @@ pub(super) fn get(url: &Url) -> Request {
     Request::new(Method::GET, url.clone())
 }
 
-/// A link from an answer, unedited. It may be relative.
+/// Resolves a link from a response, which may be relative.
 pub(super) fn follow(base: &Url, link: &str) -> Result<Url> {
     base.join(link)
         .map_err(|error| Error::failed(format!("Azure gave a link that is not a URL: {error}")))
@@ -220,11 +220,11 @@ impl Service for Azure {
     }
 
     fn error(&self, request: &Request, response: &Response) -> Error {
-        error::refusal(request, response)
+        error::from_response(request, response)
     }
 
     /// ARM keeps three token buckets for each subscription.
-    fn allowance(&self, request: &Request) -> String {
+    fn rate_limit_key(&self, request: &Request) -> String {
         let bucket = match request.method {
             Method::GET => "reads",
             Method::DELETE => "deletes",

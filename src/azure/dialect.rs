@@ -1,4 +1,4 @@
-//! How ARM documents merge: tables of what its providers do to what they are sent.
+//! The merge rules for ARM: which fields are read-only, secret, free-form or unordered.
 
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ use super::id::Id;
 use super::spelling;
 use crate::merge::{Access, Dialect, Path, Step};
 
-/// Stands where a read names a secret without giving its value.
+/// The placeholder for a secret that a read names without giving its value.
 pub const MASK: &str = "**********";
 
 /// Rows of a type (with its children; `""` is every type) and paths in it.
@@ -226,7 +226,8 @@ impl Dialect for Arm {
         }
     }
 
-    /// Not so App Service's last rule: it is "allow all" while the list is empty, and must not outlive that.
+    /// Only node taints are sent back. App Service's last rule allows all while the list is empty, so it must not be
+    /// copied into a list that has rules.
     fn echoes_service_items(&self, path: &Path) -> bool {
         path.field() == "nodeTaints"
     }

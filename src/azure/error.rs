@@ -18,24 +18,24 @@ const NOT_ABSENCE: &[&str] = &[
 ];
 
 const IN_USE: &[&str] = &["NicInUse", "PublicIPAddressCannotBeDeleted"];
-const MOST_DETAILS: usize = 10;
+const MAX_DETAILS: usize = 10;
 
 pub const IMMUTABLE: &str = "PropertyChangeNotAllowed";
 
-/// An answer that is not 2xx.
-pub fn refusal(request: &Request, response: &Response) -> Error {
+/// Turns a response that is not 2xx into an error.
+pub fn from_response(request: &Request, response: &Response) -> Error {
     let body = response.json().ok();
     let document = body.as_ref().unwrap_or(&Value::Null);
     let has = |code: &str| has_code(document, code);
-    let guarded =
+    let conditional =
         request.headers.contains_key("if-match") || request.headers.contains_key("if-none-match");
     let cause = match response.status {
         401 if has("ExpiredAuthenticationToken") || has("InvalidAuthenticationToken") => {
             Cause::Expired
         }
         412 => Cause::Stale,
-        // Sent again without a guard, a merged body would undo what the other operation wrote.
-        409 | 429 if is_locked(document) && request.method == Method::PUT && !guarded => {
+        // Without an etag condition, repeating the PUT would undo the other operation's write, so it is planned again.
+        409 | 429 if is_locked(document) && request.method == Method::PUT && !conditional => {
             Cause::Stale
         }
         409 | 429 if is_locked(document) || has("RetryableError") => Cause::Busy,
@@ -54,7 +54,7 @@ pub fn refusal(request: &Request, response: &Response) -> Error {
     error
 }
 
-/// An operation that ended in `state`, as told by a status document or the resource itself.
+/// The error of an operation that ended in `state`. `document` is its status document or the resource.
 pub fn failed_operation(state: &str, document: &Value, response: &Response) -> Error {
     let holder = [document, &document["properties"]]
         .into_iter()
@@ -64,12 +64,12 @@ pub fn failed_operation(state: &str, document: &Value, response: &Response) -> E
     if error.code().is_empty() {
         error = error.with_code(state);
     }
-    let overtaken = [
+    let superseded = [
         "PreconditionFailed",
         "CanceledAndSupersededDueToAnotherOperation",
         "RetryableError",
     ];
-    if is_locked(holder) || overtaken.iter().any(|code| has_code(holder, code)) {
+    if is_locked(holder) || superseded.iter().any(|code| has_code(holder, code)) {
         error = error.because(Cause::Stale);
     }
     error
@@ -126,7 +126,7 @@ fn describe(document: &Value, fallback: String, response: &Response) -> Error {
     if let Some(target) = text(top, "target").filter(|target| !message.contains(target)) {
         message += &format!(" (target: {target})");
     }
-    for detail in layers.take(MOST_DETAILS) {
+    for detail in layers.take(MAX_DETAILS) {
         let parts = Vec::from_iter(
             text(detail, "code")
                 .into_iter()

@@ -19,7 +19,7 @@ const SEGMENT: &AsciiSet = &RESERVED
     .remove(b'=')
     .remove(b'*');
 
-/// The path of a resource, a collection or an action. No segment can climb out of its place.
+/// The path of a resource, a collection or an action. Its segments are checked against path traversal.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Id {
     segments: Vec<String>,
@@ -104,7 +104,7 @@ impl Id {
         }
     }
 
-    /// One segment deeper. Refuses names that a server might read as another path.
+    /// Appends one segment. Refuses names that a server might read as another path.
     pub fn child(mut self, name: &str) -> Result<Id, String> {
         if name.is_empty() {
             return Err(
@@ -127,7 +127,7 @@ impl Id {
         Ok(self)
     }
 
-    /// Several segments deeper, each checked as by [`Id::child`].
+    /// Appends several segments, each checked as by [`Id::child`].
     pub fn descendant(&self, names: &[&str]) -> Result<Id, Error> {
         let id = names.iter().copied().try_fold(self.clone(), Id::child);
         id.map_err(Error::input)
@@ -200,7 +200,7 @@ impl Id {
         self.provider().map(spell).unwrap_or_default()
     }
 
-    /// The one spelling that all letter cases share.
+    /// The id in lower case, for comparisons: ARM ignores letter case.
     pub fn key(&self) -> String {
         self.to_string().to_lowercase()
     }

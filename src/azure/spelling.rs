@@ -1,4 +1,4 @@
-//! Texts that ARM treats as one value.
+//! Recognises different spellings that ARM treats as the same value.
 
 /// Endings of field names that hold an enum. ARM publishes no schema at run time, so names must do.
 const ENUM_FIELDS: &[&str] = &[
@@ -93,7 +93,7 @@ fn is_id(text: &str) -> bool {
         || text.len() == 36 && uuid::Uuid::try_parse(text).is_ok()
 }
 
-/// `Logging, AzureServices` is a set.
+/// Sorts a flags enum such as `Logging, AzureServices`, whose order does not matter.
 fn flags(text: &str) -> Vec<String> {
     let mut flags = Vec::from_iter(text.split(',').map(|flag| flag.trim().to_ascii_lowercase()));
     flags.sort();

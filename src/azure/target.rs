@@ -9,7 +9,7 @@ use crate::error::{Cause, Error, Result};
 pub struct Target {
     pub id: Id,
     query: Vec<String>,
-    /// The one that the user chose, by key, flag or query.
+    /// The api-version that the user chose, by key, flag or query.
     pub api_version: Option<String>,
     version_in_query: bool,
 }
@@ -66,7 +66,7 @@ impl Target {
         Ok((url, version))
     }
 
-    /// Whether, as an action, it changes nothing.
+    /// Whether a POST to it only reads, as `listKeys` does.
     pub fn only_fetches(&self, body: Option<&serde_json::Value>) -> bool {
         let name = self.id.name().to_ascii_lowercase();
         let no_body =

@@ -9,7 +9,7 @@ use super::id::Id;
 use crate::error::{Cause, Error, Result};
 use crate::http::{Lookups, json};
 
-/// For what ARM serves itself: groups, their contents, and providers.
+/// The api-version of what ARM serves itself: groups, their contents, and providers.
 pub const ARM_VERSION: &str = "2021-04-01";
 
 pub type Versions = Lookups<String, Arc<Value>>;

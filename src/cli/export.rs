@@ -15,7 +15,7 @@ use crate::error::{Error, Place, Result};
 use crate::load::{Protected, to_yaml};
 
 /// Leaves room for a number and the extension within the usual 255 bytes.
-const LONGEST_FILE_NAME: usize = 150;
+const MAX_FILE_NAME: usize = 150;
 
 pub(super) async fn run(arguments: ExportArguments, invocation: &Invocation) -> Result<Exit> {
     let (engine, output) = (&invocation.session.engine, &invocation.output);
@@ -65,7 +65,7 @@ fn write_files(exported: &[Exported], folder: &Path, invocation: &Invocation) ->
     let files = Error::gather(exported.iter().map(|export| {
         let is_unsafe = |c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c);
         let mut safe = export.name.replace(is_unsafe, "_");
-        safe.truncate(LONGEST_FILE_NAME);
+        safe.truncate(MAX_FILE_NAME);
         let stem = match safe.trim_start_matches('.') {
             "" => "resource",
             stem => stem,

@@ -1,4 +1,4 @@
-//! What is running: live lines on a terminal, plain ones anywhere else.
+//! Shows the running writes: spinners on a terminal, and plain lines anywhere else.
 
 use std::collections::HashMap;
 use std::sync::Arc;

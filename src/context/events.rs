@@ -20,11 +20,11 @@ pub(crate) enum Event<'a> {
     Planned(&'a Resource),
     /// This many more resources are to be written.
     Queued(usize),
-    /// A write has started. The number tells it from others.
+    /// A write has started. The number identifies it in `Stopped`.
     Started(u64, &'a str),
-    /// The write is over, whatever came of it.
+    /// The write has ended, whether it succeeded or not.
     Stopped(u64),
-    /// All is done for a resource that had work to do.
+    /// Every write of a changed resource has ended.
     Finished(&'a Resource),
 }
 

@@ -1,4 +1,4 @@
-//! What every part of one run shares: settings, secrets, the way to the user, and each cloud's client.
+//! What every part of one run shares: settings, secrets, the event observer and the interrupt flag.
 
 mod disk;
 mod events;
@@ -67,20 +67,20 @@ impl Context {
         }
     }
 
-    /// Holds back all that could show a document's values, until the result is dropped.
+    /// Suppresses every event that could show a document's values, until the guard is dropped.
     pub fn hush(&self) -> Hush<'_> {
         self.hushed.store(true, Relaxed);
         Hush(self)
     }
 
-    /// A line for whoever asked for this much detail, with `-v` or a document's `details`.
+    /// Logs a line if `-v` or the document's `details` asks for this level.
     pub fn log(&self, level: Details, line: impl FnOnce() -> String) {
         if level <= self.settings.details.max(Details::current()) {
             self.tell(Event::Log(&self.secrets.mask_message(&line())));
         }
     }
 
-    /// For what belongs to no one resource; a resource's own warnings go in its plan.
+    /// Warns about the run as a whole. A resource's own warnings go in its plan.
     pub fn warn(&self, line: &str) {
         self.tell(Event::Warning(&self.secrets.mask_text(line)));
     }
@@ -95,7 +95,7 @@ impl Context {
         }
     }
 
-    /// From now on nothing new starts and nothing is waited for.
+    /// Interrupts the run: no new work starts, and every wait ends.
     pub fn interrupt(&self) {
         self.interrupted.send_replace(true);
     }

@@ -34,7 +34,7 @@ impl Default for Polling {
     }
 }
 
-/// Work on behalf of one document or command.
+/// The context and the polling settings of one document or command.
 #[derive(Clone)]
 pub(crate) struct Task {
     pub context: Arc<Context>,
@@ -43,7 +43,7 @@ pub(crate) struct Task {
 
 /// What one answer says about an operation.
 pub(crate) enum Progress {
-    /// Its state in the cloud's words, and the pause that the cloud asks for.
+    /// The operation's state in the cloud's words, and the delay that the cloud asks for.
     Pending(String, Option<Duration>),
     Done(Value),
     Failed(Error),
@@ -119,7 +119,7 @@ impl Waiting<'_> {
             .interval
             .or(retry_after.filter(|pause| !pause.is_zero()))
             .unwrap_or(self.pause);
-        // Growing by half notices an operation within 1.5 times its length, in about 20 polls for ten minutes.
+        // With this backoff the end is noticed within 1.5 times the duration. Ten minutes take about 20 polls.
         self.pause = self.pause.mul_f64(1.5).min(MAX_PAUSE);
         if let Some(timeout) = polling.timeout {
             let left = timeout.saturating_sub(self.elapsed());

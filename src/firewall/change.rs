@@ -26,7 +26,7 @@ impl Change {
         change
     }
 
-    /// The share of the change that some rules decide: those of one document, among a whole network's.
+    /// The part of the change that these rules decide, such as one document's rules within a whole network.
     pub fn decided_by(before: &Ruleset, after: &Ruleset, rules: &[Arc<Rule>]) -> Self {
         let mut change = Self::default();
         for direction in Direction::BOTH {
@@ -73,7 +73,8 @@ impl Change {
     }
 }
 
-/// ICMP of the other address family, which no machine sends. A group would be named whole on its account.
+/// Whether the region is only ICMP of the wrong address family. No machine sends that, and reporting it would list the
+/// whole group as affected.
 fn is_wrong_family_icmp(region: &Region) -> bool {
     let is_only = |protocol| Services::protocol(protocol).covers(&region.services);
     let addresses = &region.peer.addresses;

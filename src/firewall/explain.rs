@@ -29,7 +29,7 @@ pub struct Question {
     pub services: Services,
     /// Addresses, `any`, `internet` and names of symbols, which each rule set resolves for itself.
     pub peers: Vec<String>,
-    /// The same for the near end. Empty for all the machines that the rule set protects.
+    /// The protected machines to ask about, written like `peers`. Empty means all of them.
     pub targets: Vec<String>,
 }
 
@@ -64,12 +64,12 @@ pub(super) fn checked_peers(words: &[String]) -> Result<Vec<String>, String> {
     Ok(words.into_iter().map(str::to_owned).collect())
 }
 
-/// The share of a question that one rule decides.
+/// The part of the traffic asked about that one rule decides.
 #[derive(Debug, Clone)]
 pub(super) struct Finding {
     pub rule: Arc<Rule>,
     pub regions: Vec<Region>,
-    /// It holds only if the peers asked about are in these symbols, which cannot be seen from here.
+    /// The finding holds only if the peers belong to these symbols, whose members are unknown.
     pub condition: Option<String>,
 }
 
@@ -172,7 +172,8 @@ impl Ruleset {
         Ok(Peers::new(addresses.into_iter().collect(), symbols))
     }
 
-    /// A mistyped name must not pass for a group that no rule mentions: every `deny` would hold for it.
+    /// Resolves a word to a symbol. An unknown bare word is an error, because every `deny` expectation would hold for a
+    /// mistyped name.
     fn symbol(&self, word: &str) -> Result<Symbol, String> {
         let folded = word.to_lowercase();
         let prefixed = SYMBOL_PREFIXES

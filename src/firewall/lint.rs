@@ -30,7 +30,7 @@ fn tcp(port: u16) -> Services {
 }
 
 impl Ruleset {
-    /// About written rules that can never match, or that open SSH, RDP or a database to the internet.
+    /// Warns about written rules that can never match, or that open SSH, RDP or a database to the internet.
     pub fn warnings(&self) -> Vec<String> {
         self.warnings_about(|rule| rule.written)
     }

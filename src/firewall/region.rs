@@ -16,7 +16,7 @@ pub enum Placement {
 pub struct Side {
     pub memberships: Vec<Symbol>,
     pub addresses: Addresses,
-    /// `addresses` without the holes that other rules cut: what is worth saying about members of a group.
+    /// `addresses` before other rules cut holes in it. Reports about the members of a group show this.
     pub stated: Addresses,
 }
 
@@ -31,7 +31,7 @@ impl Side {
 
     /// One side for the addresses of `peers`, and one for each of its symbols.
     pub fn each(peers: &Peers, placement: Placement) -> Vec<Self> {
-        Self::at(Addresses::any()).ways_into(peers, placement)
+        Self::at(Addresses::any()).matches(peers, placement)
     }
 
     fn within(&self, addresses: &Addresses) -> Self {
@@ -60,8 +60,8 @@ impl Side {
         Some(side)
     }
 
-    /// The part that is among `peers` as it is, and the parts that would be with one more membership.
-    fn ways_into(&self, peers: &Peers, placement: Placement) -> Vec<Self> {
+    /// The part of this side that already matches `peers`, and the parts that would with one more membership.
+    fn matches(&self, peers: &Peers, placement: Placement) -> Vec<Self> {
         let mut ways = vec![self.within(peers.matching(&self.memberships))];
         if !peers.symbols.iter().any(|symbol| self.is_in(symbol)) {
             let joined =
@@ -72,7 +72,7 @@ impl Side {
         ways
     }
 
-    /// Whether a statement about this side also speaks for `other`.
+    /// Whether every machine of `other` is also in this side.
     pub fn covers(&self, other: &Self) -> bool {
         self.addresses.covers(&other.addresses)
             && self.memberships.iter().all(|symbol| other.is_in(symbol))
@@ -189,8 +189,8 @@ impl Region {
         let mut parts = Self::between(
             &self.services.intersection(&rule.services),
             &Ports(self.source_ports.0.intersection(&rule.source_ports.0)),
-            &self.peer.ways_into(&rule.peers, placement),
-            &self.target.ways_into(&rule.targets, placement),
+            &self.peer.matches(&rule.peers, placement),
+            &self.target.matches(&rule.targets, placement),
         );
         parts.retain(|part| {
             part.peer.memberships != self.peer.memberships
@@ -199,7 +199,7 @@ impl Region {
         parts
     }
 
-    /// Whether a statement about this region also speaks for `other`.
+    /// Whether every packet of `other` is also in this region.
     pub fn covers(&self, other: &Self) -> bool {
         self.services.covers(&other.services)
             && self.peer.covers(&other.peer)

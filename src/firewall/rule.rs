@@ -93,7 +93,7 @@ impl Rule {
         }
     }
 
-    /// A rule of the cloud's own that settles whatever reaches it.
+    /// A cloud's implicit last rule, which matches all traffic.
     pub fn fallback(label: &str, direction: Direction, access: Access) -> Self {
         Self {
             written: false,
@@ -113,7 +113,7 @@ impl Rule {
             && (!by_address || self.peers.addresses.overlaps(&other.peers.addresses))
     }
 
-    /// All that bears on traffic.
+    /// The fields that affect traffic, for comparing rules.
     pub fn effect(&self) -> (Access, &Services, &Ports, &Peers, &Peers) {
         (
             self.access,

@@ -14,7 +14,7 @@ use super::{Access, Rule};
 pub struct Goal<'a> {
     rules: &'a [Arc<Rule>],
     access: Access,
-    /// Reaching the end of the list is the aim, rather than being matched in it.
+    /// If true, the packet must pass all the rules without being overruled. If false, one of them must match it.
     passes: bool,
     may_join: bool,
 }
@@ -60,7 +60,7 @@ impl<'a> Goal<'a> {
                 }
                 Region::remove_matches(&mut open, rule);
             } else if !self.passes {
-                // What a rule matches in part stays open: cutting it out would only make more pieces.
+                // A partly matched piece stays in the search, since cutting it would only make more pieces.
                 open.retain(|piece| {
                     let part = piece.matched_by(rule);
                     let whole = part.is_some() && piece.is_inside(rule);

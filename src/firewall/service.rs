@@ -21,7 +21,7 @@ const PROTOCOL_NAMES: [(&str, u8); 11] = [
     ("sctp", 132),
 ];
 
-/// Alone in a service, these are far likelier to mean a port than the disused protocol of that number.
+/// A bare number in this list is far more likely a port than the obsolete IP protocol of that number.
 const FAMILIAR_PORTS: [u8; 17] = [
     20, 21, 22, 23, 25, 53, 67, 68, 69, 80, 81, 110, 111, 123, 139, 143, 179,
 ];
@@ -49,7 +49,7 @@ impl Protocol {
         matches!(self, Self::ICMP | Self::ICMPV6)
     }
 
-    /// Its stretch of the axis of [`Services`].
+    /// The range of numbers that encodes this protocol in [`Services`].
     fn span(self) -> (u128, u128) {
         match self {
             Self::All => (0, 255 << 16 | LAST_PORT),

@@ -6,8 +6,8 @@ use std::fmt;
 use super::region::{Region, Side};
 use super::{Addresses, Direction, Ports, Services, Symbol};
 
-/// Looking for a shorter wording costs the square of the count, and nobody reads a longer list line by line.
-const MOST_REGIONS_TO_POLISH: usize = 300;
+/// Regrouping for shorter output takes quadratic time, so it is skipped above this many regions.
+const MAX_REGIONS_TO_REGROUP: usize = 300;
 
 /// One line: some services between some peers and the machines behind a firewall.
 #[derive(Debug, Clone)]
@@ -27,7 +27,7 @@ struct End {
 }
 
 impl End {
-    /// `any` says nothing beside a symbol.
+    /// Adds the symbols to the text of the addresses. Beside a symbol, `any` is left out.
     fn qualify(&self, addresses: String) -> String {
         let names: Vec<&str> = self.symbols.iter().map(Symbol::name).collect();
         match names.as_slice() {
@@ -90,7 +90,7 @@ impl Flow {
         ends.flat_map(|end| &end.symbols)
     }
 
-    /// What else narrows it, with one item for each kind of machine behind the firewall.
+    /// The source ports and the target in words, with one item for each target.
     pub fn details(&self) -> Vec<Option<String>> {
         self.targets
             .chunks(1)
@@ -124,7 +124,7 @@ impl fmt::Display for Flow {
 
 pub fn summarise(direction: Direction, regions: Vec<Region>) -> Vec<Flow> {
     let mut regions = merge(regions.into_iter().map(as_shown).collect());
-    if regions.len() > MOST_REGIONS_TO_POLISH {
+    if regions.len() > MAX_REGIONS_TO_REGROUP {
         return flows(direction, regions);
     }
     regions = drop_covered(regions);

@@ -17,8 +17,8 @@ use crate::error::{Cause, Error, Result};
 use crate::http::{Http, Lookups, Request, Response, Service, all_pages, unexpected_answer};
 
 pub(super) const ENDPOINT: &str = "CLOUDBARE_GCP_ENDPOINT";
-/// Stands for the project where nothing may be looked up.
-const SOME_PROJECT: &str = "default-project";
+/// The placeholder for the project in an offline run.
+const OFFLINE_PROJECT: &str = "default-project";
 
 pub(crate) struct Gcp {
     pub(super) http: Arc<Http>,
@@ -39,7 +39,7 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    /// Every Compute write that cloudbare itself spells takes a `requestId`.
+    /// A Compute write. All those that cloudbare builds itself take a `requestId`.
     pub fn compute(method: Method, link: Link, body: Option<Value>) -> Self {
         Self {
             method,
@@ -72,9 +72,9 @@ impl Gcp {
             Some(project) if project.is_empty() || project.contains('/') => {
                 Err(Error::input(format!("`{project}` is not a project id")))
             }
-            // An id has no capitals, so they can only be a slip.
+            // A project id has no capitals, so any are a typing mistake.
             Some(project) => Ok(project.to_ascii_lowercase()),
-            None if self.settings().offline => Ok(SOME_PROJECT.into()),
+            None if self.settings().offline => Ok(OFFLINE_PROJECT.into()),
             None => Err(Error::input("no Google Cloud project is set")
                 .hint("write `project:`, pass --project, or set GOOGLE_CLOUD_PROJECT")),
         }
@@ -141,7 +141,7 @@ impl Gcp {
         }
     }
 
-    /// Sends an action, never again once it may have arrived, and waits for it.
+    /// Sends an action and waits for it. It is never retried once it may have arrived.
     pub async fn act(&self, call: &Call, task: &Task) -> Result<Done> {
         let request = self.request(call.method.clone(), &call.link, call.body.as_ref())?;
         let reply = self.send(&request.confidential(true)).await?;
@@ -212,7 +212,7 @@ impl Service for Gcp {
     }
 
     /// Quotas are per API and project, and reads have their own.
-    fn allowance(&self, request: &Request) -> String {
+    fn rate_limit_key(&self, request: &Request) -> String {
         let mut path = request.url.path().split('/');
         let project = path.find(|&it| it == "projects").and(path.next());
         let project = project.unwrap_or_default();
@@ -225,7 +225,7 @@ impl Service for Gcp {
     }
 }
 
-/// Lists grow, also inside the scopes of an aggregated list; for all else the first page stands.
+/// Merges a page into the result. Arrays are concatenated at any depth, and other values come from the first page.
 fn append(whole: &mut Value, page: Value) {
     match (whole, page) {
         (Value::Array(items), Value::Array(more)) => items.extend(more),

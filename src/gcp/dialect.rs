@@ -40,7 +40,7 @@ impl<'a> Google<'a> {
         }
     }
 
-    /// Whether a field further down is a guard: sent back as it was read, whatever a definition says.
+    /// Whether a nested field is a concurrency token. It is sent back as it was read, whatever the definition says.
     pub fn is_inner_guard(&self, field: &str) -> bool {
         matches!(
             (self.recipe.link.api(), field),
@@ -69,8 +69,8 @@ impl<'a> Google<'a> {
         quirks::lists(table, &self.recipe.link, field)
     }
 
-    /// What the URL says, what guards a write, and what Google sets.
-    fn is_bookkeeping(&self, path: &Path, field: &str) -> bool {
+    /// Whether the field repeats the URL, is the etag or fingerprint, or is set by Google.
+    fn is_server_owned(&self, path: &Path, field: &str) -> bool {
         let mut names = self.recipe.names.iter();
         let is_name = names.any(|(name, _)| name.split('.').eq(path.keys()));
         match path.steps() {
@@ -86,7 +86,7 @@ impl Dialect for Google<'_> {
             return Access::ReadWrite;
         };
         let shape = self.shape(path);
-        if self.is_bookkeeping(path, field) || shape.is_some_and(Shape::is_read_only) {
+        if self.is_server_owned(path, field) || shape.is_some_and(Shape::is_read_only) {
             return Access::ReadOnly;
         }
         let secret = is_secret_field(field) && shape.is_none_or(|shape| shape.kind() == "string");

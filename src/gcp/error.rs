@@ -36,8 +36,8 @@ const THROTTLED: &[&str] = &[
     "RATE_LIMIT_EXCEEDED",
     "CONCURRENT_OPERATIONS_QUOTA_EXCEEDED",
 ];
-/// An operation that ended so had no effect, or lost a race: a new plan may work.
-const OVERTAKEN: &[&str] = &[
+/// Codes of an operation that had no effect or lost a race, so that a new plan may work.
+const STALE_CODES: &[&str] = &[
     "ALREADY_EXISTS",
     "RESOURCE_ALREADY_EXISTS",
     "ABORTED",
@@ -47,7 +47,7 @@ const OVERTAKEN: &[&str] = &[
     "RESOURCE_OPERATION_RATE_EXCEEDED",
 ];
 
-/// An answer that is not 2xx.
+/// Turns a response that is not 2xx into an error.
 pub(super) fn from_response(request: &Request, response: &Response) -> Error {
     let status = response.status;
     let body = response.json().unwrap_or_default();
@@ -67,7 +67,7 @@ pub(super) fn from_response(request: &Request, response: &Response) -> Error {
         401 => Cause::Expired,
         429 => Cause::Throttled,
         403 if any(THROTTLED) => Cause::Throttled,
-        // A document that this one waits for may be about to enable it.
+        // A dependency of this document may be about to enable the API.
         403 if any(DISABLED) => Cause::Missing,
         400 if any(&["resourceNotReady"]) => Cause::Busy,
         400 if any(&["FAILED_PRECONDITION"]) && message.contains("fingerprint") => Cause::Stale,
@@ -128,7 +128,7 @@ pub(super) fn from_operation(operation: &Value) -> Option<Error> {
     } else {
         messages.join("; ")
     };
-    let cause = if OVERTAKEN.contains(&code) {
+    let cause = if STALE_CODES.contains(&code) {
         Cause::Stale
     } else {
         Cause::Failed

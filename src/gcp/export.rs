@@ -15,7 +15,7 @@ use crate::engine::Exported;
 use crate::error::{Error, Result};
 use crate::export::{self, Exception, Field};
 
-const READS_AT_ONCE: usize = 8;
+const CONCURRENT_READS: usize = 8;
 /// The fields that may hold a listed item's name, in order of preference.
 const NAME_FIELDS: [&str; 4] = ["clusterName", "responsePolicyName", "ruleName", "name"];
 
@@ -49,7 +49,7 @@ pub(super) async fn export(gcp: &Gcp, link: &Link) -> Result<Vec<Exported>> {
     };
     let listed = items(gcp.pages(&list).await?);
     let reads = stream::iter(Vec::from_iter(listed.into_iter().map(one)));
-    reads.buffered(READS_AT_ONCE).try_collect().await
+    reads.buffered(CONCURRENT_READS).try_collect().await
 }
 
 /// The resources in a list, whatever its field is called, and in each scope of an aggregated one.

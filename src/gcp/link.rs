@@ -11,8 +11,8 @@ pub(super) const DOMAIN: &str = ".googleapis.com";
 const SHARED_HOST: &str = "www.googleapis.com";
 const ESCAPED: &AsciiSet = &RESERVED.remove(b'$').remove(b'@');
 
-/// A URL on one of Google's hosts, whatever endpoint requests are sent to. Its segments are plain text, and none
-/// is empty, `.` or `..`, so that it addresses what it spells.
+/// A URL on one of Google's hosts, even when an endpoint override sends the request elsewhere. Its segments are
+/// unescaped, and none is empty, `.` or `..`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Link {
     host: String,
@@ -280,7 +280,7 @@ impl fmt::Display for Link {
     }
 }
 
-/// For the line that names what a run uses.
+/// Names a project in the line that says which accounts a run uses.
 pub(crate) fn account(project: &str) -> String {
     format!("Google Cloud project {project}")
 }
@@ -295,7 +295,7 @@ pub(super) fn is_version(segment: &str) -> bool {
             .all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '_'))
 }
 
-/// A query may be signed.
+/// Strips the query for use in a message, since it may be signed.
 fn without_query(url: &str) -> &str {
     url.split('?').next().unwrap_or_default()
 }

@@ -56,7 +56,7 @@ impl Style {
         Progress::Done(response.unwrap_or(operation))
     }
 
-    /// Always on the host that was called: only the path is taken from a reply.
+    /// The URL to poll. Only the path is taken from the reply, so the token stays on the host that was called.
     fn link(self, called: &Link, operation: &Value) -> Result<Link> {
         let own =
             text(operation, "selfLink").and_then(|link| link.split_once("://")?.1.split_once('/'));

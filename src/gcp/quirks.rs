@@ -120,7 +120,7 @@ pub(super) const OTHER_IDS: &[&str] = &[
     "replaceJobId",
 ];
 
-/// Fields at the top that Google sets, where no document says so or none is at hand.
+/// Top-level fields that Google sets, for when the discovery document is missing or does not say so.
 pub(super) const READ_ONLY: Table = &[
     (
         "*",
@@ -165,7 +165,7 @@ pub(super) const READ_ONLY: Table = &[
     ),
 ];
 
-/// The same for fields further down.
+/// Nested fields that Google sets.
 pub(super) const READ_ONLY_INSIDE: Table = &[(
     "storage",
     "b",
@@ -213,7 +213,7 @@ pub(super) const INPUT_ONLY: Table = &[
     ("secretmanager", "secrets", "ttl"),
 ];
 
-/// Fields that are updated one to a request.
+/// Fields that must each be updated in a request of their own.
 pub(super) const ALONE: Table = &[("compute", "networks subnetworks", "*")];
 
 /// Fields that a mask can name only as a whole.
@@ -284,7 +284,7 @@ pub(super) fn autoscaled(link: &Link) -> &'static [(&'static str, &'static str)]
     }
 }
 
-/// The API that a path belongs to when another API's field mentions it, by a collection in it.
+/// Maps a collection to its API, to resolve a path that another API's field refers to.
 pub(super) const HOMES: &[(&str, &str)] = &[
     ("global", "compute"),
     ("regions", "compute"),

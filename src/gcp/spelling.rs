@@ -1,4 +1,4 @@
-//! Spellings that Google treats as one.
+//! Recognises different spellings that Google treats as the same value.
 
 use std::net::IpAddr;
 
@@ -18,10 +18,10 @@ const PROTOCOLS: &[(&str, &str)] = &[
 ];
 const FREE_TEXT: &[&str] = &["description", "displayName", "title", "value", "filter"];
 
-/// Where a resource is, which gives its short links their meaning.
+/// The location of a resource, against which its relative links are resolved.
 pub(super) struct Home<'a> {
     pub link: &'a Link,
-    /// The project's number, where the resource's own name gave it away.
+    /// The project's number, if the resource's own name contains it.
     pub number: Option<&'a str>,
 }
 
@@ -49,13 +49,13 @@ impl Home<'_> {
     fn same_link(&self, live: &str, written: &str) -> bool {
         match (self.path(live), self.path(written)) {
             (Some(live), Some(written)) => live == written,
-            (Some(live), None) => self.means(written, &live),
+            (Some(live), None) => self.refers_to(written, &live),
             (None, _) => false,
         }
     }
 
     /// A bare name means the one in this project that is global, or in this resource's own region or zone.
-    fn means(&self, name: &str, path: &[&str]) -> bool {
+    fn refers_to(&self, name: &str, path: &[&str]) -> bool {
         let own = self.link.relative();
         let is_here = |scope: &[&str]| own.get(2..4).is_some_and(|own| own == scope);
         match path {

@@ -1,4 +1,4 @@
-//! What the three clouds' searches for credentials have in common.
+//! Helpers that the three clouds' credential chains share.
 
 use std::fmt::Display;
 use std::time::{Duration, SystemTime};
@@ -65,7 +65,7 @@ pub(crate) async fn read_token_file(variable: &str, path: &str) -> Result<String
 }
 
 /// Gives up on a fetch that hangs, or when the run is interrupted.
-pub(crate) async fn bounded<T>(
+pub(crate) async fn with_timeout<T>(
     context: &Context,
     cloud: &str,
     fetch: impl Future<Output = Result<T>>,
@@ -90,13 +90,13 @@ pub(crate) fn reason(error: &dyn std::error::Error) -> String {
     parts.join(": ")
 }
 
-/// Asks the machine's own metadata server, which no proxy can reach and none may overhear.
+/// Sends a GET to the machine's metadata server. It bypasses proxies, which cannot reach it and must not see tokens.
 pub(crate) async fn ask_metadata(
     url: &str,
     headers: &[(&str, &str)],
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<String> {
-    let silent = |error: reqwest::Error| match error.is_timeout() || error.is_connect() {
+    let failed = |error: reqwest::Error| match error.is_timeout() || error.is_connect() {
         true => Error::failed("no answer"),
         false => Error::failed(reason(&error.without_url())),
     };
@@ -104,16 +104,16 @@ pub(crate) async fn ask_metadata(
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(PROBE_TIMEOUT)
-        .timeout(patience)
+        .timeout(timeout)
         .build()
-        .map_err(silent)?;
+        .map_err(failed)?;
     let mut request = client.get(url);
     for (name, value) in headers {
         request = request.header(*name, *value);
     }
-    let response = request.send().await.map_err(silent)?;
+    let response = request.send().await.map_err(failed)?;
     let status = response.status();
-    let body = response.text().await.map_err(silent)?;
+    let body = response.text().await.map_err(failed)?;
     if status.is_success() {
         return Ok(body);
     }

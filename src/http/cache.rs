@@ -1,4 +1,4 @@
-//! Fetch once, however many documents ask at the same time.
+//! Caches that fetch a value once, however many documents ask for it at the same time.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -12,10 +12,11 @@ use crate::error::Result;
 
 /// A token is replaced this long before it expires, or half-way through a shorter life.
 const REFRESH_AHEAD: Duration = Duration::from_secs(300);
-/// Many requests fail on one expired token; only the first should discard its successor.
-const YOUNG: Duration = Duration::from_millis(50);
-/// A failure is shared by the documents that waited for it, so that they do not each run into the same timeout.
-const FAILURE_LIFE: Duration = Duration::from_secs(5);
+/// A token younger than this is never discarded. Many requests fail on one expired token, and the later ones must not
+/// discard its replacement.
+const MIN_AGE_TO_DISCARD: Duration = Duration::from_millis(50);
+/// A failed fetch is cached this long, so that the waiting documents do not each run into the same timeout.
+const FAILURE_TTL: Duration = Duration::from_secs(5);
 
 /// One shared value for each key, made on first use.
 pub(crate) struct Keyed<K, V>(Mutex<HashMap<K, Arc<V>>>);
@@ -90,7 +91,7 @@ impl<T: Clone> TokenCache<T> {
                 let left = expiry.duration_since(SystemTime::now()).unwrap_or_default();
                 left - REFRESH_AHEAD.min(left / 2)
             }),
-            Err(_) => Some(FAILURE_LIFE),
+            Err(_) => Some(FAILURE_TTL),
         };
         let token = fetched.map(|(token, _)| token);
         *slot = Some(Cached {
@@ -102,6 +103,9 @@ impl<T: Clone> TokenCache<T> {
     }
 
     pub async fn forget(&self) {
-        self.0.lock().await.take_if(|cached| cached.age() > YOUNG);
+        self.0
+            .lock()
+            .await
+            .take_if(|cached| cached.age() > MIN_AGE_TO_DISCARD);
     }
 }

@@ -18,10 +18,10 @@ pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
     .remove(b'_')
     .remove(b'~');
-/// Azure's contract allows no more; beyond it a cloud could hold a run for days.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
+/// Azure's API contract allows no longer `Retry-After`. Without a cap, a cloud could hold a run for days.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
 
-/// A name as exactly one segment of a URL's path. An empty one, `.` or `..` would address the parent.
+/// Escapes a name as one segment of a URL path. Refuses an empty name, `.` and `..`, which would address the parent.
 pub(crate) fn escape_segment(name: &str) -> Result<String> {
     if matches!(name.trim(), "" | "." | "..") {
         return Err(Error::input(format!("`{name}` cannot be a name")));
@@ -40,11 +40,11 @@ pub(crate) struct Request {
     pub url: Url,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
-    /// Sending it twice does no harm. True at first for all but POST and PATCH.
+    /// Whether sending it twice is harmless. The default is true for all methods but POST and PATCH.
     pub repeatable: bool,
-    /// Stands for the method in logs and errors, where that says little: an AWS action.
+    /// Replaces the HTTP method in logs and errors. AWS puts the action here, since every call is a POST.
     pub label: Option<String>,
-    /// Neither its body nor the answer's may be logged: an action's answer is secret as a whole.
+    /// Keeps the request and response bodies out of the log. An action's response is secret as a whole.
     pub confidential: bool,
 }
 
@@ -96,7 +96,7 @@ impl Request {
         Ok(())
     }
 
-    /// Only JSON can be masked field by field, so only JSON is shown.
+    /// Logs a body at debug level. Only JSON can be masked field by field, so other bodies show only their size.
     pub(super) fn log_body(&self, context: &Context, arrow: &str, body: &[u8]) {
         if body.is_empty() {
             return;
@@ -110,7 +110,7 @@ impl Request {
     }
 }
 
-/// Without the query, which may be signed.
+/// Leaves out the query, which may be signed.
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verb = self.label.as_deref().unwrap_or(self.method.as_str());
@@ -158,7 +158,7 @@ impl Response {
         let pause = milliseconds
             .map(Duration::from_millis)
             .or_else(|| number("retry-after").map(Duration::from_secs));
-        pause.map(|pause| pause.min(LONGEST_RETRY_AFTER))
+        pause.map(|pause| pause.min(MAX_RETRY_AFTER))
     }
 
     /// Whether the body is HTML. A proxy or gateway may send its own page with status 200.

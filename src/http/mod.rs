@@ -1,4 +1,4 @@
-//! The one path of every request: pace, sign, send, judge, retry.
+//! Every request goes through here: it is rate-limited, signed, sent, and retried if its error allows.
 
 pub(crate) mod auth;
 mod cache;
@@ -23,10 +23,10 @@ use crate::error::{Cause, Error, Result};
 /// The largest answer that is read, after decompression.
 const MAX_RESPONSE_BYTES: usize = 64 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Above the 60 s after which Azure answers for a slow provider.
+/// Longer than the 60 s that Azure waits for a slow provider before it answers.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(90);
 
-/// What differs between the clouds on the way of a request.
+/// The parts of sending a request that differ between the clouds.
 #[async_trait]
 pub(crate) trait Service: Sync {
     /// Adds credentials, anew for each attempt. Refuses a URL that they must not go to.
@@ -35,8 +35,8 @@ pub(crate) trait Service: Sync {
     /// Turns an answer that is not 2xx into an error, whose [`Cause`] decides whether the request is repeated.
     fn error(&self, request: &Request, response: &Response) -> Error;
 
-    /// Requests with the same key draw on the same allowance, and slow down together.
-    fn allowance(&self, request: &Request) -> String;
+    /// Names the rate limit that the request counts against. Requests with the same key slow down together.
+    fn rate_limit_key(&self, request: &Request) -> String;
 
     /// Called before a request that failed with [`Cause::Expired`] is repeated.
     async fn forget_credentials(&self) {}
@@ -68,7 +68,7 @@ impl Http {
                 builder = builder.no_proxy();
             }
             builder.build().map_err(|error| {
-                Error::failed(format!("cannot set up HTTPS: {}", reasons(error)))
+                Error::failed(format!("cannot set up HTTPS: {}", transport_reason(error)))
                     .hint("install the system's CA certificates, or set SSL_CERT_FILE")
             })
         });
@@ -81,7 +81,7 @@ impl Http {
         if context.settings.offline {
             return Err(Error::failed(format!("{request} needs the network")));
         }
-        let pacer = self.pacers.get(service.allowance(request));
+        let pacer = self.pacers.get(service.rate_limit_key(request));
         let mut retries = retry::Retries::new(request.repeatable);
         loop {
             let sent = context.unless_interrupted(pacer.turn()).await?;
@@ -123,14 +123,14 @@ impl Http {
         let started = std::time::Instant::now();
         let label = request.to_string();
         request.log_body(context, ">", &request.body);
-        let broken = |error: reqwest::Error| {
-            // Without a connection, nothing can have arrived.
+        let transport_error = |error: reqwest::Error| {
+            // Without a connection the request cannot have arrived, so it is safe to repeat.
             let cause = if error.is_connect() {
                 Cause::Busy
             } else {
                 Cause::Unsure
             };
-            let error = Error::new(cause, format!("{label}: {}", reasons(error)));
+            let error = Error::new(cause, format!("{label}: {}", transport_reason(error)));
             context.log(Details::Info, || error.message().to_owned());
             error
         };
@@ -145,13 +145,13 @@ impl Http {
             // Azure and Google answer 411 without it.
             outgoing = outgoing.header(http::header::CONTENT_LENGTH, 0);
         }
-        let mut incoming = outgoing.send().await.map_err(broken)?;
+        let mut incoming = outgoing.send().await.map_err(transport_error)?;
         let mut response = Response {
             status: incoming.status().as_u16(),
             headers: std::mem::take(incoming.headers_mut()),
             body: Vec::new(),
         };
-        while let Some(chunk) = incoming.chunk().await.map_err(broken)? {
+        while let Some(chunk) = incoming.chunk().await.map_err(transport_error)? {
             if response.body.len() + chunk.len() > MAX_RESPONSE_BYTES {
                 return Err(Error::failed(format!(
                     "{label}: the answer is larger than {} MiB",
@@ -180,8 +180,8 @@ impl Http {
     }
 }
 
-/// The URL stays out, since its query may be signed.
-fn reasons(error: reqwest::Error) -> String {
+/// Describes a transport error without the URL, whose query may be signed.
+fn transport_reason(error: reqwest::Error) -> String {
     if error.is_timeout() {
         return "no answer in time".into();
     }

@@ -9,16 +9,16 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// Requests a second before anything is measured: the lowest refill rate that a cloud publishes.
-const FIRST_RATE: f64 = 5.0;
-const LOWEST_RATE: f64 = 0.5;
-/// Added to the rate for each accepted request, while the cloud's rate is unknown and once it is known.
-const SEARCHING: f64 = 0.4;
-const CREEPING: f64 = 0.06;
-const BELOW_MEASURED: f64 = 0.85;
+const INITIAL_RATE: f64 = 5.0;
+const MIN_RATE: f64 = 0.5;
+/// Each accepted request raises the rate: fast while the cloud's limit is unknown, and slowly once it is measured.
+const FAST_GROWTH: f64 = 0.4;
+const SLOW_GROWTH: f64 = 0.06;
+const SAFETY_FACTOR: f64 = 0.85;
 
 #[derive(Default)]
 pub(super) struct Pacer {
-    /// Fair, so requests leave in the order in which they came.
+    /// Tokio's mutex is fair, so requests leave in the order in which they came.
     queue: tokio::sync::Mutex<()>,
     /// `None` until the first throttle.
     pace: Mutex<Option<Pace>>,
@@ -65,17 +65,17 @@ impl Pacer {
         let now = Instant::now();
         let mut pace = self.pace();
         let (rate, growth) = match pace.as_ref() {
-            // It left before the last slowdown, so it says nothing about the present pace.
+            // The request was sent before the last slowdown, so it says nothing about the present rate.
             Some(last) if sent <= last.throttled_at => return,
-            None => (FIRST_RATE, SEARCHING),
-            // Too few to measure by: a quota that refills all at once, or a throttle that has another cause.
-            Some(last) if last.accepted < 4 => (last.rate * 0.7, SEARCHING),
+            None => (INITIAL_RATE, FAST_GROWTH),
+            // Too few requests were accepted to measure a rate. The quota may refill all at once.
+            Some(last) if last.accepted < 4 => (last.rate * 0.7, FAST_GROWTH),
             Some(last) => {
                 let measured = f64::from(last.accepted) / (now - last.throttled_at).as_secs_f64();
-                (measured.min(last.rate) * BELOW_MEASURED, CREEPING)
+                (measured.min(last.rate) * SAFETY_FACTOR, SLOW_GROWTH)
             }
         };
-        let rate = rate.max(LOWEST_RATE);
+        let rate = rate.max(MIN_RATE);
         let gap = Duration::from_secs_f64(1.0 / rate);
         let next = now + retry_after.unwrap_or_default().max(gap);
         *pace = Some(Pace {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::error::{Cause, Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+const MAX_PAUSE: Duration = Duration::from_secs(20);
 
 pub(super) struct Retries {
     repeatable: bool,
@@ -46,7 +46,7 @@ impl Retries {
         self.failures.push(cause);
         let backoff = FIRST_PAUSE
             .saturating_mul(1 << earlier)
-            .min(LONGEST_PAUSE)
+            .min(MAX_PAUSE)
             .mul_f64(0.5 + fastrand::f64() / 2.0);
         Ok(retry_after.map_or(backoff, |asked| asked.max(backoff)))
     }

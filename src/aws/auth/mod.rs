@@ -15,7 +15,7 @@ use crate::http::{Http, Keyed, Lookups, TokenCache, auth};
 
 const CLOUD: &str = "AWS";
 /// Ends a chain of `source_profile`s that loops.
-const LONGEST_CHAIN: usize = 20;
+const MAX_PROFILE_CHAIN: usize = 20;
 
 pub(crate) struct Auth {
     http: Arc<Http>,
@@ -45,7 +45,7 @@ impl Auth {
             profiles.get_profile(profile.get("source_profile")?)
         });
         let region = chain
-            .take(LONGEST_CHAIN)
+            .take(MAX_PROFILE_CHAIN)
             .find_map(|profile| profile.get("region"));
         Ok(region.map(str::to_owned))
     }
@@ -91,7 +91,7 @@ impl Auth {
         let cache = self.credentials.get(profile.map(str::to_owned));
         let fetch = async {
             let search = Box::pin(self.search(profile, region));
-            let (source, credentials) = auth::bounded(context, CLOUD, search).await?;
+            let (source, credentials) = auth::with_timeout(context, CLOUD, search).await?;
             let secrets = &context.secrets;
             secrets.add_credential(credentials.secret_access_key());
             secrets.add_credential(credentials.session_token().unwrap_or_default());

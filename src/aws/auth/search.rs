@@ -25,8 +25,8 @@ const CONTAINER: [&str; 2] = [
 const METADATA: &str = "instance metadata";
 
 impl Auth {
-    /// Gives the source and its credentials. One that is set up but fails ends the search: the next one would act
-    /// as somebody else.
+    /// Returns the first source that has credentials. One that is configured but fails ends the search, because the
+    /// next could be another identity.
     pub(super) async fn search(
         &self,
         named: Option<&str>,

@@ -1,4 +1,4 @@
-//! The read calls.
+//! The calls that read security groups, their network interfaces and load balancers.
 
 use std::collections::BTreeSet;
 
@@ -12,8 +12,8 @@ use crate::error::{Error, Result};
 use crate::firewall::{Direction, Network};
 
 /// EC2 refuses more filter values in one call.
-const MOST_VALUES: usize = 200;
-const PAGE: usize = 1000;
+const MAX_FILTER_VALUES: usize = 200;
+const PAGE_SIZE: usize = 1000;
 const BALANCERS: Api = Api::new(
     "elasticloadbalancing",
     "ELASTIC_LOAD_BALANCING_V2",
@@ -45,7 +45,7 @@ impl Ec2<'_> {
     async fn groups(self, filtered: impl FnOnce(Query) -> Query) -> Result<Vec<Group>> {
         let Self { aws, location } = self;
         let query = Api::EC2.query("DescribeSecurityGroups");
-        let query = filtered(query.with("MaxResults", PAGE));
+        let query = filtered(query.with("MaxResults", PAGE_SIZE));
         aws.list(location, &query, "securityGroupInfo", Group::read)
             .await
     }
@@ -58,20 +58,21 @@ impl Ec2<'_> {
         (self.groups(|query| query.filter("vpc-id", [vpc]).filter("group-name", names))).await
     }
 
-    /// By a filter, since a missing id among the `GroupId` parameters would fail the whole call.
+    /// Uses a filter, since one missing id among the `GroupId` parameters would fail the whole call.
     pub async fn groups_with_ids(self, ids: BTreeSet<&str>) -> Result<Vec<Group>> {
         let mut groups = Vec::new();
-        for ids in Vec::from_iter(ids).chunks(MOST_VALUES) {
+        for ids in Vec::from_iter(ids).chunks(MAX_FILTER_VALUES) {
             groups.extend(self.groups(|query| query.filter("group-id", ids)).await?);
         }
         Ok(groups)
     }
 
-    /// Only messages and caution depend on the answer, so a refusal reads as "none known".
+    /// The network interfaces in these groups. They only inform messages and safety checks, so a missing permission
+    /// gives an empty list.
     pub async fn interfaces(self, groups: &[&str]) -> Result<Vec<Interface>> {
         let Self { aws, location } = self;
         let mut interfaces = Vec::new();
-        for groups in groups.chunks(MOST_VALUES) {
+        for groups in groups.chunks(MAX_FILTER_VALUES) {
             let query = Api::EC2
                 .query("DescribeNetworkInterfaces")
                 .filter("group-id", groups);

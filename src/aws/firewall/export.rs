@@ -1,4 +1,4 @@
-//! Groups that no document leads to: `get`, `export` and `check --unmanaged`.
+//! Reads groups by address or by VPC, for `get`, `export` and `check --unmanaged`.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -112,7 +112,7 @@ pub(super) async fn unmanaged(
     Ok(unmanaged.map(change).collect())
 }
 
-/// Its own group, and those that its `group_desc` would create.
+/// The document's own group, and the peer groups that its `group_desc` would create.
 fn declared_by<'a>(spec: &'a Spec, live: &'a Live) -> Vec<&'a Group> {
     let Ok(found) = live.find(spec) else {
         return Vec::new();
@@ -124,7 +124,7 @@ fn declared_by<'a>(spec: &'a Spec, live: &'a Live) -> Vec<&'a Group> {
     peers.chain(found.group).collect()
 }
 
-/// Nobody made it and nobody can delete it, so it counts only once somebody has added a rule.
+/// A VPC's default group cannot be deleted, so it counts as unmanaged only once somebody has added a rule.
 fn is_untouched_default(group: &Group) -> bool {
     group.name == "default"
         && group.rules.keys().all(|rule| match rule.direction {

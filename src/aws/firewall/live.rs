@@ -19,7 +19,7 @@ use crate::error::{Cause, Error, Result};
 use crate::load::State;
 
 /// Up to this many groups are asked for by name, which is cheaper than reading a VPC that may hold thousands.
-const MOST_NAMES: usize = 50;
+const MAX_NAMES: usize = 50;
 
 #[derive(Default)]
 pub(crate) struct Live {
@@ -30,7 +30,7 @@ pub(crate) struct Live {
     /// From a VPC and a name in lower case to ids.
     names: HashMap<(String, String), BTreeSet<String>>,
     pub(super) balancers: HashMap<String, Result<Vec<String>>>,
-    /// Those in groups that are to be deleted.
+    /// The network interfaces in groups that are to be deleted.
     pub(super) interfaces: Vec<Interface>,
 }
 
@@ -131,8 +131,8 @@ impl Live {
         }
     }
 
-    /// For each VPC, the names to look for, or `None` for all its groups: any of them may hold on to a group that
-    /// is to be deleted, or be the one that an expectation is about.
+    /// For each VPC, the group names to read, or `None` for all. All are needed when a group is deleted, since any may
+    /// refer to it, and when an expectation names a group.
     fn wanted<'a>(
         &self,
         documents: &'a [Document<Spec>],
@@ -161,7 +161,7 @@ impl Live {
         wanted
     }
 
-    /// The ids in rules that nothing read so far vouches for.
+    /// The ids of peer groups that have not been read and that no live rule refers to.
     fn unread_peers<'a>(&self, documents: &'a [Document<Spec>]) -> BTreeSet<&'a str> {
         let mut unread = BTreeSet::new();
         for Document { spec, .. } in documents {
@@ -263,7 +263,7 @@ impl Live {
 async fn read_vpc(ec2: Ec2<'_>, vpc: &str, names: Option<&BTreeSet<&str>>) -> Result<Vec<Group>> {
     // A filter value may have 255 characters, and escaping can double a name.
     let fit = |names: &&BTreeSet<&str>| {
-        names.len() <= MOST_NAMES && names.iter().all(|name| name.len() <= 127)
+        names.len() <= MAX_NAMES && names.iter().all(|name| name.len() <= 127)
     };
     if let Some(names) = names.filter(fit) {
         if names.is_empty() {

@@ -7,10 +7,10 @@ use ipnet::IpNet;
 
 use crate::firewall::{Direction, Ports, Protocol, Services};
 
-/// For a port, an ICMP type or an ICMP code.
+/// The wildcard for a port, an ICMP type or an ICMP code.
 pub(super) const ANY: i32 = -1;
 
-/// With a description kept apart, since that is no part of a rule's identity.
+/// A group's rules. The description is in the value, since it is no part of a rule's identity.
 pub(super) type Rules = BTreeMap<Permission, Detail>;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]

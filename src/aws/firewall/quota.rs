@@ -17,9 +17,9 @@ type Batch<'a> = Vec<&'a Permission>;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Move<'a> {
-    /// As many rules as the group gains on balance. If they do not fit, nothing will, and nothing is lost yet.
+    /// Adds as many rules as the net gain. If these exceed the quota, the change fails before any rule is removed.
     Grow(Batch<'a>),
-    /// With the gap that is the only other way on, where it is not known that there is room.
+    /// Adds rules. If they may not fit, the text describes the gap that removing a rule first would open.
     Add(Batch<'a>, Option<String>),
     Remove(Batch<'a>),
     /// Turns one rule into another in place.
@@ -60,7 +60,8 @@ impl Room {
     }
 }
 
-/// Takes one direction from `before` to `after`. With `gaps`, a rule goes early where nothing else helps.
+/// Orders the writes that take one direction from `before` to `after`. With `gaps`, a rule may be removed before its
+/// replacement is added.
 pub(super) fn interleave<'a>(
     naming: &Naming,
     [before, after]: [&'a Rules; 2],
@@ -163,7 +164,8 @@ impl<'a> Order<'a> {
         self.moves.len() > count
     }
 
-    /// Tries for room that may be there, or accepts a gap, for the old rule that is easiest to replace.
+    /// Takes the old rule with the fewest replacements. Adds one of them in the hope that it fits, or with `gaps`
+    /// removes the old rule.
     fn force(&mut self) {
         let Some((old, needed)) = self.replacements().into_iter().next() else {
             return;
@@ -193,7 +195,7 @@ impl<'a> Order<'a> {
         self.model.remove(old);
     }
 
-    /// New rules that free an old one go first. The others wait, or they would use up the room.
+    /// Picks the new rules that fit the free room, starting with those that let an old rule be removed.
     fn take_what_fits(&mut self) -> Batch<'a> {
         if self.room.0 == [0, 0] {
             return Vec::new();
@@ -244,7 +246,8 @@ impl<'a> Order<'a> {
             .map(|(rule, model)| (*rule, model))
     }
 
-    /// What the new rules allow and would be dropped, if `old` went now and only `added` came.
+    /// Finds traffic that the new rules allow but that would be dropped if `old` were removed and only `added` were
+    /// added.
     fn gap(&self, old: &'a Permission, added: &[&Permission]) -> Option<Gap> {
         let rule = self.model.get(old)?;
         let nearby: Vec<_> = self.overlapping(old).collect();

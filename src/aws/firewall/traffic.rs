@@ -99,7 +99,7 @@ impl Naming<'_> {
         Expectation::check_all(expect, &self.ruleset_for(rules, asked_groups(expect)))
     }
 
-    /// A group in the rules that may be the one asked about, under its other spelling.
+    /// Finds a group in the rules that may be the one asked about, given by id instead of by name or the reverse.
     fn possible_alias<'r>(
         &self,
         word: &str,
@@ -121,10 +121,10 @@ impl Naming<'_> {
     }
 }
 
-/// Offline, a balancer's groups pass as one group with this before its name.
+/// Offline, a load balancer's groups are modelled as one group whose name has this prefix.
 const BALANCER: &str = "of load balancer ";
 
-/// The group as far as the document alone tells.
+/// Builds the group from the document alone, without live data.
 fn as_written(spec: &Spec) -> Group {
     let rules = spec.rules.iter().rev().map(|rule| {
         let peer = match &rule.peer {
@@ -152,7 +152,8 @@ fn as_written(spec: &Spec) -> Group {
     }
 }
 
-/// Live rules can only allow more, so a broken `deny` is always certain, and a broken `allow` not always.
+/// Checks `expect` offline and returns the warnings. Live rules can only allow more, so a failed `deny` is always
+/// certain, while a failed `allow` is certain only if the document owns every rule.
 pub(super) fn review(spec: &Spec) -> Result<Vec<String>> {
     let (live, group) = (Live::default(), as_written(spec));
     let naming = Naming::new(&live, &group, &spec.rules);

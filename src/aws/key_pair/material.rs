@@ -12,8 +12,8 @@ use ssh_key::{LineEnding, Mpint, PrivateKey, PublicKey};
 
 use crate::error::{Error, Result};
 
-/// Far above any key, so that a wrong path to something endless is refused.
-const LARGEST_FILE: u64 = 64 << 10;
+/// At most this much of a key file is read, in case the path names something endless such as a device.
+const MAX_FILE_BYTES: u64 = 64 << 10;
 
 /// A public key without its comment, which AWS replaces.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -148,7 +148,8 @@ impl Origin {
             Self::PrivateFile(path) => (path, Key::of_private),
         };
         let mut bytes = Vec::new();
-        match fs::File::open(path).and_then(|file| file.take(LARGEST_FILE).read_to_end(&mut bytes))
+        match fs::File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes))
         {
             Ok(_) => parse(&String::from_utf8_lossy(&bytes))
                 .map(Some)

@@ -62,7 +62,7 @@ impl Progress {
         self.text("RequestToken").unwrap_or_default()
     }
 
-    /// It may be missing until the end.
+    /// The identifier may be missing until the request has ended.
     pub fn identifier(&self) -> Option<&str> {
         self.text("Identifier")
     }
@@ -99,7 +99,7 @@ impl Control<'_> {
                 input["NextToken"] = token.into();
             }
             let page = self.call(action, &input).await?;
-            // Any other answer would pass for "there are none", and lead to a duplicate.
+            // Any other answer must fail. Read as an empty list, it would lead to a duplicate resource.
             if !page.is_object() {
                 return Err(incomplete(action));
             }

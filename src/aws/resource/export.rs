@@ -17,7 +17,7 @@ use crate::error::{Error, Place, Result};
 use crate::export::{self, Exception, Field};
 use crate::load::Node;
 
-/// What an autoscaler sets.
+/// The property of each type that an autoscaler owns.
 const AUTOSCALED: [(&str, &str); 4] = [
     ("AWS::AutoScaling::AutoScalingGroup", "DesiredCapacity"),
     ("AWS::ECS::Service", "DesiredCount"),

@@ -68,7 +68,8 @@ impl Auth {
     pub async fn token(&self) -> Result<String> {
         let context = &self.http.context;
         let fetch = async {
-            let (source, token) = auth::bounded(context, CLOUD, Box::pin(self.search())).await?;
+            let (source, token) =
+                auth::with_timeout(context, CLOUD, Box::pin(self.search())).await?;
             context.secrets.add_credential(&token.0);
             auth::announce(context, CLOUD, source);
             Ok(token)
@@ -84,7 +85,8 @@ impl Auth {
         &self.http.context.settings
     }
 
-    /// A source that is set up but fails ends the search: the next one would act as somebody else.
+    /// Tries each source in turn. One that is configured but fails ends the search, because the next could be another
+    /// identity.
     async fn search(&self) -> Result<(&'static str, Expiring<String>)> {
         let settings = self.settings();
         let mut tried = Tried::default();
@@ -127,7 +129,7 @@ impl Auth {
             Err(error) => tried.add("the az CLI", error),
         }
 
-        // Last, since off Azure this costs a second.
+        // This comes last, because outside Azure the probe takes a second.
         match self.managed_identity(cloud, 2 * auth::PROBE_TIMEOUT).await {
             Ok(token) => return Ok(("a managed identity", token)),
             Err(error) => tried.add("a managed identity", error),
@@ -147,11 +149,12 @@ impl Auth {
         token.map(expiring).map_err(failed)
     }
 
-    /// azure_identity's own can be neither redirected nor kept from retrying for over a minute.
+    /// Asks for a managed identity's token directly. azure_identity's version has a fixed endpoint and retries for over
+    /// a minute.
     async fn managed_identity(
         &self,
         cloud: &AzureCloud,
-        mut patience: Duration,
+        mut timeout: Duration,
     ) -> Result<Expiring<String>> {
         let settings = self.settings();
         let mut headers = vec![("Metadata", "true")];
@@ -161,7 +164,7 @@ impl Auth {
             Some((endpoint, secret)) => {
                 self.http.context.secrets.add_credential(secret);
                 headers.push(("X-IDENTITY-HEADER", secret));
-                patience = auth::FETCH_TIMEOUT;
+                timeout = auth::FETCH_TIMEOUT;
                 (endpoint.into(), "2019-08-01")
             }
             None => {
@@ -177,7 +180,7 @@ impl Auth {
         query.extend(user_assigned.map(|id| ("client_id", id)));
         let url = Url::parse_with_params(&endpoint, query)
             .map_err(|error| Error::failed(error.to_string()))?;
-        auth::metadata_token(&auth::ask_metadata(url.as_str(), &headers, patience).await?)
+        auth::metadata_token(&auth::ask_metadata(url.as_str(), &headers, timeout).await?)
     }
 }
 

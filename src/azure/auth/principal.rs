@@ -24,15 +24,15 @@ use crate::error::{Error, Result};
 use crate::http::{Http, auth};
 
 /// In the order in which they are tried: the Azure SDKs' names, Ansible's and Terraform's.
-const PROOFS: [(&str, Proof); 6] = [
-    ("AZURE_CLIENT_SECRET", Proof::Secret),
-    ("AZURE_SECRET", Proof::Secret),
-    ("ARM_CLIENT_SECRET", Proof::Secret),
-    ("AZURE_FEDERATED_TOKEN_FILE", Proof::TokenFile),
-    ("ARM_OIDC_TOKEN", Proof::Token),
-    ("ARM_OIDC_TOKEN_FILE_PATH", Proof::TokenFile),
+const SECRET_VARIABLES: [(&str, SecretKind); 6] = [
+    ("AZURE_CLIENT_SECRET", SecretKind::Secret),
+    ("AZURE_SECRET", SecretKind::Secret),
+    ("ARM_CLIENT_SECRET", SecretKind::Secret),
+    ("AZURE_FEDERATED_TOKEN_FILE", SecretKind::TokenFile),
+    ("ARM_OIDC_TOKEN", SecretKind::Token),
+    ("ARM_OIDC_TOKEN_FILE_PATH", SecretKind::TokenFile),
 ];
-/// Logins that are not supported. Passing over one would carry on as somebody else.
+/// Variables of unsupported logins. They are an error, because skipping them could log in as another identity.
 const UNSUPPORTED: [&str; 4] = [
     "AZURE_CLIENT_CERTIFICATE_PATH",
     "ARM_CLIENT_CERTIFICATE_PATH",
@@ -41,7 +41,7 @@ const UNSUPPORTED: [&str; 4] = [
 ];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Proof {
+enum SecretKind {
     Secret,
     Token,
     TokenFile,
@@ -52,16 +52,16 @@ pub(super) struct Principal {
     pub source: &'static str,
     tenant: String,
     client: String,
-    proof: Proof,
+    kind: SecretKind,
     value: String,
 }
 
 impl Principal {
     pub fn from_variables(settings: &Settings) -> Result<Option<Self>> {
-        let found = PROOFS
+        let found = SECRET_VARIABLES
             .iter()
-            .find_map(|&(name, proof)| Some((name, proof, settings.variable(name)?)));
-        let Some((source, proof, value)) = found else {
+            .find_map(|&(name, kind)| Some((name, kind, settings.variable(name)?)));
+        let Some((source, kind, value)) = found else {
             let is_set = |name: &&str| settings.variable(name).is_some();
             return match UNSUPPORTED.into_iter().find(is_set) {
                 Some(name) => Err(Error::failed(format!(
@@ -72,7 +72,7 @@ impl Principal {
             };
         };
         // Where two tools' variables are set, the ids go with the secret of the same tool.
-        let partner = |azure: &[&'static str], terraform: &'static str| {
+        let matching_id = |azure: &[&'static str], terraform: &'static str| {
             let names = match source.starts_with("ARM_") {
                 true => [&[terraform], azure].concat(),
                 false => [azure, &[terraform]].concat(),
@@ -85,9 +85,9 @@ impl Principal {
         };
         Ok(Some(Self {
             source,
-            tenant: partner(&["AZURE_TENANT_ID", "AZURE_TENANT"], "ARM_TENANT_ID")?,
-            client: partner(&["AZURE_CLIENT_ID"], "ARM_CLIENT_ID")?,
-            proof,
+            tenant: matching_id(&["AZURE_TENANT_ID", "AZURE_TENANT"], "ARM_TENANT_ID")?,
+            client: matching_id(&["AZURE_CLIENT_ID"], "ARM_CLIENT_ID")?,
+            kind,
             value: value.to_owned(),
         }))
     }
@@ -108,7 +108,7 @@ impl Principal {
             source: "~/.azure/credentials",
             tenant: entry("tenant")?,
             client: entry("client_id")?,
-            proof: Proof::Secret,
+            kind: SecretKind::Secret,
             value: entry("secret")?,
         }))
     }
@@ -120,15 +120,15 @@ impl Principal {
                 "check the tenant, the client id, and that the secret or token has not expired",
             )
         };
-        let value = match self.proof {
+        let value = match self.kind {
             // Read each time, since the platform replaces it before it expires.
-            Proof::TokenFile => auth::read_token_file(source, &self.value).await?,
-            Proof::Secret | Proof::Token => self.value,
+            SecretKind::TokenFile => auth::read_token_file(source, &self.value).await?,
+            SecretKind::Secret | SecretKind::Token => self.value,
         };
         http.context.secrets.add_credential(&value);
         let client_options = client_options(http, cloud)?;
-        // Made anew for each token, or its own cache would hand back one that was just refused.
-        let credential: Arc<dyn TokenCredential> = if self.proof == Proof::Secret {
+        // The credential is rebuilt for each token, or its cache would return the one that was just refused.
+        let credential: Arc<dyn TokenCredential> = if self.kind == SecretKind::Secret {
             let options = Some(ClientSecretCredentialOptions { client_options });
             ClientSecretCredential::new(&self.tenant, self.client, Secret::new(value), options)
                 .map_err(refusal)?

@@ -17,7 +17,7 @@ use crate::engine::Done;
 use crate::error::{Cause, Error, Result};
 use crate::http::{Request, Response, json};
 
-/// A reference lingers for a moment after its owner is deleted.
+/// The pauses before a delete that failed as "in use" is retried. A reference outlives its deleted owner briefly.
 const IN_USE_PAUSES: [Duration; 3] = [
     Duration::from_millis(500),
     Duration::from_secs(1),
@@ -30,27 +30,27 @@ const TIME_TO_APPEAR: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub struct Write {
     request: Request,
-    /// A header that makes it conditional.
-    guard: Option<(&'static str, String)>,
+    /// The `If-Match` or `If-None-Match` header that makes the write conditional.
+    precondition: Option<(&'static str, String)>,
 }
 
 impl Write {
     /// Conditional on the resource still being as `live` shows it, where the provider honours etags.
     pub fn put(url: Url, body: Value, live: Option<&Value>) -> Write {
-        let guard = match live {
+        let precondition = match live {
             Some(live) => json::text(live, "etag").map(|etag| ("if-match", etag.to_owned())),
             None => Some(("if-none-match", "*".to_owned())),
         };
         Write {
             request: Request::new(Method::PUT, url).json(&body),
-            guard,
+            precondition,
         }
     }
 
     pub fn delete(url: Url) -> Write {
         Write {
             request: Request::new(Method::DELETE, url),
-            guard: None,
+            precondition: None,
         }
     }
 
@@ -61,14 +61,14 @@ impl Write {
             .confidential(true);
         Write {
             request: body.into_iter().fold(request, Request::json),
-            guard: None,
+            precondition: None,
         }
     }
 
     /// Falls back on an etag that came only as a header.
     pub(super) fn or_if_match(mut self, etag: Option<&str>) -> Write {
-        self.guard = self
-            .guard
+        self.precondition = self
+            .precondition
             .or(etag.map(|etag| ("if-match", etag.to_owned())));
         self
     }
@@ -269,7 +269,7 @@ impl Azure {
     /// `None` when there was nothing to delete.
     async fn start(&self, write: &Write, task: &Task) -> Result<Option<Response>> {
         let mut request = write.request.clone();
-        if let Some((name, value)) = &write.guard {
+        if let Some((name, value)) = &write.precondition {
             request.set_header(name, value)?;
         }
         let mut pauses = IN_USE_PAUSES.into_iter();

@@ -61,7 +61,7 @@ impl CredentialFile {
         self.json.get(field)?.as_str()
     }
 
-    /// They fetch a token on first use, and renew it by themselves.
+    /// Builds credentials that fetch a token on first use and renew it themselves.
     pub fn credentials(&self) -> Result<Credentials> {
         let json = self.json.clone();
         let source = self.source;

@@ -109,7 +109,8 @@ impl Auth {
         if given.is_some() || settings.sealed || settings.offline {
             return Ok(given.map(str::to_owned));
         }
-        let search = || auth::bounded(&self.http.context, CLOUD, Box::pin(self.find_project()));
+        let search =
+            || auth::with_timeout(&self.http.context, CLOUD, Box::pin(self.find_project()));
         self.project.get_or_init(search).await.clone()
     }
 
@@ -117,14 +118,14 @@ impl Auth {
     pub async fn authorize(&self, request: &mut Request) -> Result<()> {
         let (context, settings) = (&self.http.context, self.settings());
         let login = self.login().await?;
-        let mut token = auth::bounded(context, CLOUD, login.token()).await?;
+        let mut token = auth::with_timeout(context, CLOUD, login.token()).await?;
         context.secrets.add_credential(&token);
 
-        // gcloud has already obeyed its own variable.
+        // A token from gcloud is already impersonated if its own variable is set.
         let gclouds = settings.variable("CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT");
         let account = settings.variable("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT");
         if let Some(account) = account.or(gclouds.filter(|_| login.source != GCLOUD)) {
-            let exchange = auth::bounded(context, CLOUD, self.impersonate(account, &token));
+            let exchange = auth::with_timeout(context, CLOUD, self.impersonate(account, &token));
             token = self.impersonated.get(exchange).await?;
         }
         request.set_header("authorization", &format!("Bearer {token}"))?;
@@ -156,14 +157,15 @@ impl Auth {
     async fn login(&self) -> Result<Login> {
         let context = &self.http.context;
         let fetch = async {
-            let login = auth::bounded(context, CLOUD, Box::pin(self.search())).await?;
+            let login = auth::with_timeout(context, CLOUD, Box::pin(self.search())).await?;
             auth::announce(context, CLOUD, login.0.source);
             Ok(login)
         };
         self.login.get(fetch).await
     }
 
-    /// A source that is set up but fails ends the search: the next one would act as somebody else.
+    /// Tries each source in turn. One that is configured but fails ends the search, because the next could be another
+    /// identity.
     async fn search(&self) -> Result<Expiring<Login>> {
         let settings = self.settings();
         let mut tried = Tried::default();
@@ -201,7 +203,7 @@ impl Auth {
             Err(error) => tried.add(GCLOUD, error),
         }
 
-        // Last, since off Google Cloud this can cost a second.
+        // This comes last, because outside Google Cloud the probe can take a second.
         let answer = self.metadata("instance/service-accounts/default/token");
         match answer.await.and_then(|text| auth::metadata_token(&text)) {
             Ok((token, expiry)) => {
@@ -237,7 +239,7 @@ impl Auth {
         Ok(token.as_str().to_owned())
     }
 
-    /// gcp_auth's own can be neither redirected nor switched off.
+    /// Asks the metadata server directly. gcp_auth's version can be neither redirected nor switched off.
     async fn metadata(&self, path: &str) -> Result<String> {
         let settings = self.settings();
         auth::check_enabled(settings, "NO_GCE_CHECK")?;

@@ -94,7 +94,7 @@ impl Api {
         })
     }
 
-    /// The methods whose URL `link` is, those that spell most of it first.
+    /// The methods whose URL template matches `link`, those with the fewest variables first.
     pub fn at(&self, link: &Link) -> Vec<(&str, &Operation, &Collection)> {
         let mut found: Vec<_> = self.operations().collect();
         found.retain(|(_, operation, _)| self.serves(operation, link));

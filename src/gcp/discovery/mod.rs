@@ -21,7 +21,7 @@ use crate::http::{Request, Response, Service};
 const FOLDER: &str = "CLOUDBARE_GCP_DISCOVERY";
 
 impl Gcp {
-    /// Looked for once a run. `None`, after a warning, when there is none to be had.
+    /// Finds the API's document, once per run. Warns and returns `None` if there is none.
     pub(super) async fn discover(&self, link: &Link) -> Result<Option<Arc<Api>>> {
         let api = match link.api() {
             "translation" => "translate",
@@ -90,7 +90,7 @@ impl Gcp {
                 Api::parse(&body).map_err(|error| Error::failed(format!("{request}: {error}")))?;
             Ok((document, body))
         };
-        // An API's own URL does not name it, so an endpoint for all APIs can serve only the directory's.
+        // An API's own discovery path does not name the API, so an endpoint override must use the directory's.
         let own = format!("https://{}/$discovery/rest?version={version}", link.host());
         if api != "compute"
             && self.endpoint()?.is_none()
@@ -130,7 +130,7 @@ impl Service for Anonymous {
         error::from_response(request, response)
     }
 
-    fn allowance(&self, _: &Request) -> String {
+    fn rate_limit_key(&self, _: &Request) -> String {
         "google discovery".into()
     }
 }

@@ -1,4 +1,4 @@
-//! A recipe without a discovery document: what Compute or an API that follows Google's guidelines would want.
+//! Builds a recipe without a discovery document, from the conventions of Compute and of Google's API guidelines.
 
 use http::Method;
 

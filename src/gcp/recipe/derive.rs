@@ -198,8 +198,8 @@ impl<'a> Deriver<'a> {
         dotted.split('.').try_fold(self.shape()?, Shape::field)
     }
 
-    /// Where an id is given apart from the body, `name` reads back as the whole path. Where Google picks the id,
-    /// `name` may be a mere label.
+    /// The fields that repeat the URL. If the id is sent outside the body, `name` reads back as the whole path. If
+    /// Google picks the id, `name` may be only a label.
     fn names(&self, named: Option<Named>) -> Vec<(&'static str, Value)> {
         let is_path = |name: Shape| {
             name.is_read_only() || name.says(&["resource name", "identifier.", "projects/"])

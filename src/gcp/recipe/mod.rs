@@ -21,7 +21,7 @@ pub(super) struct Recipe {
     schema: Option<(Arc<Api>, String)>,
     /// The fields that repeat the URL, each with the value that a write sends.
     pub names: Vec<(&'static str, Value)>,
-    /// An error says why there is no way.
+    /// The error says why the resource cannot be created.
     pub create: Result<Route>,
     /// `None` when the API has no update, so that a change is a replacement.
     pub update: Option<Result<Route>>,
@@ -29,7 +29,7 @@ pub(super) struct Recipe {
     pub setters: Vec<Setter>,
 }
 
-/// One method, with all that is known of its request before the definition is.
+/// One API method, with the parts of its request that do not depend on the definition.
 #[derive(Clone)]
 pub(super) struct Route {
     pub method: Method,
@@ -104,7 +104,7 @@ impl Recipe {
         if naming::is_in_body(&route, &self.link) {
             self.add_names(&mut resource);
         }
-        // What a request of another type cannot carry follows in an update.
+        // Fields that the create request cannot carry are written by a later update.
         if let (None, Some(request), Value::Object(fields)) =
             (&route.wrapper, self.create_request(), &mut resource)
         {
