@@ -34,6 +34,7 @@ mod conform;
 mod context;
 mod engine;
 mod error;
+mod export;
 mod firewall;
 mod gcp;
 mod http;

@@ -17,14 +17,14 @@ use super::xml::Element;
 use super::{error, signing};
 use crate::engine::Cloud;
 use crate::error::{Cause, Error, Result};
-use crate::http::{Http, Lookups, MAX_PAGES, Request, Response, Service};
+use crate::http::{Http, Lookups, Request, Response, Service, all_pages, unexpected_answer};
 use crate::load::Located;
 
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
 const JSON: &str = "application/x-amz-json-1.0";
-/// Stands in where no region is set and none is needed, since nothing is sent.
-const NO_REGION: &str = "default-region";
-/// How often a read is sent whose answer arrives whole, by its length, and yet is no XML.
+/// The placeholder for the region in an offline run.
+const OFFLINE_REGION: &str = "default-region";
+/// How often a read is attempted when its response is complete but is not the expected XML.
 const READ_ATTEMPTS: u32 = 3;
 
 pub(crate) struct Aws {
@@ -68,7 +68,7 @@ impl Aws {
             Some(region) => parse_region(&region).map_err(|error| error.at(&region.place))?,
             None => match self.auth.region(profile.as_deref()).await {
                 Ok(Some(region)) => parse_region(&region)?,
-                _ if settings.offline => NO_REGION.to_owned(),
+                _ if settings.offline => OFFLINE_REGION.to_owned(),
                 Ok(None) => {
                     return Err(Error::input("no AWS region is set")
                         .hint("add `region:`, pass --region, or set AWS_REGION"));
@@ -93,44 +93,41 @@ impl Aws {
         self.accounts.get(location.profile.clone(), ask).await
     }
 
-    /// Every request does this for its own location. A kind that reads for several documents does it for each.
+    /// Checks that the credentials belong to the `account`. Every request does so; a kind that batches reads must call
+    /// it for each document.
     pub async fn check_account(&self, location: &Location) -> Result<()> {
         let Some(wanted) = &location.account else {
             return Ok(());
         };
         let actual = (self.account_id(location).await).map_err(|error| {
-            let error = error.during("cannot tell whose the credentials are");
-            match error.cause() {
-                Cause::Interrupted => error,
-                _ => error.because(Cause::Input),
-            }
+            error
+                .during("cannot tell whose the credentials are")
+                .because(Cause::Input)
         })?;
         if actual == wanted.value {
             return Ok(());
         }
+        let expected = &wanted.value;
+        let message =
+            format!("this is for AWS account {expected}, but the credentials belong to {actual}");
         Err(wanted
-            .error(format!(
-                "this is for AWS account {}, but the credentials belong to {actual}",
-                wanted.value
-            ))
+            .error(message)
             .hint("choose that account's credentials with `profile:` or --profile"))
     }
 
     pub async fn endpoint(&self, location: &Location, api: Api) -> Result<Endpoint> {
         let profile = location.profile.as_deref();
-        if let Some(url) = self.auth.configured_endpoint(profile, api.variable).await? {
-            return Ok(Endpoint {
-                url,
-                configured: true,
-            });
-        }
-        let region = parse_region(&location.region)?;
-        let url = Url::parse(&format!("https://{}/", api.host_in(&region)))
-            .map_err(|_| Error::input(format!("`{region}` is not an AWS region")))?;
-        Ok(Endpoint {
-            url,
-            configured: false,
-        })
+        let own = self.auth.configured_endpoint(profile, api.variable).await?;
+        let configured = own.is_some();
+        let url = match own {
+            Some(url) => url,
+            None => {
+                let region = parse_region(&location.region)?;
+                Url::parse(&format!("https://{}/", api.host_in(&region)))
+                    .map_err(|_| Error::input(format!("`{region}` is not an AWS region")))?
+            }
+        };
+        Ok(Endpoint { url, configured })
     }
 
     /// Gives EC2's `<ActionResponse>`, or another Query service's `<ActionResult>`.
@@ -157,7 +154,7 @@ impl Aws {
         }
     }
 
-    /// Reads the entries of the list `set` on every page. A page may be empty and still not be the last.
+    /// Reads the entries of the list `set` on every page.
     pub async fn list<T>(
         &self,
         location: &Location,
@@ -165,22 +162,18 @@ impl Aws {
         set: &str,
         read: impl Fn(&Element) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let mut entries = Vec::new();
-        let mut next = query.clone();
-        for _ in 0..MAX_PAGES {
-            let page = self.query(location, &next).await?;
-            for entry in page.items(set) {
-                entries.push(read(entry)?);
+        let read = &read;
+        let fetch = |token: Option<String>| async move {
+            let mut query = query.clone();
+            if let Some(token) = token {
+                query.push("NextToken", token);
             }
-            match page.text_at("nextToken").or(page.text_at("NextToken")) {
-                Some(token) => next = query.clone().with("NextToken", token),
-                None => return Ok(entries),
-            }
-        }
-        Err(Error::failed(format!(
-            "{} has more than {MAX_PAGES} pages",
-            query.action
-        )))
+            let page = self.query(location, &query).await?;
+            let entries = page.items(set).iter().map(read).collect::<Result<_>>()?;
+            let token = page.text_at("nextToken").or(page.text_at("NextToken"));
+            Ok((entries, token.map(str::to_owned)))
+        };
+        all_pages(format!("the pages of {} do not end", query.action), fetch).await
     }
 
     /// Calls a JSON service. A read, or a call with a `ClientToken`, is repeated when its fate is unknown.
@@ -204,21 +197,9 @@ impl Aws {
 
     /// Sends any request to the service's endpoint, or to a bucket's host under it.
     pub async fn send(&self, location: &Location, api: Api, request: &Request) -> Result<Response> {
-        let answer = self.exchange(location, api, request).await;
-        answer.map_err(|(error, _)| error)
-    }
-
-    /// Like [`Aws::send`], but an error comes with its answer, whose headers may name a bucket's region.
-    pub async fn exchange(
-        &self,
-        location: &Location,
-        api: Api,
-        request: &Request,
-    ) -> Result<Response, (Error, Option<Box<Response>>)> {
-        let unsent = |error| (error, None);
-        self.check_account(location).await.map_err(unsent)?;
-        let signer = self.signer(location, api).await.map_err(unsent)?;
-        self.http.exchange(&signer, request).await
+        self.check_account(location).await?;
+        let signer = self.signer(location, api).await?;
+        self.http.send(&signer, request).await
     }
 
     async fn signer<'a>(&'a self, location: &'a Location, api: Api) -> Result<Signer<'a>> {
@@ -231,12 +212,12 @@ impl Aws {
     }
 }
 
-/// Any other document, such as a proxy's, would read as an empty list.
+/// Extracts an action's result. Any other XML, such as a proxy's, must fail, or it would read as an empty list.
 fn result_of(action: &str, response: &Response) -> Result<Element> {
     let mut root = Element::parse(&response.body).map_err(|error| error.during(action))?;
     if !root.name.starts_with(action) {
         let message = format!("{action} was answered with <{}>", root.name);
-        return Err(Error::new(Cause::Unsure, message).hint("check the endpoint and any proxy"));
+        return Err(unexpected_answer(message));
     }
     let wrapper = format!("{action}Result");
     match root.children.iter().position(|child| child.name == wrapper) {
@@ -270,10 +251,8 @@ impl Service for Signer<'_> {
                 "{request} is not at the service's endpoint, so it gets no credentials"
             )));
         }
-        let Location {
-            region, profile, ..
-        } = self.location;
-        let credentials = self.auth.credentials(profile.as_deref(), region).await?;
+        let (region, profile) = (&self.location.region, self.location.profile.as_deref());
+        let credentials = self.auth.credentials(profile, region).await?;
         signing::sign(request, credentials, self.api, region, SystemTime::now())
     }
 
@@ -282,7 +261,7 @@ impl Service for Signer<'_> {
     }
 
     /// AWS keeps a token bucket for each account, region and action.
-    fn allowance(&self, request: &Request) -> String {
+    fn rate_limit_key(&self, request: &Request) -> String {
         let action = request.label.as_deref().unwrap_or(request.method.as_str());
         format!("{} {} {action}", self.location.key(), self.api.name)
     }

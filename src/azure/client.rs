@@ -1,11 +1,11 @@
 //! Requests to Azure Resource Manager: where they may go, reads and lists.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use http::Method;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use url::Url;
@@ -17,7 +17,7 @@ use super::{error, state};
 use crate::context::Task;
 use crate::engine::Cloud;
 use crate::error::{Error, Result};
-use crate::http::{Http, MAX_PAGES, Request, Response, Service};
+use crate::http::{Http, Request, Response, Service, all_pages};
 
 pub struct Azure {
     pub(super) http: Arc<Http>,
@@ -33,11 +33,16 @@ pub enum Found {
 }
 
 impl Found {
-    pub fn document(self) -> Option<Value> {
+    /// The document, or the error that says why there is none.
+    pub fn required(self) -> Result<Value> {
         match self {
-            Found::Resource(document, _) => Some(document),
-            Found::Nothing(_) => None,
+            Found::Resource(document, _) => Ok(document),
+            Found::Nothing(error) => Err(error),
         }
+    }
+
+    pub fn document(self) -> Option<Value> {
+        self.required().ok()
     }
 }
 
@@ -54,24 +59,21 @@ impl Cloud for Azure {
 impl Azure {
     /// The subscription that a document names, else the default one.
     pub async fn subscription(&self, written: Option<&str>) -> Result<String> {
-        match written {
-            Some(subscription) => Ok(subscription.to_owned()),
-            None => match self.auth.subscription().await? {
-                Some(subscription) => Ok(subscription),
-                None if self.http.context.settings.offline => Ok("SUBSCRIPTION".into()),
-                None => Err(Error::input("no Azure subscription is chosen")
-                    .hint("run `az login`, or give --subscription or AZURE_SUBSCRIPTION_ID")),
-            },
+        if let Some(subscription) = written {
+            return Ok(subscription.to_owned());
+        }
+        match self.auth.subscription().await? {
+            Some(subscription) => Ok(subscription),
+            None if self.http.context.settings.offline => Ok("SUBSCRIPTION".into()),
+            None => Err(Error::input("no Azure subscription is chosen")
+                .hint("run `az login`, or give --subscription or AZURE_SUBSCRIPTION_ID")),
         }
     }
 
     pub fn url(&self, id: &Id, api_version: &str) -> Result<Url> {
         let mut url = self.auth.endpoint()?;
-        url.set_path(&format!(
-            "{}{}",
-            url.path().trim_end_matches('/'),
-            id.url_path()
-        ));
+        let path = format!("{}{}", url.path().trim_end_matches('/'), id.url_path());
+        url.set_path(&path);
         url.query_pairs_mut()
             .clear()
             .append_pair("api-version", api_version);
@@ -107,32 +109,46 @@ impl Azure {
 
     /// The items of every page, unparsed; none if the collection's group or parent does not exist.
     pub async fn list_as_text(&self, url: &Url) -> Result<Vec<Box<str>>> {
+        let items: Vec<Box<RawValue>> = self.list(&get(url), None).await?;
+        Ok(items.into_iter().map(Box::from).collect())
+    }
+
+    /// The items of a list, from its first page or from the link `start`.
+    pub(super) async fn list<T: DeserializeOwned>(
+        &self,
+        first: &Request,
+        start: Option<&str>,
+    ) -> Result<Vec<T>> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Page {
-            value: Option<Vec<Box<RawValue>>>,
+        struct Page<T> {
+            value: Option<Vec<T>>,
             next_link: Option<String>,
         }
-        let (mut request, mut items, mut seen) = (get(url), Vec::new(), HashSet::new());
-        loop {
+        let fetch = |link: Option<String>| async move {
+            let (link, mut request) = (link.as_deref().or(start), first.clone());
+            if let Some(link) = link {
+                request.url = follow(&first.url, link)?;
+            }
             let response = match self.send(&request).await {
-                Err(error) if error::is_absent(&error) && seen.is_empty() => return Ok(items),
+                Err(error) if error::is_absent(&error) && link.is_none() => {
+                    return Ok((Vec::new(), None));
+                }
                 response => response?,
             };
-            let page =
-                serde_json::from_str::<Page>(response.text().trim_start_matches('\u{feff}')).ok();
-            // Anything else would pass for an empty list, and every resource for missing.
-            let page = page.filter(|page| {
-                page.value.is_some() || page.next_link.is_some() || !seen.is_empty()
-            });
-            let page = page
-                .ok_or_else(|| Error::failed(format!("the answer to {request} is not a list")))?;
-            items.extend(page.value.into_iter().flatten().map(Box::<str>::from));
-            let Some(next) = page.next_link.filter(|next| !next.is_empty()) else {
-                return Ok(items);
-            };
-            request = get(&next_page(url, &next, &mut seen)?);
-        }
+            // Any other answer must fail. Read as an empty list, it would make every resource look missing.
+            match serde_json::from_str(response.text().trim_start_matches('\u{feff}')) {
+                Ok(Page { value, next_link })
+                    if value.is_some() || next_link.is_some() || link.is_some() =>
+                {
+                    Ok((value.unwrap_or_default(), next_link))
+                }
+                _ => Err(Error::failed(format!(
+                    "the answer to {request} is not a list"
+                ))),
+            }
+        };
+        all_pages(format!("the pages of {first} do not end"), fetch).await
     }
 
     pub(super) async fn find(&self, request: &Request) -> Result<Found> {
@@ -140,18 +156,16 @@ impl Azure {
             Err(error) if error::is_absent(&error) => return Ok(Found::Nothing(error)),
             response => response?,
         };
+        let etag = response.header("etag").map(str::to_owned);
         match response.json()? {
             Value::Null if response.status == 204 => Ok(Found::Nothing(Error::failed(format!(
                 "{request} found nothing"
             )))),
-            // A poll URL answers so while its operation runs.
+            // An empty 202 is no error: a poll URL answers that way while its operation runs.
             Value::Null if response.status != 202 => {
                 Err(Error::failed(format!("the answer to {request} is empty")))
             }
-            document => Ok(Found::Resource(
-                document,
-                response.header("etag").map(str::to_owned),
-            )),
+            document => Ok(Found::Resource(document, etag)),
         }
     }
 
@@ -159,16 +173,15 @@ impl Azure {
         let mut waiting = task.waiting(None);
         loop {
             let found = self.find(request).await?;
-            let Found::Resource(document, _) = &found else {
+            if let Found::Resource(document, _) = &found
+                && let Some(state) = state::provisioning(document)
+                && state::is_surely_running(state)
+                && !task.polling.force_async
+            {
+                let state = format!("{state} from an earlier operation");
+                waiting.pause(&state, None).await?;
+            } else {
                 return Ok(found);
-            };
-            match state::provisioning(document) {
-                Some(state) if state::is_surely_running(state) && !task.polling.force_async => {
-                    waiting
-                        .pause(&format!("{state} from an earlier operation"), None)
-                        .await?;
-                }
-                _ => return Ok(found),
             }
         }
     }
@@ -176,29 +189,12 @@ impl Azure {
     /// A resource, or a list with the items of all its pages.
     pub(super) async fn find_all(&self, request: &Request) -> Result<Found> {
         let mut found = self.find(request).await?;
-        let Found::Resource(Value::Object(first), _) = &mut found else {
-            return Ok(found);
-        };
-        let mut link = first.shift_remove("nextLink").unwrap_or_default();
-        let mut seen = HashSet::new();
-        while let Some(next) = link.as_str().filter(|next| !next.is_empty()) {
-            let next = Request {
-                url: next_page(&request.url, next, &mut seen)?,
-                ..request.clone()
-            };
-            let mut page = self.send(&next).await?.json()?;
-            link = page
-                .get_mut("nextLink")
-                .map(Value::take)
-                .unwrap_or_default();
-            if let (Value::Array(items), Some(Value::Array(more))) = (
-                first
-                    .entry("value")
-                    .or_insert_with(|| Value::Array(Vec::new())),
-                page.get_mut("value"),
-            ) {
-                items.append(more);
-            }
+        if let Found::Resource(Value::Object(first), _) = &mut found
+            && let Some(Value::String(link)) = first.shift_remove("nextLink")
+            && !link.is_empty()
+            && let Value::Array(items) = first.entry("value").or_insert(Value::Array(Vec::new()))
+        {
+            items.extend(self.list(request, Some(&link)).await?);
         }
         Ok(found)
     }
@@ -208,17 +204,7 @@ pub(super) fn get(url: &Url) -> Request {
     Request::new(Method::GET, url.clone())
 }
 
-fn next_page(first: &Url, link: &str, seen: &mut HashSet<String>) -> Result<Url> {
-    if !seen.insert(link.to_owned()) || seen.len() > MAX_PAGES {
-        return Err(Error::failed(format!(
-            "the pages of {} do not end",
-            get(first)
-        )));
-    }
-    follow(first, link)
-}
-
-/// A link from an answer, unedited. It may be relative.
+/// Resolves a link from a response, which may be relative.
 pub(super) fn follow(base: &Url, link: &str) -> Result<Url> {
     base.join(link)
         .map_err(|error| Error::failed(format!("Azure gave a link that is not a URL: {error}")))
@@ -229,18 +215,16 @@ impl Service for Azure {
     async fn authorize(&self, request: &mut Request) -> Result<()> {
         self.check_origin(&request.url.origin())?;
         request.set_header("accept", "application/json")?;
-        request.set_header(
-            "authorization",
-            &format!("Bearer {}", self.auth.token().await?),
-        )
+        let token = self.auth.token().await?;
+        request.set_header("authorization", &format!("Bearer {token}"))
     }
 
     fn error(&self, request: &Request, response: &Response) -> Error {
-        error::refusal(request, response)
+        error::from_response(request, response)
     }
 
     /// ARM keeps three token buckets for each subscription.
-    fn allowance(&self, request: &Request) -> String {
+    fn rate_limit_key(&self, request: &Request) -> String {
         let bucket = match request.method {
             Method::GET => "reads",
             Method::DELETE => "deletes",

@@ -1,4 +1,4 @@
-//! How ARM documents merge: tables of what its providers do to what they are sent.
+//! The merge rules for ARM: which fields are read-only, secret, free-form or unordered.
 
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ use super::id::Id;
 use super::spelling;
 use crate::merge::{Access, Dialect, Path, Step};
 
-/// Stands where a read names a secret without giving its value.
+/// The placeholder for a secret that a read names without giving its value.
 pub const MASK: &str = "**********";
 
 /// Rows of a type (with its children; `""` is every type) and paths in it.
@@ -111,20 +111,17 @@ const LAST_RESTRICTION: u64 = 2_147_483_647;
 /// Paths to mask whose names do not give them away.
 pub fn secret_paths(id: &Id) -> Vec<String> {
     let resource_type = id.resource_type();
-    let own = SECRET
-        .iter()
-        .filter(|(prefix, _)| covers(prefix, &resource_type))
-        .flat_map(|(_, paths)| *paths);
-    own.chain(super::app_service::secret_paths(id))
-        .map(|path| (*path).to_owned())
-        .collect()
+    let paths = patterns(SECRET, &resource_type).chain(super::app_service::secret_paths(id));
+    paths.map(|path| (*path).to_owned()).collect()
 }
 
-fn covers(prefix: &str, resource_type: &str) -> bool {
-    prefix.is_empty()
-        || resource_type
-            .strip_prefix(prefix)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+/// The paths in all rows of the table that apply to a resource type.
+fn patterns(table: ByType, resource_type: &str) -> impl Iterator<Item = &'static &'static str> {
+    let rows = table.iter().filter(|(prefix, _)| {
+        let rest = resource_type.strip_prefix(prefix);
+        prefix.is_empty() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    });
+    rows.flat_map(|(_, paths)| *paths)
 }
 
 pub struct Arm {
@@ -142,11 +139,7 @@ impl Arm {
     }
 
     fn lists(&self, table: ByType, path: &Path) -> bool {
-        let rows = table
-            .iter()
-            .filter(|(prefix, _)| covers(prefix, &self.resource_type));
-        rows.flat_map(|(_, patterns)| *patterns)
-            .any(|pattern| path.matches(pattern))
+        patterns(table, &self.resource_type).any(|pattern| path.matches(pattern))
     }
 
     fn is_secret(&self, path: &Path) -> bool {
@@ -233,7 +226,8 @@ impl Dialect for Arm {
         }
     }
 
-    /// Not so App Service's last rule: it is "allow all" while the list is empty, and must not outlive that.
+    /// Only node taints are sent back. App Service's last rule allows all while the list is empty, so it must not be
+    /// copied into a list that has rules.
     fn echoes_service_items(&self, path: &Path) -> bool {
         path.field() == "nodeTaints"
     }

@@ -1,5 +1,6 @@
-//! What every part of one run shares: settings, secrets, the way to the user, and each cloud's client.
+//! What every part of one run shares: settings, secrets, the event observer and the interrupt flag.
 
+mod disk;
 mod events;
 mod settings;
 mod task;
@@ -11,9 +12,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::watch;
 
+pub(crate) use disk::CacheFile;
 pub(crate) use events::{Details, Event, Observer};
-pub(crate) use settings::Settings;
-pub(crate) use task::{Polling, Task};
+pub(crate) use settings::{Settings, parse_endpoint};
+pub(crate) use task::{Poller, Polling, Progress, Task, Waiting};
 
 use crate::error::{Cause, Error};
 use crate::secret::Secrets;
@@ -65,20 +67,20 @@ impl Context {
         }
     }
 
-    /// Holds back all that could show a document's values, until the result is dropped.
+    /// Suppresses every event that could show a document's values, until the guard is dropped.
     pub fn hush(&self) -> Hush<'_> {
         self.hushed.store(true, Relaxed);
         Hush(self)
     }
 
-    /// A line for whoever asked for this much detail, with `-v` or a document's `details`.
+    /// Logs a line if `-v` or the document's `details` asks for this level.
     pub fn log(&self, level: Details, line: impl FnOnce() -> String) {
         if level <= self.settings.details.max(Details::current()) {
             self.tell(Event::Log(&self.secrets.mask_message(&line())));
         }
     }
 
-    /// For what belongs to no one resource; a resource's own warnings go in its plan.
+    /// Warns about the run as a whole. A resource's own warnings go in its plan.
     pub fn warn(&self, line: &str) {
         self.tell(Event::Warning(&self.secrets.mask_text(line)));
     }
@@ -93,7 +95,7 @@ impl Context {
         }
     }
 
-    /// From now on nothing new starts and nothing is waited for.
+    /// Interrupts the run: no new work starts, and every wait ends.
     pub fn interrupt(&self) {
         self.interrupted.send_replace(true);
     }
@@ -124,9 +126,8 @@ pub(crate) struct ByType(Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>);
 impl ByType {
     pub fn get_or_make<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Arc<T> {
         let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(value) = values
-            .get(&TypeId::of::<T>())
-            .and_then(|value| value.clone().downcast().ok())
+        if let Some(value) = values.get(&TypeId::of::<T>())
+            && let Ok(value) = value.clone().downcast()
         {
             return value;
         }

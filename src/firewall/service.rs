@@ -21,7 +21,7 @@ const PROTOCOL_NAMES: [(&str, u8); 11] = [
     ("sctp", 132),
 ];
 
-/// Alone in a service, these are far likelier to mean a port than the disused protocol of that number.
+/// A bare number in this list is far more likely a port than the obsolete IP protocol of that number.
 const FAMILIAR_PORTS: [u8; 17] = [
     20, 21, 22, 23, 25, 53, 67, 68, 69, 80, 81, 110, 111, 123, 139, 143, 179,
 ];
@@ -49,7 +49,7 @@ impl Protocol {
         matches!(self, Self::ICMP | Self::ICMPV6)
     }
 
-    /// Its stretch of the axis of [`Services`].
+    /// The range of numbers that encodes this protocol in [`Services`].
     fn span(self) -> (u128, u128) {
         match self {
             Self::All => (0, 255 << 16 | LAST_PORT),
@@ -93,7 +93,7 @@ impl fmt::Display for Protocol {
 }
 
 /// A number with no sign.
-fn digits<T: FromStr>(text: &str) -> Option<T> {
+pub(super) fn digits<T: FromStr>(text: &str) -> Option<T> {
     let text = text.trim();
     let plain = text.bytes().all(|byte| byte.is_ascii_digit());
     text.parse().ok().filter(|_| plain)
@@ -201,11 +201,8 @@ impl Services {
             return Self::protocol(protocol);
         };
         let base = protocol.span().0 | u128::from(message_type) << 8;
-        let (first, last) = (code.unwrap_or(0), code.unwrap_or(u8::MAX));
-        Self(Ranges::span(
-            base | u128::from(first),
-            base | u128::from(last),
-        ))
+        let (first, last): (u128, u128) = code.map_or((0, 255), |code| (code.into(), code.into()));
+        Self(Ranges::span(base | first, base | last))
     }
 
     /// The union of several strings as [`FromStr`] reads them, at least one.

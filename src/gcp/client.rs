@@ -14,11 +14,11 @@ use super::{Link, operation, quirks};
 use crate::context::{Settings, Task};
 use crate::engine::{Cloud, Done};
 use crate::error::{Cause, Error, Result};
-use crate::http::{Http, Lookups, MAX_PAGES, Request, Response, Service};
+use crate::http::{Http, Lookups, Request, Response, Service, all_pages, unexpected_answer};
 
-const ENDPOINT: &str = "CLOUDBARE_GCP_ENDPOINT";
-/// Stands for the project where nothing may be looked up.
-const SOME_PROJECT: &str = "default-project";
+pub(super) const ENDPOINT: &str = "CLOUDBARE_GCP_ENDPOINT";
+/// The placeholder for the project in an offline run.
+const OFFLINE_PROJECT: &str = "default-project";
 
 pub(crate) struct Gcp {
     pub(super) http: Arc<Http>,
@@ -39,7 +39,7 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    /// Every Compute write that cloudbare itself spells takes a `requestId`.
+    /// A Compute write. All those that cloudbare builds itself take a `requestId`.
     pub fn compute(method: Method, link: Link, body: Option<Value>) -> Self {
         Self {
             method,
@@ -72,9 +72,9 @@ impl Gcp {
             Some(project) if project.is_empty() || project.contains('/') => {
                 Err(Error::input(format!("`{project}` is not a project id")))
             }
-            // An id has no capitals, so they can only be a slip.
+            // A project id has no capitals, so any are a typing mistake.
             Some(project) => Ok(project.to_ascii_lowercase()),
-            None if self.settings().offline => Ok(SOME_PROJECT.into()),
+            None if self.settings().offline => Ok(OFFLINE_PROJECT.into()),
             None => Err(Error::input("no Google Cloud project is set")
                 .hint("write `project:`, pass --project, or set GOOGLE_CLOUD_PROJECT")),
         }
@@ -99,32 +99,22 @@ impl Gcp {
 
     /// A resource, or all pages of a list joined into one answer.
     pub async fn pages(&self, link: &Link) -> Result<Value> {
-        let mut whole = Value::Null;
-        let mut next = link.clone();
-        for _ in 0..MAX_PAGES {
-            let mut page = self.fetch(&next).await?;
+        let fetch = |token: Option<String>| async move {
+            let mut page = match token {
+                Some(token) => self.fetch(&link.clone().with("pageToken", &token)).await?,
+                None => self.fetch(link).await?,
+            };
             let token = page
                 .as_object_mut()
                 .and_then(|page| page.shift_remove("nextPageToken"));
+            let token = token.and_then(|token| token.as_str().map(str::to_owned));
+            Ok((vec![page], token))
+        };
+        let mut whole = Value::Null;
+        for page in all_pages(format!("the list {} does not end", link.bare()), fetch).await? {
             append(&mut whole, page);
-            // A page may be empty and still have a successor.
-            let Some(token) = token
-                .as_ref()
-                .and_then(Value::as_str)
-                .filter(|token| !token.is_empty())
-            else {
-                return Ok(whole);
-            };
-            let following = link.clone().with("pageToken", token);
-            if following == next {
-                break;
-            }
-            next = following;
         }
-        Err(Error::failed(format!(
-            "the list {} does not end",
-            link.bare()
-        )))
+        Ok(whole)
     }
 
     /// Sends a write and waits for its operation. To delete what is gone already is a success.
@@ -151,11 +141,10 @@ impl Gcp {
         }
     }
 
-    /// Sends an action, never again once it may have arrived, and waits for it.
+    /// Sends an action and waits for it. It is never retried once it may have arrived.
     pub async fn act(&self, call: &Call, task: &Task) -> Result<Done> {
-        let mut request = self.request(call.method.clone(), &call.link, call.body.as_ref())?;
-        request.confidential = true;
-        let reply = self.send(&request).await?;
+        let request = self.request(call.method.clone(), &call.link, call.body.as_ref())?;
+        let reply = self.send(&request.confidential(true)).await?;
         operation::finish(self, &call.link, reply, true, task).await
     }
 
@@ -168,19 +157,16 @@ impl Gcp {
         let mut request = self.request(Method::GET, link, None)?;
         let secret = quirks::secret_paths(link);
         request.confidential = confidential || !secret.is_empty();
-        match self.send(&request).await? {
-            answer @ Value::Object(_) => {
-                if !secret.is_empty() {
-                    self.http.context.secrets.learn(&answer, &secret);
-                }
-                Ok(answer)
-            }
-            _ => Err(Error::new(
-                Cause::Unsure,
-                format!("{request} was not answered with a JSON object"),
-            )
-            .hint("check the endpoint and any proxy")),
+        let answer = self.send(&request).await?;
+        if !answer.is_object() {
+            return Err(unexpected_answer(format!(
+                "{request} was not answered with a JSON object"
+            )));
         }
+        if !secret.is_empty() {
+            self.http.context.secrets.learn(&answer, &secret);
+        }
+        Ok(answer)
     }
 
     pub(super) fn settings(&self) -> &Settings {
@@ -207,10 +193,7 @@ impl Gcp {
         let url = Url::parse(&format!("{origin}{}", link.target()))
             .map_err(|error| Error::input(format!("{} is not a URL: {error}", link.bare())))?;
         let request = Request::new(method, url);
-        Ok(match body {
-            Some(body) => request.json(body),
-            None => request,
-        })
+        Ok(body.into_iter().fold(request, Request::json))
     }
 
     async fn send(&self, request: &Request) -> Result<Value> {
@@ -229,12 +212,10 @@ impl Service for Gcp {
     }
 
     /// Quotas are per API and project, and reads have their own.
-    fn allowance(&self, request: &Request) -> String {
-        let path = request.url.path().split('/');
-        let project = path
-            .skip_while(|segment| *segment != "projects")
-            .nth(1)
-            .unwrap_or_default();
+    fn rate_limit_key(&self, request: &Request) -> String {
+        let mut path = request.url.path().split('/');
+        let project = path.find(|&it| it == "projects").and(path.next());
+        let project = project.unwrap_or_default();
         let host = request.url.host_str().unwrap_or_default();
         format!("{host} {project} {}", request.method == Method::GET)
     }
@@ -244,7 +225,7 @@ impl Service for Gcp {
     }
 }
 
-/// Lists grow, also inside the scopes of an aggregated list; for all else the first page stands.
+/// Merges a page into the result. Arrays are concatenated at any depth, and other values come from the first page.
 fn append(whole: &mut Value, page: Value) {
     match (whole, page) {
         (Value::Array(items), Value::Array(more)) => items.extend(more),

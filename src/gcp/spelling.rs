@@ -1,7 +1,8 @@
-//! Spellings that Google treats as one.
+//! Recognises different spellings that Google treats as the same value.
 
 use std::net::IpAddr;
 
+use azure_core::time::parse_rfc3339;
 use ipnet::IpNet;
 
 use super::Link;
@@ -17,17 +18,17 @@ const PROTOCOLS: &[(&str, &str)] = &[
 ];
 const FREE_TEXT: &[&str] = &["description", "displayName", "title", "value", "filter"];
 
-/// Where a resource is, which gives its short links their meaning.
+/// The location of a resource, against which its relative links are resolved.
 pub(super) struct Home<'a> {
     pub link: &'a Link,
-    /// The project's number, where the resource's own name gave it away.
+    /// The project's number, if the resource's own name contains it.
     pub number: Option<&'a str>,
 }
 
 impl Home<'_> {
     /// `format` is the schema's, if there is a schema.
     pub fn same(&self, field: &str, format: Option<&str>, live: &str, written: &str) -> bool {
-        let may_be = |wanted: &str| format.is_none_or(|format| format == wanted);
+        let seconds = |text: &str| text.strip_suffix('s')?.parse::<f64>().ok();
         match field {
             _ if FREE_TEXT.contains(&field) => false,
             "portRange" => live.split_once('-') == Some((written, written)),
@@ -37,13 +38,9 @@ impl Home<'_> {
                 self.same_link(live, written)
                     || both(live, written, |text| text.parse::<IpNet>().ok())
                     || both(live, written, |text| text.parse::<IpAddr>().ok())
-                    || may_be("google-duration")
-                        && both(live, written, |text| {
-                            text.strip_suffix('s')?.parse::<f64>().ok()
-                        })
-                    || both(live, written, |text| {
-                        azure_core::time::parse_rfc3339(text).ok()
-                    })
+                    || format.is_none_or(|format| format == "google-duration")
+                        && both(live, written, seconds)
+                    || both(live, written, |text| parse_rfc3339(text).ok())
                     || format.is_none() && is_enum(live) && live.eq_ignore_ascii_case(written)
             }
         }
@@ -52,13 +49,13 @@ impl Home<'_> {
     fn same_link(&self, live: &str, written: &str) -> bool {
         match (self.path(live), self.path(written)) {
             (Some(live), Some(written)) => live == written,
-            (Some(live), None) => self.means(written, &live),
+            (Some(live), None) => self.refers_to(written, &live),
             (None, _) => false,
         }
     }
 
     /// A bare name means the one in this project that is global, or in this resource's own region or zone.
-    fn means(&self, name: &str, path: &[&str]) -> bool {
+    fn refers_to(&self, name: &str, path: &[&str]) -> bool {
         let own = self.link.relative();
         let is_here = |scope: &[&str]| own.get(2..4).is_some_and(|own| own == scope);
         match path {
@@ -86,12 +83,7 @@ impl Home<'_> {
             rest @ ["global" | "regions" | "zones", _, ..] => (self.link.project()?, rest),
             _ => return None,
         };
-        Some(
-            ["projects", project]
-                .into_iter()
-                .chain(rest.iter().copied())
-                .collect(),
-        )
+        Some([&["projects", project], rest].concat())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Fetch once, however many documents ask at the same time.
+//! Caches that fetch a value once, however many documents ask for it at the same time.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -7,34 +7,50 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::OnceCell;
 
+use super::auth::Expiring;
 use crate::error::Result;
 
 /// A token is replaced this long before it expires, or half-way through a shorter life.
 const REFRESH_AHEAD: Duration = Duration::from_secs(300);
-/// Many requests fail on one expired token; only the first should discard its successor.
-const YOUNG: Duration = Duration::from_millis(50);
-/// A failure is shared by the documents that waited for it, so that they do not each run into the same timeout.
-const FAILURE_LIFE: Duration = Duration::from_secs(5);
+/// A token younger than this is never discarded. Many requests fail on one expired token, and the later ones must not
+/// discard its replacement.
+const MIN_AGE_TO_DISCARD: Duration = Duration::from_millis(50);
+/// A failed fetch is cached this long, so that the waiting documents do not each run into the same timeout.
+const FAILURE_TTL: Duration = Duration::from_secs(5);
 
-/// Answers that hold for a whole run, such as api-versions and schemas. A failure holds too.
-pub(crate) struct Lookups<K, V>(Mutex<HashMap<K, Arc<OnceCell<Result<V>>>>>);
+/// One shared value for each key, made on first use.
+pub(crate) struct Keyed<K, V>(Mutex<HashMap<K, Arc<V>>>);
 
-impl<K, V> Default for Lookups<K, V> {
+impl<K, V> Default for Keyed<K, V> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
+impl<K: Hash + Eq, V: Default> Keyed<K, V> {
+    pub fn get(&self, key: K) -> Arc<V> {
+        let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        values.entry(key).or_default().clone()
+    }
+
+    pub fn values(&self) -> Vec<Arc<V>> {
+        let values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        values.values().cloned().collect()
+    }
+}
+
+/// Caches answers that hold for a whole run, such as api-versions and schemas. Failures are cached too.
+pub(crate) struct Lookups<K, V>(Keyed<K, OnceCell<Result<V>>>);
+
+impl<K, V> Default for Lookups<K, V> {
+    fn default() -> Self {
+        Self(Keyed::default())
+    }
+}
+
 impl<K: Hash + Eq, V: Clone> Lookups<K, V> {
     pub async fn get(&self, key: K, fetch: impl Future<Output = Result<V>>) -> Result<V> {
-        let cell = self
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(key)
-            .or_default()
-            .clone();
-        cell.get_or_init(|| fetch).await.clone()
+        self.0.get(key).get_or_init(|| fetch).await.clone()
     }
 }
 
@@ -62,14 +78,10 @@ impl<T> Default for TokenCache<T> {
 
 impl<T: Clone> TokenCache<T> {
     /// `fetch` gives a token and its expiry. It is awaited only when there is no good token.
-    pub async fn get(
-        &self,
-        fetch: impl Future<Output = Result<(T, Option<SystemTime>)>>,
-    ) -> Result<T> {
+    pub async fn get(&self, fetch: impl Future<Output = Result<Expiring<T>>>) -> Result<T> {
         let mut slot = self.0.lock().await;
-        if let Some(cached) = slot
-            .as_ref()
-            .filter(|cached| cached.life.is_none_or(|life| cached.age() < life))
+        if let Some(cached) = &*slot
+            && cached.life.is_none_or(|life| cached.age() < life)
         {
             return cached.token.clone();
         }
@@ -79,7 +91,7 @@ impl<T: Clone> TokenCache<T> {
                 let left = expiry.duration_since(SystemTime::now()).unwrap_or_default();
                 left - REFRESH_AHEAD.min(left / 2)
             }),
-            Err(_) => Some(FAILURE_LIFE),
+            Err(_) => Some(FAILURE_TTL),
         };
         let token = fetched.map(|(token, _)| token);
         *slot = Some(Cached {
@@ -91,6 +103,9 @@ impl<T: Clone> TokenCache<T> {
     }
 
     pub async fn forget(&self) {
-        self.0.lock().await.take_if(|cached| cached.age() > YOUNG);
+        self.0
+            .lock()
+            .await
+            .take_if(|cached| cached.age() > MIN_AGE_TO_DISCARD);
     }
 }

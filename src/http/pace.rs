@@ -3,37 +3,22 @@
 //! The clouds use token buckets. A bucket is empty at each throttle, so the requests accepted between two throttles,
 //! over the time between them, are its refill rate. The pace drops a little below that and creeps up again.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 /// Requests a second before anything is measured: the lowest refill rate that a cloud publishes.
-const FIRST_RATE: f64 = 5.0;
-const LOWEST_RATE: f64 = 0.5;
-/// Added to the rate for each accepted request, while the cloud's rate is unknown and once it is known.
-const SEARCHING: f64 = 0.4;
-const CREEPING: f64 = 0.06;
-const BELOW_MEASURED: f64 = 0.85;
-
-#[derive(Default)]
-pub(super) struct Pacers(Mutex<HashMap<String, Arc<Pacer>>>);
-
-impl Pacers {
-    pub fn get(&self, allowance: String) -> Arc<Pacer> {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(allowance)
-            .or_default()
-            .clone()
-    }
-}
+const INITIAL_RATE: f64 = 5.0;
+const MIN_RATE: f64 = 0.5;
+/// Each accepted request raises the rate: fast while the cloud's limit is unknown, and slowly once it is measured.
+const FAST_GROWTH: f64 = 0.4;
+const SLOW_GROWTH: f64 = 0.06;
+const SAFETY_FACTOR: f64 = 0.85;
 
 #[derive(Default)]
 pub(super) struct Pacer {
-    /// Fair, so requests leave in the order in which they came.
+    /// Tokio's mutex is fair, so requests leave in the order in which they came.
     queue: tokio::sync::Mutex<()>,
     /// `None` until the first throttle.
     pace: Mutex<Option<Pace>>,
@@ -80,21 +65,19 @@ impl Pacer {
         let now = Instant::now();
         let mut pace = self.pace();
         let (rate, growth) = match pace.as_ref() {
-            // It left before the last slowdown, so it says nothing about the present pace.
+            // The request was sent before the last slowdown, so it says nothing about the present rate.
             Some(last) if sent <= last.throttled_at => return,
-            None => (FIRST_RATE, SEARCHING),
-            // Too few to measure by: a quota that refills all at once, or a throttle that has another cause.
-            Some(last) if last.accepted < 4 => (last.rate * 0.7, SEARCHING),
+            None => (INITIAL_RATE, FAST_GROWTH),
+            // Too few requests were accepted to measure a rate. The quota may refill all at once.
+            Some(last) if last.accepted < 4 => (last.rate * 0.7, FAST_GROWTH),
             Some(last) => {
                 let measured = f64::from(last.accepted) / (now - last.throttled_at).as_secs_f64();
-                (measured.min(last.rate) * BELOW_MEASURED, CREEPING)
+                (measured.min(last.rate) * SAFETY_FACTOR, SLOW_GROWTH)
             }
         };
-        let rate = rate.max(LOWEST_RATE);
-        let next = now
-            + retry_after
-                .unwrap_or_default()
-                .max(Duration::from_secs_f64(1.0 / rate));
+        let rate = rate.max(MIN_RATE);
+        let gap = Duration::from_secs_f64(1.0 / rate);
+        let next = now + retry_after.unwrap_or_default().max(gap);
         *pace = Some(Pace {
             rate,
             growth,

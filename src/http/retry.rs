@@ -5,10 +5,11 @@ use std::time::Duration;
 use crate::error::{Cause, Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+const MAX_PAUSE: Duration = Duration::from_secs(20);
 
 pub(super) struct Retries {
     repeatable: bool,
+    /// The cause of each attempt that has failed so far.
     failures: Vec<Cause>,
 }
 
@@ -38,18 +39,14 @@ impl Retries {
             Cause::Expired => 2,
             _ => return Err(error),
         };
-        let earlier = self
-            .failures
-            .iter()
-            .filter(|earlier| **earlier == cause)
-            .count();
+        let earlier = self.failures.iter().filter(|&&past| past == cause).count();
         if earlier >= allowed {
             return Err(error.because(Cause::Failed));
         }
         self.failures.push(cause);
         let backoff = FIRST_PAUSE
             .saturating_mul(1 << earlier)
-            .min(LONGEST_PAUSE)
+            .min(MAX_PAUSE)
             .mul_f64(0.5 + fastrand::f64() / 2.0);
         Ok(retry_after.map_or(backoff, |asked| asked.max(backoff)))
     }

@@ -19,7 +19,7 @@ use crate::error::{Cause, Error, Result};
 use crate::load::State;
 
 /// Up to this many groups are asked for by name, which is cheaper than reading a VPC that may hold thousands.
-const MOST_NAMES: usize = 50;
+const MAX_NAMES: usize = 50;
 
 #[derive(Default)]
 pub(crate) struct Live {
@@ -30,7 +30,7 @@ pub(crate) struct Live {
     /// From a VPC and a name in lower case to ids.
     names: HashMap<(String, String), BTreeSet<String>>,
     pub(super) balancers: HashMap<String, Result<Vec<String>>>,
-    /// Those in groups that are to be deleted.
+    /// The network interfaces in groups that are to be deleted.
     pub(super) interfaces: Vec<Interface>,
 }
 
@@ -79,21 +79,18 @@ impl Live {
             let found = live.find(&document.spec);
             document.state() != State::Absent && found.is_ok_and(|found| found.group.is_none())
         };
-        let homes = documents
-            .iter()
-            .filter(is_new)
-            .map(|document| &document.spec.vpc)
-            .collect();
-        live.read_vpcs(ec2, homes).await?;
-        let strangers = live.strangers(documents);
-        live.add(ec2.groups_with_ids(strangers).await?);
+        let new = documents.iter().filter(is_new);
+        let vpcs = new.map(|document| &document.spec.vpc).collect();
+        live.read_vpcs(ec2, vpcs).await?;
+        let unread = live.unread_peers(documents);
+        live.add(ec2.groups_with_ids(unread).await?);
         live.read_balancers(ec2, documents).await?;
-        let doomed = documents
+        let to_delete = documents
             .iter()
             .filter(|document| document.state() == State::Absent);
-        let doomed = doomed.filter_map(|document| live.find(&document.spec).ok()?.group);
-        let doomed: Vec<&str> = doomed.map(|group| group.id.as_str()).collect();
-        live.interfaces = ec2.interfaces(&doomed).await?;
+        let to_delete = to_delete.filter_map(|document| live.find(&document.spec).ok()?.group);
+        let to_delete: Vec<&str> = to_delete.map(|group| group.id.as_str()).collect();
+        live.interfaces = ec2.interfaces(&to_delete).await?;
         Ok(live)
     }
 
@@ -103,23 +100,16 @@ impl Live {
         wanted: BTreeSet<&VpcName>,
     ) -> Result<()> {
         if !wanted.is_empty() {
-            let wanted = Vec::from_iter(wanted);
-            self.vpcs = ec2
-                .aws
-                .vpcs
-                .including(ec2.aws, ec2.location, &wanted)
-                .await?;
+            let (Ec2 { aws, location }, wanted) = (ec2, Vec::from_iter(wanted));
+            self.vpcs = aws.vpcs.including(aws, location, &wanted).await?;
         }
         Ok(())
     }
 
     /// A balancer that cannot be used fails only the documents that name it.
     async fn read_balancers(&mut self, ec2: Ec2<'_>, documents: &[Document<Spec>]) -> Result<()> {
-        for rule in documents
-            .iter()
-            .flat_map(|document| &document.spec.rules)
-            .collect::<Vec<_>>()
-        {
+        let rules = documents.iter().flat_map(|document| &document.spec.rules);
+        for rule in Vec::from_iter(rules) {
             if let Reference::Balancer(name) = &rule.peer
                 && !self.balancers.contains_key(name)
             {
@@ -141,8 +131,8 @@ impl Live {
         }
     }
 
-    /// For each VPC, the names to look for, or `None` for all its groups: any of them may hold on to a group that
-    /// is to be deleted, or be the one that an expectation is about.
+    /// For each VPC, the group names to read, or `None` for all. All are needed when a group is deleted, since any may
+    /// refer to it, and when an expectation names a group.
     fn wanted<'a>(
         &self,
         documents: &'a [Document<Spec>],
@@ -171,12 +161,12 @@ impl Live {
         wanted
     }
 
-    /// The ids in rules that nothing read so far vouches for.
-    fn strangers<'a>(&self, documents: &'a [Document<Spec>]) -> BTreeSet<&'a str> {
-        let mut strangers = BTreeSet::new();
+    /// The ids of peer groups that have not been read and that no live rule refers to.
+    fn unread_peers<'a>(&self, documents: &'a [Document<Spec>]) -> BTreeSet<&'a str> {
+        let mut unread = BTreeSet::new();
         for Document { spec, .. } in documents {
             let own = self.find(spec).ok().and_then(|found| found.group);
-            let admitted: HashSet<&str> = own.into_iter().flat_map(Group::peer_ids).collect();
+            let in_live_rules: HashSet<&str> = own.into_iter().flat_map(Group::peer_ids).collect();
             let ids = spec.rules.iter().filter_map(|rule| match &rule.peer {
                 Reference::Known {
                     peer: Peer::Group(id),
@@ -184,10 +174,11 @@ impl Live {
                 } => Some(id.as_str()),
                 _ => None,
             });
-            strangers
-                .extend(ids.filter(|id| !self.groups.contains_key(*id) && !admitted.contains(id)));
+            unread.extend(
+                ids.filter(|id| !self.groups.contains_key(*id) && !in_live_rules.contains(id)),
+            );
         }
-        strangers
+        unread
     }
 
     fn vpc_id<'a>(&'a self, vpc: &'a VpcName) -> Result<&'a str> {
@@ -259,12 +250,10 @@ impl Live {
         location: &Location,
         group: &Group,
     ) -> bool {
-        let aliases = self
-            .vpcs
-            .iter()
-            .filter(|vpc| vpc.id == group.vpc)
-            .flat_map(Vpc::aliases);
-        let mut vpcs = aliases.chain([VpcName::Id(group.vpc.clone())]);
+        let vpc = self.vpcs.iter().filter(|vpc| vpc.id == group.vpc);
+        let mut vpcs = vpc
+            .flat_map(Vpc::aliases)
+            .chain([VpcName::Id(group.vpc.clone())]);
         ids.contains(&id_by_group_id(location, &group.id))
             || vpcs.any(|vpc| ids.contains(&id_by_name(location, &vpc, &group.name)))
     }
@@ -274,7 +263,7 @@ impl Live {
 async fn read_vpc(ec2: Ec2<'_>, vpc: &str, names: Option<&BTreeSet<&str>>) -> Result<Vec<Group>> {
     // A filter value may have 255 characters, and escaping can double a name.
     let fit = |names: &&BTreeSet<&str>| {
-        names.len() <= MOST_NAMES && names.iter().all(|name| name.len() <= 127)
+        names.len() <= MAX_NAMES && names.iter().all(|name| name.len() <= 127)
     };
     if let Some(names) = names.filter(fit) {
         if names.is_empty() {

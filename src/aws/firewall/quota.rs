@@ -4,7 +4,7 @@
 //! one removed leaves room for another. No order can allow too much, since every rule is an old or a new one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem::discriminant;
+use std::mem::{discriminant, take};
 use std::sync::Arc;
 
 use ipnet::IpNet;
@@ -17,9 +17,9 @@ type Batch<'a> = Vec<&'a Permission>;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Move<'a> {
-    /// As many rules as the group gains on balance. If they do not fit, nothing will, and nothing is lost yet.
+    /// Adds as many rules as the net gain. If these exceed the quota, the change fails before any rule is removed.
     Grow(Batch<'a>),
-    /// With the gap that is the only other way on, where it is not known that there is room.
+    /// Adds rules. If they may not fit, the text describes the gap that removing a rule first would open.
     Add(Batch<'a>, Option<String>),
     Remove(Batch<'a>),
     /// Turns one rule into another in place.
@@ -60,7 +60,8 @@ impl Room {
     }
 }
 
-/// Takes one direction from `before` to `after`. With `gaps`, a rule goes early where nothing else helps.
+/// Orders the writes that take one direction from `before` to `after`. With `gaps`, a rule may be removed before its
+/// replacement is added.
 pub(super) fn interleave<'a>(
     naming: &Naming,
     [before, after]: [&'a Rules; 2],
@@ -85,19 +86,14 @@ pub(super) fn interleave<'a>(
     };
     order.grow();
     while !order.to_add.is_empty() && !order.to_remove.is_empty() {
-        if !(order.remove_needless() || order.fill_room() || order.swap()) {
+        if !(order.remove_redundant() || order.fill_room() || order.swap()) {
             order.force();
         }
     }
-    let Order {
-        mut moves,
-        to_add,
-        to_remove,
-        ..
-    } = order;
-    moves.extend((!to_add.is_empty()).then(|| Move::Add(Vec::from_iter(to_add), None)));
-    moves.extend((!to_remove.is_empty()).then(|| Move::Remove(Vec::from_iter(to_remove))));
-    moves
+    let (to_add, to_remove) = (take(&mut order.to_add), take(&mut order.to_remove));
+    order.record(Vec::from_iter(to_add), |batch| Move::Add(batch, None));
+    order.record(Vec::from_iter(to_remove), Move::Remove);
+    order.moves
 }
 
 struct Order<'a> {
@@ -114,22 +110,18 @@ struct Order<'a> {
 impl<'a> Order<'a> {
     fn grow(&mut self) {
         // A prefix list counts as many rules, so with one of those going, the balance is not known.
-        if self
-            .to_remove
-            .iter()
-            .any(|rule| matches!(rule.peer, Peer::PrefixList(_)))
-        {
+        let is_list = |rule: &&Permission| matches!(rule.peer, Peer::PrefixList(_));
+        if self.to_remove.iter().any(is_list) {
             return;
         }
         self.room =
             Room::of(self.to_add.iter().copied()).minus(Room::of(self.to_remove.iter().copied()));
         let batch = self.take_what_fits();
         self.room = Room::default();
-        self.moves
-            .extend((!batch.is_empty()).then_some(Move::Grow(batch)));
+        self.record(batch, Move::Grow);
     }
 
-    fn remove_needless(&mut self) -> bool {
+    fn remove_redundant(&mut self) -> bool {
         let mut batch = Vec::new();
         for old in self.to_remove.clone() {
             if self.gap(old, &[]).is_none() {
@@ -158,7 +150,7 @@ impl<'a> Order<'a> {
                 (Peer::PrefixList(_), Peer::PrefixList(_)) => !self.gaps,
                 _ => false,
             };
-            let mut candidates = self.near(old).map(|(rule, _)| rule);
+            let mut candidates = self.overlapping(old).map(|(rule, _)| rule);
             let new = candidates.find(|new| {
                 self.to_add.contains(new) && is_alike(new) && self.gap(old, &[new]).is_none()
             });
@@ -172,7 +164,8 @@ impl<'a> Order<'a> {
         self.moves.len() > count
     }
 
-    /// Tries for room that may be there, or accepts a gap, for the old rule that is easiest to replace.
+    /// Takes the old rule with the fewest replacements. Adds one of them in the hope that it fits, or with `gaps`
+    /// removes the old rule.
     fn force(&mut self) {
         let Some((old, needed)) = self.replacements().into_iter().next() else {
             return;
@@ -202,15 +195,12 @@ impl<'a> Order<'a> {
         self.model.remove(old);
     }
 
-    /// New rules that free an old one go first. The others wait, or they would use up the room.
+    /// Picks the new rules that fit the free room, starting with those that let an old rule be removed.
     fn take_what_fits(&mut self) -> Batch<'a> {
         if self.room.0 == [0, 0] {
             return Vec::new();
         }
-        let useful = self
-            .replacements()
-            .into_iter()
-            .flat_map(|(_, needed)| needed);
+        let useful = self.replacements().into_iter().flat_map(|(_, new)| new);
         let mut batch: Batch = useful.chain(self.to_add.clone()).collect();
         batch.retain(|new| {
             self.to_add.contains(new) && self.room.take(new) && self.to_add.remove(new)
@@ -221,14 +211,11 @@ impl<'a> Order<'a> {
     /// For each old rule, the new ones that must be there before it can go; the fewest first.
     fn replacements(&self) -> Vec<(&'a Permission, Batch<'a>)> {
         let needed_by = |old: &'a Permission| {
-            let near = self.near(old).map(|(rule, _)| rule);
-            let mut needed: Batch = near.filter(|rule| self.to_add.contains(rule)).collect();
+            let nearby = self.overlapping(old).map(|(rule, _)| rule);
+            let mut needed: Batch = nearby.filter(|rule| self.to_add.contains(rule)).collect();
             for candidate in needed.clone() {
-                let others: Batch = needed
-                    .iter()
-                    .copied()
-                    .filter(|rule| *rule != candidate)
-                    .collect();
+                let mut others = needed.clone();
+                others.retain(|rule| *rule != candidate);
                 if self.gap(old, &others).is_none() {
                     needed = others;
                 }
@@ -241,7 +228,10 @@ impl<'a> Order<'a> {
     }
 
     /// The other rules that may match a packet which `old` matches.
-    fn near(&self, old: &'a Permission) -> impl Iterator<Item = (&'a Permission, &Arc<Rule>)> {
+    fn overlapping(
+        &self,
+        old: &'a Permission,
+    ) -> impl Iterator<Item = (&'a Permission, &Arc<Rule>)> {
         let services = old.service.traffic();
         let meets = move |rule: &Permission| match (&old.peer, &rule.peer) {
             (Peer::Network(one), Peer::Network(other)) => {
@@ -256,24 +246,18 @@ impl<'a> Order<'a> {
             .map(|(rule, model)| (*rule, model))
     }
 
-    /// What the new rules allow and would be dropped, if `old` went now and only `added` came.
+    /// Finds traffic that the new rules allow but that would be dropped if `old` were removed and only `added` were
+    /// added.
     fn gap(&self, old: &'a Permission, added: &[&Permission]) -> Option<Gap> {
         let rule = self.model.get(old)?;
-        let near: Vec<_> = self.near(old).collect();
-        let those = |keep: &dyn Fn(&Permission) -> bool| {
-            Ruleset::new(
-                near.iter()
-                    .filter(|(rule, _)| keep(rule))
-                    .map(|(_, model)| Arc::clone(model)),
-            )
+        let nearby: Vec<_> = self.overlapping(old).collect();
+        let ruleset = |keep: &dyn Fn(&Permission) -> bool| {
+            let kept = nearby.iter().filter(|(rule, _)| keep(rule));
+            Ruleset::new(kept.map(|(_, model)| Arc::clone(model)))
         };
-        let during = those(&|rule| !self.to_add.contains(rule) || added.contains(&rule));
-        let after = those(&|rule| !self.to_remove.contains(rule));
-        Gap::find_within(
-            &Ruleset::new([Arc::clone(rule)]),
-            &during,
-            &after,
-            [&**rule],
-        )
+        let during = ruleset(&|rule| !self.to_add.contains(rule) || added.contains(&rule));
+        let after = ruleset(&|rule| !self.to_remove.contains(rule));
+        let before = Ruleset::new([Arc::clone(rule)]);
+        Gap::find_within(&before, &during, &after, [&**rule])
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use async_trait::async_trait;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -9,13 +10,13 @@ use super::registry::no_such_type;
 use crate::aws::Aws;
 use crate::aws::api::Api;
 use crate::aws::location::Location;
-use crate::context::Task;
-use crate::error::{Cause, Error, Result};
-use crate::http::MAX_PAGES;
+use crate::context::{self, Poller, Task, Waiting};
+use crate::error::{Error, Result};
+use crate::http::{all_pages, json, unexpected_answer};
 
 pub(super) const RUNNING: [&str; 3] = ["PENDING", "IN_PROGRESS", "CANCEL_IN_PROGRESS"];
 /// `RetryAfter` is a time by AWS's clock, which a wrong clock here could put days ahead.
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// One resource type in one region.
 #[derive(Clone, Copy)]
@@ -37,7 +38,7 @@ pub(super) struct Progress(Value);
 
 impl Progress {
     fn text(&self, field: &str) -> Option<&str> {
-        self.0.get(field)?.as_str().filter(|text| !text.is_empty())
+        json::text(&self.0, field)
     }
 
     fn time(&self, field: &str) -> Option<SystemTime> {
@@ -61,7 +62,7 @@ impl Progress {
         self.text("RequestToken").unwrap_or_default()
     }
 
-    /// It may be missing until the end.
+    /// The identifier may be missing until the request has ended.
     pub fn identifier(&self) -> Option<&str> {
         self.text("Identifier")
     }
@@ -75,18 +76,11 @@ impl Progress {
         if self.status() == "SUCCESS" {
             return None;
         }
-        let ended = format!(
-            "the {} ended as {}",
-            self.operation().to_lowercase(),
-            self.status()
-        );
-        let error = Error::failed(self.text("StatusMessage").unwrap_or(&ended));
+        let operation = self.operation().to_lowercase();
+        let ended = format!("the {operation} ended as {}", self.status());
         let code = self.text("ErrorCode").unwrap_or(self.status());
-        Some(
-            error
-                .with_code(code)
-                .with_request_id(self.text("RequestToken")),
-        )
+        let error = Error::failed(self.text("StatusMessage").unwrap_or(&ended)).with_code(code);
+        Some(error.with_request_id(self.text("RequestToken")))
     }
 }
 
@@ -94,46 +88,31 @@ impl Control<'_> {
     async fn call(&self, action: &str, input: &Value) -> Result<Value> {
         let answer = self
             .aws
-            .json(self.location, Api::CLOUD_CONTROL, action, input)
-            .await;
-        answer.map_err(no_such_type)
+            .json(self.location, Api::CLOUD_CONTROL, action, input);
+        answer.await.map_err(no_such_type)
     }
 
-    async fn pages(&self, action: &str, mut input: Value, list: &str) -> Result<Vec<Value>> {
-        let mut entries = Vec::new();
-        for _ in 0..MAX_PAGES {
-            let mut page = self.call(action, &input).await?;
-            // Any other answer would pass for "there are none", and lead to a duplicate.
+    async fn pages(&self, action: &str, input: &Value, list: &str) -> Result<Vec<Value>> {
+        let fetch = |token: Option<String>| async move {
+            let mut input = input.clone();
+            if let Some(token) = token {
+                input["NextToken"] = token.into();
+            }
+            let page = self.call(action, &input).await?;
+            // Any other answer must fail. Read as an empty list, it would lead to a duplicate resource.
             if !page.is_object() {
                 return Err(incomplete(action));
             }
-            if let Some(Value::Array(items)) = page.get_mut(list) {
-                entries.append(items);
-            }
-            let token = page
-                .get("NextToken")
-                .and_then(Value::as_str)
-                .filter(|token| !token.is_empty());
-            match (token, &mut input) {
-                (Some(token), Value::Object(input)) => {
-                    input.insert("NextToken".into(), token.into())
-                }
-                _ => return Ok(entries),
-            };
-        }
-        Err(Error::failed(format!(
-            "{action} has more than {MAX_PAGES} pages"
-        )))
+            let entries = page[list].as_array().cloned().unwrap_or_default();
+            Ok((entries, page["NextToken"].as_str().map(str::to_owned)))
+        };
+        all_pages(format!("the pages of {action} do not end"), fetch).await
     }
 
     pub async fn get(&self, identifier: &str) -> Result<Option<Found>> {
         let input = json!({"TypeName": self.type_name, "Identifier": identifier});
         match self.call("GetResource", &input).await {
-            Ok(answer) => found(
-                answer.get("ResourceDescription").unwrap_or(&Value::Null),
-                "GetResource",
-            )
-            .map(Some),
+            Ok(answer) => found(&answer["ResourceDescription"], "GetResource").map(Some),
             Err(error) if is_not_found(&error) => Ok(None),
             Err(error) => Err(error),
         }
@@ -141,20 +120,13 @@ impl Control<'_> {
 
     /// Every resource under `parents`, with only some of its properties.
     pub async fn list(&self, parents: Option<&Value>) -> Result<Vec<Found>> {
-        let input = match parents {
-            Some(parents) => {
-                json!({"TypeName": self.type_name, "ResourceModel": parents.to_string()})
-            }
-            None => json!({"TypeName": self.type_name}),
-        };
-        match self
-            .pages("ListResources", input, "ResourceDescriptions")
-            .await
-        {
-            Ok(entries) => entries
-                .iter()
-                .map(|entry| found(entry, "ListResources"))
-                .collect(),
+        let mut input = json!({"TypeName": self.type_name});
+        if let Some(parents) = parents {
+            input["ResourceModel"] = parents.to_string().into();
+        }
+        let action = "ListResources";
+        match self.pages(action, &input, "ResourceDescriptions").await {
+            Ok(entries) => entries.iter().map(|entry| found(entry, action)).collect(),
             Err(error) if parents.is_some() && is_not_found(&error) => Ok(Vec::new()),
             Err(error) => Err(error),
         }
@@ -164,17 +136,10 @@ impl Control<'_> {
     pub async fn requests(&self, operations: &[&str], statuses: &[&str]) -> Result<Vec<Progress>> {
         let filter = json!({"Operations": operations, "OperationStatuses": statuses});
         let input = json!({"ResourceRequestStatusFilter": filter, "MaxResults": 100});
-        let all = self
-            .pages(
-                "ListResourceRequests",
-                input,
-                "ResourceRequestStatusSummaries",
-            )
-            .await?;
-        let all = all.into_iter().map(Progress);
-        Ok(all
-            .filter(|request| request.text("TypeName") == Some(self.type_name))
-            .collect())
+        let list = "ResourceRequestStatusSummaries";
+        let mut all = self.pages("ListResourceRequests", &input, list).await?;
+        all.retain(|request| request["TypeName"] == self.type_name);
+        Ok(all.into_iter().map(Progress).collect())
     }
 
     /// Starts a create, update or delete. Its retries share a client token, so it happens once.
@@ -186,31 +151,37 @@ impl Control<'_> {
         progress(self.call(action, &input).await?, action)
     }
 
-    /// Waits for a request to end, well or badly.
-    pub async fn wait(&self, mut request: Progress, task: &Task) -> Result<Progress> {
+    /// Waits for a request to end. A failed one is no error here: see [`Progress::failure`].
+    pub async fn wait(&self, request: Progress, task: &Task) -> Result<Progress> {
         let token = request.token().to_owned();
-        let mut waiting = task.waiting(Some(&token));
-        while request.is_running() {
-            let asked = request
-                .time("RetryAfter")
-                .and_then(|time| time.duration_since(SystemTime::now()).ok());
-            let state = format!(
-                "{} ({} of {})",
-                request.status(),
-                request.operation().to_lowercase(),
-                self.type_name
-            );
-            waiting
-                .pause(&state, asked.map(|pause| pause.min(LONGEST_PAUSE)))
-                .await?;
-            let answer = self
-                .call("GetResourceRequestStatus", &json!({"RequestToken": token}))
-                .await;
-            request = answer
-                .and_then(|answer| progress(answer, "GetResourceRequestStatus"))
-                .map_err(|error| waiting.left_running(error))?;
+        let ended = task
+            .follow(&token, self.state_of(request), &mut (*self, token.as_str()))
+            .await?;
+        Ok(Progress(ended))
+    }
+
+    fn state_of(&self, request: Progress) -> context::Progress {
+        if !request.is_running() {
+            return context::Progress::Done(request.0);
         }
-        Ok(request)
+        let operation = request.operation().to_lowercase();
+        let state = format!("{} ({operation} of {})", request.status(), self.type_name);
+        let pause = request
+            .time("RetryAfter")
+            .and_then(|time| time.duration_since(SystemTime::now()).ok());
+        context::Progress::Pending(state, pause.map(|pause| pause.min(MAX_RETRY_AFTER)))
+    }
+}
+
+/// Polls the request that has this token.
+#[async_trait]
+impl Poller for (Control<'_>, &str) {
+    async fn poll(&mut self, _: &Waiting<'_>) -> Result<context::Progress> {
+        let ((control, token), action) = (*self, "GetResourceRequestStatus");
+        let answer = control
+            .call(action, &json!({"RequestToken": token}))
+            .await?;
+        Ok(control.state_of(progress(answer, action)?))
     }
 }
 
@@ -222,11 +193,7 @@ pub(super) fn is_not_found(error: &Error) -> bool {
 }
 
 fn incomplete(action: &str) -> Error {
-    Error::new(
-        Cause::Unsure,
-        format!("the answer to {action} is incomplete"),
-    )
-    .hint("check the endpoint and any proxy")
+    unexpected_answer(format!("the answer to {action} is incomplete"))
 }
 
 fn found(description: &Value, action: &str) -> Result<Found> {

@@ -21,7 +21,6 @@ use principal::Principal;
 
 const CLOUD: &str = "Azure";
 const METADATA_SERVER: &str = "http://169.254.169.254";
-const METADATA_OFF: &str = "CLOUDBARE_AZURE_METADATA_DISABLED";
 const HOW_TO_LOG_IN: &str =
     "run `az login`, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET";
 
@@ -59,8 +58,8 @@ impl Auth {
         let from_files = || async {
             let mut profile = files::ansible_profile(settings).await?;
             match profile.remove("subscription_id") {
-                Some(subscription) => Ok(Some(subscription)),
                 None => Ok(files::cli_subscription(settings).await),
+                found => Ok(found),
             }
         };
         self.subscription.get_or_init(from_files).await.clone()
@@ -69,7 +68,8 @@ impl Auth {
     pub async fn token(&self) -> Result<String> {
         let context = &self.http.context;
         let fetch = async {
-            let (source, token) = auth::bounded(context, CLOUD, Box::pin(self.search())).await?;
+            let (source, token) =
+                auth::with_timeout(context, CLOUD, Box::pin(self.search())).await?;
             context.secrets.add_credential(&token.0);
             auth::announce(context, CLOUD, source);
             Ok(token)
@@ -85,7 +85,8 @@ impl Auth {
         &self.http.context.settings
     }
 
-    /// A source that is set up but fails ends the search: the next one would act as somebody else.
+    /// Tries each source in turn. One that is configured but fails ends the search, because the next could be another
+    /// identity.
     async fn search(&self) -> Result<(&'static str, Expiring<String>)> {
         let settings = self.settings();
         let mut tried = Tried::default();
@@ -128,7 +129,7 @@ impl Auth {
             Err(error) => tried.add("the az CLI", error),
         }
 
-        // Last, since off Azure this costs a second.
+        // This comes last, because outside Azure the probe takes a second.
         match self.managed_identity(cloud, 2 * auth::PROBE_TIMEOUT).await {
             Ok(token) => return Ok(("a managed identity", token)),
             Err(error) => tried.add("a managed identity", error),
@@ -137,10 +138,7 @@ impl Auth {
     }
 
     async fn cli(&self, cloud: &AzureCloud) -> Result<Expiring<String>> {
-        let failed = |error: azure_core::Error| {
-            let cause = std::error::Error::source(&error).unwrap_or(&error);
-            Error::failed(auth::reason(cause))
-        };
+        let failed = |error| Error::failed(inner_reason(&error));
         // The subscription picks the tenant, where the user is logged in to several.
         let options = AzureCliCredentialOptions {
             subscription: self.subscription().await?,
@@ -151,11 +149,12 @@ impl Auth {
         token.map(expiring).map_err(failed)
     }
 
-    /// azure_identity's own can be neither redirected nor kept from retrying for over a minute.
+    /// Asks for a managed identity's token directly. azure_identity's version has a fixed endpoint and retries for over
+    /// a minute.
     async fn managed_identity(
         &self,
         cloud: &AzureCloud,
-        mut patience: Duration,
+        mut timeout: Duration,
     ) -> Result<Expiring<String>> {
         let settings = self.settings();
         let mut headers = vec![("Metadata", "true")];
@@ -165,20 +164,15 @@ impl Auth {
             Some((endpoint, secret)) => {
                 self.http.context.secrets.add_credential(secret);
                 headers.push(("X-IDENTITY-HEADER", secret));
-                patience = auth::FETCH_TIMEOUT;
+                timeout = auth::FETCH_TIMEOUT;
                 (endpoint.into(), "2019-08-01")
             }
-            None if auth::switched_on(settings, METADATA_OFF) => {
-                return Err(Error::failed(format!("switched off by {METADATA_OFF}")));
-            }
             None => {
-                let server = settings.endpoint("AZURE_POD_IDENTITY_AUTHORITY_HOST")?;
-                let server = server.as_ref().map_or(METADATA_SERVER, Url::as_str);
-                let server = server.trim_end_matches('/');
-                (
-                    format!("{server}/metadata/identity/oauth2/token"),
-                    "2018-02-01",
-                )
+                auth::check_enabled(settings, "CLOUDBARE_AZURE_METADATA_DISABLED")?;
+                let server =
+                    settings.endpoint_or("AZURE_POD_IDENTITY_AUTHORITY_HOST", METADATA_SERVER)?;
+                let endpoint = format!("{server}/metadata/identity/oauth2/token");
+                (endpoint, "2018-02-01")
             }
         };
         let mut query = vec![("api-version", api_version), ("resource", cloud.audience)];
@@ -186,8 +180,13 @@ impl Auth {
         query.extend(user_assigned.map(|id| ("client_id", id)));
         let url = Url::parse_with_params(&endpoint, query)
             .map_err(|error| Error::failed(error.to_string()))?;
-        auth::metadata_token(&auth::ask_metadata(url.as_str(), &headers, patience).await?)
+        auth::metadata_token(&auth::ask_metadata(url.as_str(), &headers, timeout).await?)
     }
+}
+
+/// Skips azure_identity's outer error, which only says that the login failed.
+fn inner_reason(error: &azure_core::Error) -> String {
+    auth::reason(std::error::Error::source(error).unwrap_or(error))
 }
 
 fn expiring(token: AccessToken) -> Expiring<String> {

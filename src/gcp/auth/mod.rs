@@ -9,16 +9,17 @@ use gcp_auth::{GCloudAuthorizedUser, TokenProvider};
 use google_cloud_auth::credentials::{CacheableResource, Credentials};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
-use url::Url;
 
+use super::client::ENDPOINT;
 use crate::context::Settings;
 use crate::error::{Error, Result};
 use crate::http::auth::{self, Expiring, Tried};
-use crate::http::{Http, Request, TokenCache};
+use crate::http::{Http, Request, TokenCache, escape_segment};
 use file::CredentialFile;
 
 const CLOUD: &str = "Google Cloud";
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
+const IAM_CREDENTIALS: &str = "https://iamcredentials.googleapis.com";
 const TOKEN_VARIABLES: [&str; 3] = [
     "CLOUDSDK_AUTH_ACCESS_TOKEN",
     "GOOGLE_OAUTH_ACCESS_TOKEN",
@@ -76,13 +77,8 @@ impl Login {
             Tokens::One(token) => return Ok(token.clone()),
             Tokens::Renewing(credentials) => credentials,
         };
-        let refused = |why: String| {
-            Error::failed(format!(
-                "cannot log in to {CLOUD} with {}: {why}",
-                self.source
-            ))
-            .hint(HOW_TO_LOG_IN)
-        };
+        let refused =
+            |why: String| auth::login_failed(CLOUD, self.source, &why).hint(HOW_TO_LOG_IN);
         let headers = credentials.headers(http::Extensions::new()).await;
         let token = match headers.map_err(|error| refused(auth::reason(&error)))? {
             CacheableResource::New { data, .. } => data
@@ -113,7 +109,8 @@ impl Auth {
         if given.is_some() || settings.sealed || settings.offline {
             return Ok(given.map(str::to_owned));
         }
-        let search = || auth::bounded(&self.http.context, CLOUD, Box::pin(self.find_project()));
+        let search =
+            || auth::with_timeout(&self.http.context, CLOUD, Box::pin(self.find_project()));
         self.project.get_or_init(search).await.clone()
     }
 
@@ -121,14 +118,14 @@ impl Auth {
     pub async fn authorize(&self, request: &mut Request) -> Result<()> {
         let (context, settings) = (&self.http.context, self.settings());
         let login = self.login().await?;
-        let mut token = auth::bounded(context, CLOUD, login.token()).await?;
+        let mut token = auth::with_timeout(context, CLOUD, login.token()).await?;
         context.secrets.add_credential(&token);
 
-        // gcloud has already obeyed its own variable.
+        // A token from gcloud is already impersonated if its own variable is set.
         let gclouds = settings.variable("CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT");
         let account = settings.variable("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT");
         if let Some(account) = account.or(gclouds.filter(|_| login.source != GCLOUD)) {
-            let exchange = auth::bounded(context, CLOUD, self.impersonate(account, &token));
+            let exchange = auth::with_timeout(context, CLOUD, self.impersonate(account, &token));
             token = self.impersonated.get(exchange).await?;
         }
         request.set_header("authorization", &format!("Bearer {token}"))?;
@@ -160,14 +157,15 @@ impl Auth {
     async fn login(&self) -> Result<Login> {
         let context = &self.http.context;
         let fetch = async {
-            let login = auth::bounded(context, CLOUD, Box::pin(self.search())).await?;
+            let login = auth::with_timeout(context, CLOUD, Box::pin(self.search())).await?;
             auth::announce(context, CLOUD, login.0.source);
             Ok(login)
         };
         self.login.get(fetch).await
     }
 
-    /// A source that is set up but fails ends the search: the next one would act as somebody else.
+    /// Tries each source in turn. One that is configured but fails ends the search, because the next could be another
+    /// identity.
     async fn search(&self) -> Result<Expiring<Login>> {
         let settings = self.settings();
         let mut tried = Tried::default();
@@ -182,11 +180,7 @@ impl Auth {
         }
 
         if let Some(path) = settings.variable(TOKEN_FILE) {
-            let token = tokio::fs::read_to_string(path).await.map_err(|error| {
-                Error::failed(format!(
-                    "cannot read the file that {TOKEN_FILE} names: {error}"
-                ))
-            })?;
+            let token = auth::read_token_file(TOKEN_FILE, path).await?;
             return Ok((Login::with_token(TOKEN_FILE, &token), None));
         }
 
@@ -209,7 +203,7 @@ impl Auth {
             Err(error) => tried.add(GCLOUD, error),
         }
 
-        // Last, since off Google Cloud this can cost a second.
+        // This comes last, because outside Google Cloud the probe can take a second.
         let answer = self.metadata("instance/service-accounts/default/token");
         match answer.await.and_then(|text| auth::metadata_token(&text)) {
             Ok((token, expiry)) => {
@@ -245,12 +239,10 @@ impl Auth {
         Ok(token.as_str().to_owned())
     }
 
-    /// gcp_auth's own can be neither redirected nor switched off.
+    /// Asks the metadata server directly. gcp_auth's version can be neither redirected nor switched off.
     async fn metadata(&self, path: &str) -> Result<String> {
         let settings = self.settings();
-        if auth::switched_on(settings, "NO_GCE_CHECK") {
-            return Err(Error::failed("switched off by NO_GCE_CHECK"));
-        }
+        auth::check_enabled(settings, "NO_GCE_CHECK")?;
         let host = settings.variable("GCE_METADATA_HOST");
         let host = host.unwrap_or("metadata.google.internal");
         let url = format!("http://{host}/computeMetadata/v1/{path}");
@@ -266,14 +258,9 @@ impl Auth {
             Error::failed(format!("cannot impersonate {target}: {why}"))
                 .hint("the caller needs roles/iam.serviceAccountTokenCreator on that account")
         };
-        let origin = self.settings().endpoint("CLOUDBARE_GCP_ENDPOINT")?;
-        let origin = origin.as_ref().map(Url::as_str);
-        let origin = origin.unwrap_or("https://iamcredentials.googleapis.com");
-        let url = format!(
-            "{}/v1/projects/-/serviceAccounts/{}:generateAccessToken",
-            origin.trim_end_matches('/'),
-            crate::http::escape_segment(target)?
-        );
+        let origin = self.settings().endpoint_or(ENDPOINT, IAM_CREDENTIALS)?;
+        let account = escape_segment(target)?;
+        let url = format!("{origin}/v1/projects/-/serviceAccounts/{account}:generateAccessToken");
         let delegates: Vec<_> = delegates
             .iter()
             .map(|name| format!("projects/-/serviceAccounts/{name}"))

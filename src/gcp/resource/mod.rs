@@ -59,7 +59,10 @@ pub(super) struct Vocabulary {
     pub show: fn(&Value) -> Value,
 }
 
-#[expect(private_interfaces, reason = "only the engine sees it outside this cloud, and never looks inside")]
+#[expect(
+    private_interfaces,
+    reason = "only the engine sees it outside this cloud, and never looks inside"
+)]
 pub(crate) enum Live {
     Action(Call),
     Resource {
