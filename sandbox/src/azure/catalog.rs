@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::id::Id;
 use crate::wire::{Outcome, Refusal, Reply};
 
-/// Namespace, newest stable api-version, and types. As in the real list, many child types are missing.
+/// Namespace, newest stable api-version, and types. As in the real list, many child types are missing, and
+/// some entries, such as `virtualNetworks/listDnsResolvers`, are actions.
 const PROVIDERS: &[(&str, &str, &str)] = &[
     ("Microsoft.ApiManagement", "2024-05-01", "service"),
     (
@@ -74,7 +75,7 @@ const PROVIDERS: &[(&str, &str, &str)] = &[
     (
         "Microsoft.Network",
         "2024-05-01",
-        "virtualNetworks networkSecurityGroups applicationSecurityGroups routeTables networkInterfaces publicIPAddresses publicIPPrefixes loadBalancers applicationGateways natGateways virtualNetworkGateways privateEndpoints privateDnsZones dnszones azureFirewalls firewallPolicies bastionHosts networkWatchers ipGroups trafficmanagerprofiles",
+        "virtualNetworks virtualNetworks/listDnsResolvers networkSecurityGroups applicationSecurityGroups routeTables networkInterfaces publicIPAddresses publicIPPrefixes loadBalancers applicationGateways natGateways virtualNetworkGateways privateEndpoints privateDnsZones privateDnsZones/virtualNetworkLinks dnszones dnszones/A azureFirewalls firewallPolicies bastionHosts networkWatchers ipGroups trafficmanagerprofiles",
     ),
     (
         "Microsoft.OperationalInsights",
@@ -91,7 +92,7 @@ const PROVIDERS: &[(&str, &str, &str)] = &[
     (
         "Microsoft.ServiceBus",
         "2024-01-01",
-        "namespaces namespaces/authorizationrules namespaces/queues namespaces/topics namespaces/topics/authorizationrules namespaces/topics/subscriptions",
+        "namespaces namespaces/authorizationrules namespaces/queues namespaces/topics namespaces/topics/authorizationrules namespaces/topics/subscriptions namespaces/topics/subscriptions/rules",
     ),
     ("Microsoft.SignalRService", "2024-03-01", "SignalR"),
     ("Microsoft.Sql", "2023-08-01", "servers servers/databases"),
@@ -106,6 +107,15 @@ const PROVIDERS: &[(&str, &str, &str)] = &[
         "2024-04-01",
         "sites serverFarms staticSites",
     ),
+];
+
+/// The child types that hold their parent's settings. They have no DELETE, and go only with the parent.
+const SETTINGS: &[&str] = &[
+    "microsoft.storage/storageaccounts/blobservices",
+    "microsoft.storage/storageaccounts/fileservices",
+    "microsoft.storage/storageaccounts/queueservices",
+    "microsoft.storage/storageaccounts/tableservices",
+    "microsoft.web/sites/config",
 ];
 
 const REGIONS: &[&str] = &[
@@ -181,6 +191,10 @@ pub fn needs_location(id: &Id) -> bool {
         .contains(namespace)
     });
     id.is_group() || (id.is_top_level() && regional)
+}
+
+pub fn has_delete(id: &Id) -> bool {
+    !SETTINGS.contains(&id.kind().as_str())
 }
 
 pub fn short_location(location: &str) -> String {

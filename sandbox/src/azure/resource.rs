@@ -137,6 +137,10 @@ pub fn write(world: &mut World, request: &Request, id: &Id) -> Outcome {
 
 pub fn delete(world: &mut World, request: &Request, id: &Id) -> Outcome {
     require_parent(&world.store, id)?;
+    if !catalog::has_delete(id) {
+        let message = "The requested resource does not support http method 'DELETE'.";
+        return Err(Refusal::new(405, "MethodNotAllowed", message));
+    }
     let holder = embedded::holder(id);
     let (Some(live), Some(before)) = (lookup(&world.store, id), world.store.get(&holder.key()))
     else {

@@ -1,7 +1,6 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::SUBSCRIPTION;
 
 #[test]
 fn documents_wait_for_parents_and_for_what_they_name_and_deletes_run_in_reverse() {

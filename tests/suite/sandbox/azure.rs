@@ -263,3 +263,37 @@ fn a_404_names_what_is_missing() {
         204
     );
 }
+
+#[test]
+fn children_are_listed_under_their_parent_and_their_type_under_its_namespace() {
+    let rig = with_group(json!({}));
+    let cloud = rig.sandbox();
+    let bus = id("ServiceBus/namespaces/bus");
+    cloud.azure("PUT", &bus, located(json!({}))).ok();
+    cloud
+        .azure("PUT", &format!("{bus}/queues/orders"), json!({}))
+        .ok();
+    let queues = cloud.azure("GET", &format!("{bus}/queues"), Value::Null);
+    assert_eq!(queues.ok().json()["value"][0]["name"], "orders");
+    let provider = cloud
+        .azure("GET", "/providers/Microsoft.ServiceBus", Value::Null)
+        .ok()
+        .json();
+    let mut types = provider["resourceTypes"].as_array().unwrap().iter();
+    assert!(types.any(|entry| entry["resourceType"] == "namespaces/queues"));
+}
+
+#[test]
+fn a_child_that_holds_settings_goes_only_with_its_parent() {
+    let rig = with_group(json!({}));
+    let cloud = rig.sandbox();
+    let (site, settings) = (id("Web/sites/app"), id("Web/sites/app/config/appsettings"));
+    cloud.azure("PUT", &site, located(json!({}))).ok();
+    assert_refused(
+        cloud.azure("DELETE", &settings, Value::Null),
+        405,
+        "MethodNotAllowed",
+    );
+    cloud.azure("DELETE", &site, Value::Null).ok();
+    assert_eq!(cloud.azure("GET", &settings, Value::Null).status, 404);
+}

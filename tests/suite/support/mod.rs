@@ -9,6 +9,7 @@
 //! assert!(rig.sandbox().take_writes().is_empty());
 //! ```
 
+mod assertions;
 mod http;
 mod mock;
 mod outcome;

@@ -124,6 +124,10 @@ impl Rig {
             .expect("this rig has no sandbox running")
     }
 
+    pub(super) fn has_sandbox(&self) -> bool {
+        self.sandbox.is_some()
+    }
+
     pub fn sandbox_folder(&self) -> PathBuf {
         self.root.path().join("sandbox")
     }

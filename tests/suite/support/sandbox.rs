@@ -109,6 +109,16 @@ impl Sandbox {
         serde_json::from_value(self.control("DELETE", "requests", "")).unwrap()
     }
 
+    /// The writes since the last take, which stay in the log.
+    pub fn writes(&self) -> Vec<Logged> {
+        let requests: Vec<Logged> =
+            serde_json::from_value(self.control("GET", "requests", "")).unwrap();
+        requests
+            .into_iter()
+            .filter(|request| request.write)
+            .collect()
+    }
+
     /// Takes the requests and keeps the writes, refused ones included.
     pub fn take_writes(&self) -> Vec<Logged> {
         self.take_requests()

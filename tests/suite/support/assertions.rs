@@ -1,0 +1,53 @@
+//! The promises that many tests hold a file to: a second run is silent, and a refusal comes before any write.
+
+use serde_json::Value;
+
+use super::{Outcome, Rig};
+
+impl Rig {
+    /// Applies a file, and proves that nothing is left to do. Gives the outcome of the apply, with `-o json`.
+    #[track_caller]
+    pub fn converge(&self, yaml: &str) -> Outcome {
+        let applied = self.apply_json(yaml).exits(0).never_says("reading it back");
+        self.assert_settled(yaml);
+        applied
+    }
+
+    /// Fails the test unless `check` finds no change and `apply` makes none. An action is sent on every run, so it
+    /// does not count.
+    #[track_caller]
+    pub fn assert_settled(&self, yaml: &str) {
+        let count_writes = || self.has_sandbox().then(|| self.sandbox().writes().len());
+        let before = count_writes();
+        self.check(yaml).exits(0);
+        let again = self.apply_json(yaml).exits(0);
+        let report = again.json();
+        let resources = report["resources"].as_array().unwrap();
+        let changed: Vec<&Value> = resources
+            .iter()
+            .filter(|resource| resource["changed"] == true)
+            .collect();
+        assert!(
+            changed.iter().all(|resource| resource["action"] == "post"),
+            "{again}"
+        );
+        if changed.is_empty() {
+            assert_eq!(report["changed"], false, "{again}");
+            assert_eq!(count_writes(), before, "{again}");
+        }
+    }
+
+    /// Fails the test unless `check` and `apply` both exit 2, say these words and write nothing.
+    #[track_caller]
+    pub fn assert_refused(&self, yaml: &str, flags: &[&str], words: &str) {
+        self.sandbox().take_requests();
+        for command in ["check", "apply"] {
+            let outcome = self.run_on(yaml, &[&[command], flags].concat());
+            let writes = self.sandbox().take_writes();
+            assert!(
+                outcome.code == 2 && outcome.mentions(words) && writes.is_empty(),
+                "`{command}` should refuse with {words:?} and write nothing:\n{yaml}\n{outcome}\n{writes:#?}"
+            );
+        }
+    }
+}
