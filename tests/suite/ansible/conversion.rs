@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{GROUP, actions, firewall, settle};
+use super::{GROUP, actions, firewall};
 use crate::support::Rig;
 
 const SHOP: &str = r#"
@@ -38,11 +38,11 @@ fn rendered_documents_and_their_tasks_find_nothing_to_change_in_each_others_work
         .never_says("never")
         .stdout;
     assert!(rig.sandbox().take_requests().is_empty());
-    assert_eq!(actions(&settle(&rig, &native)), ["create"; 9].join(" "));
+    assert_eq!(actions(&rig.converge(&native)), ["create"; 9].join(" "));
     rig.check(SHOP).exits(0);
 
     let rig = Rig::with_sandbox();
-    settle(&rig, SHOP);
+    rig.converge(SHOP);
     rig.check(&native).exits(0);
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{GROUP, actions, messages, resources, settle};
+use super::{GROUP, actions, messages};
 use crate::support::{Rig, SUBSCRIPTION};
 
 const BUS: &str = "
@@ -210,7 +210,7 @@ fn a_write_is_reported_whatever_becomes_of_its_task() {
 #[test]
 fn a_listed_key_stays_masked_through_facts_and_debug() {
     let rig = Rig::with_sandbox();
-    settle(&rig, &format!("{GROUP}{BUS}"));
+    rig.converge(&format!("{GROUP}{BUS}"));
     let tasks = format!(
         "{KEYS}
 - set_fact: {{link: 'key={{{{ keys.response.primaryKey }}}}'}}

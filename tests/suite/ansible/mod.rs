@@ -15,13 +15,9 @@ const GROUP: &str = "
 - geekq.azbare.resource: {group: shop, path: '', definition: {location: westeurope}}
 ";
 
-fn resources(outcome: &Outcome) -> Vec<Value> {
-    outcome.json()["resources"].as_array().unwrap().clone()
-}
-
 /// The action of each entry of the report, with spaces between.
 fn actions(outcome: &Outcome) -> String {
-    let resources = resources(outcome);
+    let resources = outcome.resources();
     let actions = resources
         .iter()
         .map(|entry| entry["action"].as_str().unwrap());
@@ -30,7 +26,8 @@ fn actions(outcome: &Outcome) -> String {
 
 /// What each `debug` said.
 fn messages(outcome: &Outcome) -> Value {
-    let debugs = resources(outcome)
+    let debugs = outcome
+        .resources()
         .into_iter()
         .filter(|entry| entry["kind"] == "debug");
     debugs
@@ -47,14 +44,4 @@ fn firewall(rig: &Rig, cloud: &str, name: &str) -> Value {
         .iter()
         .find(|firewall| firewall["name"] == name);
     found.cloned().unwrap_or_default()
-}
-
-/// Applies the tasks, then again to see that nothing more is written.
-#[track_caller]
-fn settle(rig: &Rig, tasks: &str) -> Outcome {
-    let outcome = rig.apply_json(tasks).exits(0);
-    rig.sandbox().take_requests();
-    assert_eq!(rig.apply_json(tasks).exits(0).json()["changed"], false);
-    assert!(rig.sandbox().take_writes().is_empty());
-    outcome
 }

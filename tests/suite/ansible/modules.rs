@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{GROUP, actions, firewall, messages, settle};
+use super::{GROUP, actions, firewall, messages};
 use crate::support::{Rig, SUBSCRIPTION};
 
 /// Such as `in tcp 22 10.0.0.0/8`, sorted.
@@ -30,7 +30,7 @@ fn rules(rig: &Rig, group: &str) -> Vec<String> {
 fn ec2_group_without_rules_revokes_all_ingress_and_keeps_egress() {
     let rig = Rig::with_sandbox();
     let task = |options| format!("- ec2_group: {{name: web, description: web, {options}}}");
-    settle(&rig, &task("rules: [{ports: '22,80', cidr_ip: 10.0.0.0/8, cidr_ipv6: []}],
+    rig.converge(&task("rules: [{ports: '22,80', cidr_ip: 10.0.0.0/8, cidr_ipv6: []}],
         egress_rules: [{proto: all, from_port: 0, to_port: 65535, cidr_ip: 10.1.0.0/16}], tags: {a: 1, b: yes}"));
     let all = [
         "in tcp 22 10.0.0.0/8",
@@ -40,13 +40,13 @@ fn ec2_group_without_rules_revokes_all_ingress_and_keeps_egress() {
     assert_eq!(rules(&rig, "web"), all);
     rig.apply(&task("rules: [{ports: 22, cidr_ip: []}]"))
         .exits(2);
-    settle(&rig, &task("purge_rules: no"));
+    rig.converge(&task("purge_rules: no"));
     assert_eq!(rules(&rig, "web"), all);
     assert_eq!(
         firewall(&rig, "aws", "web")["tags"],
         json!({"a": "1", "b": "True"})
     );
-    settle(&rig, &task("rules: ~, tags: {c: d}"));
+    rig.converge(&task("rules: ~, tags: {c: d}"));
     assert_eq!(rules(&rig, "web"), ["out -1 -1 10.1.0.0/16"]);
     assert_eq!(firewall(&rig, "aws", "web")["tags"], json!({"c": "d"}));
 }
@@ -54,8 +54,7 @@ fn ec2_group_without_rules_revokes_all_ingress_and_keeps_egress() {
 #[test]
 fn a_registered_group_id_reaches_the_next_task() {
     let rig = Rig::with_sandbox();
-    settle(
-        &rig,
+    rig.converge(
         "
 - {ec2_group: {name: web, description: web}, register: web}
 - ec2_group: {name: db, description: db, rules: [{ports: 5432, group_id: '{{ web.group_id }}'}]}",
@@ -75,28 +74,21 @@ fn azure_rm_securitygroup_keeps_other_rules_and_warns_of_its_default_source() {
   register: nsg
 - debug: {{msg: \"{{{{ nsg.state.rules | map(attribute='source_address_prefix') | sort + nsg.state.tags | list }}}}\"}}")
     };
-    let first = settle(
-        &rig,
-        &task("rules: [{name: ssh, priority: 100, destination_port_range: 22}], tags: {a: b}"),
-    );
+    let first = rig.converge(&task(
+        "rules: [{name: ssh, priority: 100, destination_port_range: 22}], tags: {a: b}",
+    ));
     assert_eq!(
         messages(&first.says("ssh names no source")),
         json!([["*", "a"]])
     );
-    let second = settle(
-        &rig,
-        &task(
-            "rules: [{name: web, priority: 110, source_address_prefix: 10.0.0.0/8}], tags: {c: d}",
-        ),
-    );
+    let second = rig.converge(&task(
+        "rules: [{name: web, priority: 110, source_address_prefix: 10.0.0.0/8}], tags: {c: d}",
+    ));
     assert_eq!(
         messages(&second.never_says("names no source")),
         json!([["*", "10.0.0.0/8", "a", "c"]])
     );
-    let purged = settle(
-        &rig,
-        &task("purge_rules: yes, append_tags: no, tags: {e: f}"),
-    );
+    let purged = rig.converge(&task("purge_rules: yes, append_tags: no, tags: {e: f}"));
     assert_eq!(messages(&purged), json!([["e"]]));
 }
 
@@ -110,7 +102,7 @@ fn an_application_security_group_may_be_written_as_a_map() {
     resource_group: shop
     name: web
     rules: [{{name: a, priority: 100, source_application_security_groups: [{{resource_group: shop, name: apps}}]}}]");
-    settle(&rig, &tasks);
+    rig.converge(&tasks);
     let id = format!("/subscriptions/{SUBSCRIPTION}/resourceGroups/shop{path}");
     assert!(firewall(&rig, "azure", "web").to_string().contains(&id));
     rig.run_on(&tasks, &["render"]).exits(0).says(&id);
@@ -147,19 +139,19 @@ fn gcp_compute_firewall_leaves_alone_what_it_does_not_name() {
   register: rule
 - debug: {{msg: '{{{{ rule.sourceRanges + rule.targetTags | default([]) + rule.allowed[0].ports }}}}'}}")
     };
-    settle(&rig, &task("allowed: [{ip_protocol: tcp, ports: ['22']}], source_ranges: [10.0.0.0/8], target_tags: 'bastion',
+    rig.converge(&task("allowed: [{ip_protocol: tcp, ports: ['22']}], source_ranges: [10.0.0.0/8], target_tags: 'bastion',
         network: {selfLink: global/networks/default}, log_config: {enable: yes}"));
-    let moved = settle(&rig, &task("allowed: [{ip_protocol: tcp, ports: [2222]}]"));
+    let moved = rig.converge(&task("allowed: [{ip_protocol: tcp, ports: [2222]}]"));
     assert_eq!(
         messages(&moved.never_says("names no source")),
         json!([["10.0.0.0/8", "bastion", "2222"]])
     );
-    settle(&rig, &task("disabled: yes"));
+    rig.converge(&task("disabled: yes"));
     assert_eq!(firewall(&rig, "gcp", "ssh")["disabled"], true);
 
     rig.apply("- gcp_compute_firewall: {name: ssh, state: absent}")
         .exits(0);
-    let open = settle(&rig, &task("allowed: [{ip_protocol: tcp, ports: [80]}]"));
+    let open = rig.converge(&task("allowed: [{ip_protocol: tcp, ports: [80]}]"));
     assert_eq!(
         messages(&open.says("names no source")),
         json!([["0.0.0.0/0", "80"]])
@@ -173,7 +165,7 @@ fn gce_net_makes_three_things_and_deletes_one_at_a_time() {
     let all = format!(
         "name: shop, mode: custom, {subnet}, ipv4_range: 10.1.0.0/24, fwname: web, allowed: 'tcp:80,443;icmp', src_tags: [lb]"
     );
-    let made = settle(&rig, &format!("- gce_net: {{{all}, state: active}}"));
+    let made = rig.converge(&format!("- gce_net: {{{all}, state: active}}"));
     assert_eq!(actions(&made), "create create create");
     assert_eq!(firewall(&rig, "gcp", "web")["sourceRanges"], Value::Null);
     for (options, kind) in [
@@ -181,7 +173,7 @@ fn gce_net_makes_three_things_and_deletes_one_at_a_time() {
         (format!("name: shop, {subnet}"), "gcp.subnetwork"),
         ("name: shop".to_owned(), "gcp.network"),
     ] {
-        let deleted = settle(&rig, &format!("- gce_net: {{{options}, state: deleted}}"));
+        let deleted = rig.converge(&format!("- gce_net: {{{options}, state: deleted}}"));
         assert_eq!(actions(&deleted), "delete");
         assert_eq!(deleted.json()["resources"][0]["kind"], kind);
     }
@@ -190,12 +182,10 @@ fn gce_net_makes_three_things_and_deletes_one_at_a_time() {
 #[test]
 fn gce_net_never_compares_its_default_mode_and_updates_a_rule_that_differs() {
     let rig = Rig::with_sandbox();
-    settle(
-        &rig,
-        "{kind: gcp.firewall, name: mail, allowed: 'tcp:22', source_ranges: 10.0.0.0/8, target_tags: old, priority: 50}",
+    rig.converge("{kind: gcp.firewall, name: mail, allowed: 'tcp:22', source_ranges: 10.0.0.0/8, target_tags: old, priority: 50}",
     );
     let task = "- gce_net: name=default ipv4_range=10.9.0.0/16 fwname=mail allowed=tcp:25 src_range=10.0.0.0/8,172.16.0.0/12";
-    assert_eq!(actions(&settle(&rig, task)), "update");
+    assert_eq!(actions(&rig.converge(task)), "update");
     let rule = firewall(&rig, "gcp", "mail");
     assert_eq!(rule["allowed"][0]["ports"], json!(["25"]));
     assert_eq!(

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{ODD, actions, clouds, exports_cleanly, quoted, refuses, settles, unique};
+use super::{ODD, actions, clouds, exports_cleanly, quoted, refuses, unique};
 use crate::support::{Answer, Mock, Rig};
 
 #[test]
@@ -10,8 +10,7 @@ fn a_bucket_gets_tags_and_a_website_that_is_changed_and_turned_off() {
     for rig in clouds() {
         let name = unique("www.site");
         let bucket = |keys: &str| format!("kind: aws.s3_bucket\nname: {name}\n{keys}");
-        let created = settles(
-            &rig,
+        let created = rig.converge_by(
             &bucket(
                 "tags: {a: 1}\nwebsite: {index_document: index.html, error_document: 404.html}",
             ),
@@ -27,9 +26,7 @@ fn a_bucket_gets_tags_and_a_website_that_is_changed_and_turned_off() {
             "[{{condition: {{key_prefix_equals: {odd}}}, redirect: {{replace_key_prefix_with: b/, protocol: HTTPS}}}}, \
              {{condition: {{http_error_code_returned_equals: 404}}, redirect: {{host_name: example.com, http_redirect_code: 302}}}}]"
         );
-        let changed = settles(
-            &rig,
-            &bucket(&format!(
+        let changed = rig.converge_by(&bucket(&format!(
                 "tags: {{b: 'é +=:/@'}}\nwebsite: {{index_document: i.html, routing_rules: {rules}}}"
             )),
             "update",
@@ -49,17 +46,12 @@ fn a_bucket_gets_tags_and_a_website_that_is_changed_and_turned_off() {
         rig.check(&bucket("")).exits(0);
         exports_cleanly(&rig, &format!("aws.s3_bucket/{name}"));
 
-        settles(
-            &rig,
+        rig.converge_by(
             &bucket("website: {redirect_all_requests_to: 'https://example.com/'}"),
             "update",
         );
         exports_cleanly(&rig, &format!("aws.s3_bucket/{name}"));
-        let off = settles(
-            &rig,
-            &bucket("website: no\ntags: {}\npurge_tags: true"),
-            "update",
-        );
+        let off = rig.converge_by(&bucket("website: no\ntags: {}\npurge_tags: true"), "update");
         assert_eq!(
             (
                 &off["response"]["website_endpoint"],
@@ -78,12 +70,8 @@ fn a_bucket_is_made_in_any_region_and_found_from_another() {
     for rig in clouds() {
         let name = unique("far");
         let bucket = |keys: &str| format!("kind: aws.s3_bucket\nname: {name}\n{keys}");
-        settles(&rig, &bucket("region: eu-central-1"), "create");
-        let found = settles(
-            &rig,
-            &bucket("website: {index_document: index.html}"),
-            "update",
-        );
+        rig.converge_by(&bucket("region: eu-central-1"), "create");
+        let found = rig.converge_by(&bucket("website: {index_document: index.html}"), "update");
         assert_eq!(
             found["response"]["website_url"],
             format!("http://{name}.s3-website.eu-central-1.amazonaws.com")
@@ -95,7 +83,7 @@ fn a_bucket_is_made_in_any_region_and_found_from_another() {
         rig.delete(&bucket("region: us-west-2"))
             .exits(2)
             .says("is in eu-central-1");
-        let moved = settles(&rig, &bucket("region: us-west-2\nreplace: true"), "replace");
+        let moved = rig.converge_by(&bucket("region: us-west-2\nreplace: true"), "replace");
         assert_eq!(
             moved["response"]["website_endpoint"],
             format!("{name}.s3-website-us-west-2.amazonaws.com")
@@ -110,7 +98,7 @@ fn a_bucket_that_holds_objects_is_never_emptied() {
         "kind: aws.s3_bucket\nname: files\ntags: {{{0}: {0}}}",
         quoted(ODD)
     );
-    settles(&rig, &bucket, "create");
+    rig.converge_by(&bucket, "create");
     rig.sandbox().s3("PUT", "/files/report.txt", "text").ok();
     rig.sandbox().take_requests();
     rig.delete(&bucket)

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{ODD, actions, create_named, exports_cleanly, get, post, quoted, refuses, settles};
+use super::{ODD, actions, create_named, exports_cleanly, get, post, quoted, refuses};
 use crate::support::{Logged, Rig};
 
 pub(super) fn resource(type_name: &str, keys: &str) -> String {
@@ -37,7 +37,7 @@ fn a_log_group_is_created_left_alone_updated_and_deleted() {
     let week = log_group("RetentionInDays: 7, Tags: [{Key: team, Value: shop}]");
     rig.check(&week).exits(1).says("RetentionInDays: 7");
     assert!(rig.sandbox().take_writes().is_empty());
-    let created = settles(&rig, &week, "create");
+    let created = rig.converge_by(&week, "create");
     assert_eq!(created["address"], "AWS::Logs::LogGroup//shop/web");
     assert!(created["response"]["Arn"].is_string());
 
@@ -49,15 +49,14 @@ fn a_log_group_is_created_left_alone_updated_and_deleted() {
         "the schema comes from the disk"
     );
 
-    let updated = settles(
-        &rig,
+    let updated = rig.converge_by(
         &log_group("RetentionInDays: 30, Tags: {tier: web}"),
         "update",
     );
     let tags = updated["response"]["Tags"].as_array().unwrap();
     assert!(tags.contains(&json!({"Key": "team", "Value": "shop"})) && tags.len() == 2);
     rig.sandbox().take_requests();
-    settles(&rig, &log_group("RetentionInDays: null"), "update");
+    rig.converge_by(&log_group("RetentionInDays: null"), "update");
     assert_eq!(
         patch(&rig.sandbox().take_writes()[0]),
         json!([{"op": "remove", "path": "/RetentionInDays"}])
@@ -76,9 +75,8 @@ fn a_log_group_is_created_left_alone_updated_and_deleted() {
 fn a_vpc_is_found_by_its_tag_through_create_update_replace_and_delete() {
     let rig = Rig::with_conditions(json!({"page_size": 1}));
     let id = |resource: &Value| resource["response"]["VpcId"].clone();
-    let first = settles(&rig, &vpc("CidrBlock: 10.1.0.0/16"), "create");
-    let updated = settles(
-        &rig,
+    let first = rig.converge_by(&vpc("CidrBlock: 10.1.0.0/16"), "create");
+    let updated = rig.converge_by(
         &vpc("CidrBlock: 10.1.0.0/16, EnableDnsHostnames: true"),
         "update",
     );
@@ -92,7 +90,7 @@ fn a_vpc_is_found_by_its_tag_through_create_update_replace_and_delete() {
         .says("CidrBlock")
         .says("replace: true");
     assert!(rig.sandbox().take_writes().is_empty());
-    let replaced = settles(&rig, &(moved.clone() + "replace: true"), "replace");
+    let replaced = rig.converge_by(&(moved.clone() + "replace: true"), "replace");
     assert_ne!(id(&first), id(&replaced));
     assert_eq!(count(&rig, "AWS::EC2::VPC"), 2, "it and the default VPC");
 
@@ -105,7 +103,7 @@ fn documents_that_use_each_others_ids_are_previewed_created_and_deleted_in_order
     let rig = Rig::with_sandbox();
     let file = include_str!("../../../definitions/aws/vpc.yaml");
     rig.check(file).exits(1).says("(known after apply)");
-    settles(&rig, file, "create");
+    rig.converge_by(file, "create");
     rig.delete(file).exits(0);
     assert_eq!(count(&rig, "AWS::EC2::VPC"), 1);
     rig.delete(file).exits(0);
@@ -120,12 +118,11 @@ fn a_queue_is_found_by_its_own_name_although_aws_chooses_its_identifier() {
             &format!("definition: {{QueueName: {name}, DelaySeconds: {delay}}}"),
         )
     };
-    settles(
-        &rig,
+    rig.converge_by(
         &[queue("orders", 1), queue("mail", 1)].join("---\n"),
         "create",
     );
-    let updated = settles(&rig, &queue("orders", 2), "update");
+    let updated = rig.converge_by(&queue("orders", 2), "update");
     assert!(updated["address"].as_str().unwrap().ends_with("/orders"));
     assert_eq!(count(&rig, "AWS::SQS::Queue"), 2);
 }
@@ -241,7 +238,7 @@ fn several_matches_stop_the_run_and_are_named() {
 fn quoted_numbers_other_letter_cases_and_tag_maps_mean_the_same() {
     let rig = Rig::with_sandbox();
     let loose = "definition: {queue_name: 2024, delayseconds: '5', SqsManagedSseEnabled: 'False', tags: {v: 1.10, n: 7}}";
-    settles(&rig, &resource("SQS::Queue", loose), "create");
+    rig.converge_by(&resource("SQS::Queue", loose), "create");
     let sent: Value = serde_json::from_str(
         rig.sandbox().take_writes()[0].json()["DesiredState"]
             .as_str()
@@ -302,13 +299,11 @@ fn a_write_only_value_is_no_drift_and_goes_with_every_update() {
 #[test]
 fn a_write_only_value_that_is_also_create_only_stays_out_of_the_patch() {
     let rig = Rig::with_sandbox();
-    settles(
-        &rig,
+    rig.converge_by(
         &vpc("CidrBlock: 10.1.0.0/16, Ipv4NetmaskLength: 16"),
         "create",
     );
-    settles(
-        &rig,
+    rig.converge_by(
         &vpc("CidrBlock: 10.1.0.0/16, Ipv4NetmaskLength: 16, EnableDnsHostnames: true"),
         "update",
     );
@@ -318,10 +313,10 @@ fn a_write_only_value_that_is_also_create_only_stays_out_of_the_patch() {
 fn state_check_reads_without_writing() {
     let rig = Rig::with_sandbox();
     let read = resource("Logs::LogGroup", "state: check\nidentifier: /shop/web");
-    assert_eq!(settles(&rig, &read, "read")["response"], Value::Null);
-    settles(&rig, &log_group("RetentionInDays: 7"), "create");
+    assert_eq!(rig.converge_by(&read, "read")["response"], Value::Null);
+    rig.converge_by(&log_group("RetentionInDays: 7"), "create");
     assert_eq!(
-        settles(&rig, &read, "read")["response"]["RetentionInDays"],
+        rig.converge_by(&read, "read")["response"]["RetentionInDays"],
         7
     );
     rig.sandbox().take_requests();
@@ -393,8 +388,8 @@ fn odd_text_in_a_name_a_match_and_a_map_key_stays_text() {
             ),
         )
     };
-    settles(&rig, &parameter("a"), "create");
-    settles(&rig, &parameter("b"), "update");
+    rig.converge_by(&parameter("a"), "create");
+    rig.converge_by(&parameter("b"), "update");
     assert_eq!(
         get(&rig, &format!("AWS::SSM::Parameter/{ODD}"))["Tags"],
         json!({ODD: "b"})
@@ -406,7 +401,7 @@ fn odd_text_in_a_name_a_match_and_a_map_key_stays_text() {
             &format!("match: {{Tags: {{Name: {name}}}}}\ndefinition: {{CidrBlock: 10.1.0.0/16}}"),
         )
     };
-    settles(&rig, &named(&odd), "create");
+    rig.converge_by(&named(&odd), "create");
     rig.delete(&named("'*'")).exits(0);
     rig.check(&named(&odd)).exits(0);
 }

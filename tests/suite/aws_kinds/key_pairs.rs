@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use super::{KEY, ODD, OTHER_KEY, clouds, exports_cleanly, get, quoted, refuses, settles, unique};
+use super::{KEY, ODD, OTHER_KEY, clouds, exports_cleanly, get, quoted, refuses, unique};
 use crate::support::Rig;
 
 #[test]
@@ -14,8 +14,7 @@ fn a_key_pair_is_imported_tagged_replaced_and_deleted() {
         let name = unique(&ODD.replace('é', ""));
         let pair = |keys: &str| format!("kind: aws.key_pair\nname: {}\n{keys}", quoted(&name));
         rig.write("id.pub", format!("{KEY} me@laptop\r\n"));
-        let first = settles(
-            &rig,
+        let first = rig.converge_by(
             &pair("public_key_path: id.pub\ntags: {a: 1, b: 2}"),
             "create",
         );
@@ -23,8 +22,7 @@ fn a_key_pair_is_imported_tagged_replaced_and_deleted() {
             .exits(0);
 
         let odd = quoted(ODD);
-        let tagged = settles(
-            &rig,
+        let tagged = rig.converge_by(
             &pair(&format!("tags: {{a: 1, {odd}: {odd}}}\npurge_tags: yes")),
             "update",
         );
@@ -37,7 +35,7 @@ fn a_key_pair_is_imported_tagged_replaced_and_deleted() {
             .exits(2)
             .says("main.yaml:3")
             .says("replace: true");
-        let replaced = settles(&rig, &(other.clone() + "replace: true"), "replace");
+        let replaced = rig.converge_by(&(other.clone() + "replace: true"), "replace");
         assert_eq!(
             (
                 &replaced["response"]["public_key"],
@@ -49,7 +47,7 @@ fn a_key_pair_is_imported_tagged_replaced_and_deleted() {
         rig.delete(&other).exits(0);
         rig.check(&other).exits(1);
         assert_eq!(
-            settles(&rig, &pair("state: absent"), "none")["changed"],
+            rig.converge_by(&pair("state: absent"), "none")["changed"],
             false
         );
     }
@@ -74,9 +72,9 @@ fn a_missing_private_key_is_generated_by_apply_alone_and_then_kept() {
             0o600
         );
         let generated = fs::read(&path).unwrap();
-        settles(&rig, &pair, "none");
+        rig.converge_by(&pair, "none");
         rig.delete(&pair).exits(0);
-        settles(&rig, &pair, "create");
+        rig.converge_by(&pair, "create");
         assert_eq!(fs::read(&path).unwrap(), generated);
 
         fs::remove_file(&path).unwrap();
@@ -106,8 +104,7 @@ for key in [key, s.load_ssh_private_key(open('own', 'rb').read(), None)]:
     let (rsa, own) = derived.trim().split_once('\n').unwrap();
     assert_eq!(get(&rig, "aws.key_pair/own")["public_key"], own);
     for file in ["TraditionalOpenSSL", "PKCS8", "OpenSSH"] {
-        let imported = settles(
-            &rig,
+        let imported = rig.converge_by(
             &format!("kind: aws.key_pair\nname: {file}\nprivate_key_path: {file}"),
             "create",
         );

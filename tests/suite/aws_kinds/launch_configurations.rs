@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{ODD, actions, clouds, exports_cleanly, post, quoted, refuses, settles, unique};
+use super::{ODD, actions, clouds, exports_cleanly, post, quoted, refuses, unique};
 use crate::support::Rig;
 
 #[test]
@@ -26,7 +26,7 @@ fn a_launch_configuration_is_created_refuses_to_change_and_is_replaced() {
              iam_instance_profile: web\n  EbsOptimized: 'false'\n  instance_monitoring: {{enabled: no}}\n  \
              BlockDeviceMappings: [{{DeviceName: /dev/xvda, Ebs: {{VolumeSize: '20', VolumeType: gp3}}}}]"
         ));
-        let created = settles(&rig, &first, "create");
+        let created = rig.converge_by(&first, "create");
         assert_eq!(created["response"]["security_groups"], json!([group_id]));
         assert_eq!(
             created["response"]["options"]["BlockDeviceMappings"][0]["Ebs"]["VolumeSize"],
@@ -49,7 +49,7 @@ fn a_launch_configuration_is_created_refuses_to_change_and_is_replaced() {
             .says("main.yaml:4")
             .says("instance_type of")
             .says("replace: true");
-        settles(&rig, &(larger.clone() + "replace: true"), "replace");
+        rig.converge_by(&(larger.clone() + "replace: true"), "replace");
         rig.check(&first.replace("t3.micro", "t3.large")).exits(0);
 
         rig.delete(&larger).exits(0);
@@ -109,7 +109,7 @@ fn a_replacement_keeps_compressed_user_data_byte_for_byte() {
         ],
     );
     let file = "kind: aws.launch_configuration\nname: web\nimage_id: ami-2\ninstance_type: t3.micro\nreplace: true";
-    settles(&rig, file, "replace");
+    rig.converge_by(file, "replace");
     assert_eq!(
         call("DescribeLaunchConfigurations", &[]).xml("UserData"),
         "H4sIAAAA"

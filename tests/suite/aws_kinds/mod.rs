@@ -30,21 +30,6 @@ fn unique(name: &str) -> String {
     format!("{name}-{:08x}", fastrand::u32(..))
 }
 
-/// Applies a file, checks that nothing is left to do, and gives the report of its last resource.
-#[track_caller]
-fn settles(rig: &Rig, yaml: &str, action: &str) -> Value {
-    let applied = rig.apply_json(yaml).exits(0).never_says("reading it back");
-    let resource = applied.json()["resources"]
-        .as_array()
-        .unwrap()
-        .last()
-        .unwrap()
-        .clone();
-    assert_eq!(resource["action"], action, "{applied}");
-    rig.check(yaml).exits(0);
-    resource
-}
-
 /// Exports an address, checks that the export is in step, and gives it.
 #[track_caller]
 fn exports_cleanly(rig: &Rig, address: &str) -> String {

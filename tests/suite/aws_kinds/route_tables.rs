@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    ODD, actions, clouds, create_named, exports_cleanly, get, post, quoted, refuses, settles,
-};
+use super::{ODD, actions, clouds, create_named, exports_cleanly, get, post, quoted, refuses};
 use crate::support::Rig;
 
 fn id(answer: &Value, pointer: &str) -> String {
@@ -54,7 +52,7 @@ fn a_route_table_goes_through_its_life() {
             "AttachInternetGateway",
             json!({"VpcId": vpc, "InternetGatewayId": gateway}),
         );
-        let created = settles(&rig, &first, "create");
+        let created = rig.converge_by(&first, "create");
         assert_eq!(
             created["response"]["routes"],
             json!({"0.0.0.0/0": gateway, "10.7.0.0/16": "local", "10.9.0.0/16": gateway})
@@ -65,8 +63,7 @@ fn a_route_table_goes_through_its_life() {
             &ec2("CreateNetworkInterface", json!({"SubnetId": subnets[0]})),
             "/networkInterface/networkInterfaceId",
         );
-        let updated = settles(
-            &rig,
+        let updated = rig.converge_by(
             &table(&format!(
                 "routes: {{0.0.0.0/0: {interface}}}\nsubnets: [10.7.2.0/24]"
             )),
@@ -95,15 +92,13 @@ fn a_route_changes_in_place_and_removals_come_last() {
     ];
     let instance =
         create_named(&rig, "RunInstances", ("instance", "nat-server"), &rest).xml("instanceId");
-    settles(
-        &rig,
+    rig.converge_by(
         &table("t", "routes: {0.0.0.0/0: igw-0abc, 10.0.0.0/8: igw-0abc}"),
         "create",
     );
     rig.sandbox().take_requests();
 
-    let updated = settles(
-        &rig,
+    let updated = rig.converge_by(
         &table("t", "routes: {0.0.0.0/0: nat-server, 10.0.0.0/9: IGW-0ABC}"),
         "update",
     );
@@ -117,11 +112,7 @@ fn a_route_changes_in_place_and_removals_come_last() {
 #[test]
 fn purging_spares_local_and_propagated_routes_and_can_be_turned_off() {
     let rig = Rig::with_sandbox();
-    let created = settles(
-        &rig,
-        &table("t", "routes: {10.1.0.0/16: igw-0abc}"),
-        "create",
-    );
+    let created = rig.converge_by(&table("t", "routes: {10.1.0.0/16: igw-0abc}"), "create");
     let table_id = id(&created, "/response/id");
     let learned = [
         ("RouteTableId", &*table_id),
@@ -132,7 +123,7 @@ fn purging_spares_local_and_propagated_routes_and_can_be_turned_off() {
     rig.sandbox().ec2("CreateRoute", &learned).ok();
     rig.check(&table("t", "routes: {}\npurge_routes: no"))
         .exits(0);
-    let purged = settles(&rig, &table("t", "routes: {}"), "update");
+    let purged = rig.converge_by(&table("t", "routes: {}"), "update");
     assert_eq!(
         purged["response"]["routes"],
         json!({"172.31.0.0/16": "local", "192.168.0.0/16": "igw-0abc"})
@@ -148,20 +139,12 @@ fn a_subnet_moves_between_tables_in_one_call() {
         .exits(2)
         .says("a subnet has one route table");
     rig.sandbox().take_requests();
-    settles(
-        &rig,
-        &file("subnets: []", "subnets: [subnet-0abc]"),
-        "create",
-    );
+    rig.converge_by(&file("subnets: []", "subnets: [subnet-0abc]"), "create");
     assert_eq!(
         actions(&rig.sandbox().take_writes()),
         ["CreateRouteTable", "ReplaceRouteTableAssociation"]
     );
-    settles(
-        &rig,
-        &file("subnets: [subnet-0abc]", "state: absent"),
-        "delete",
-    );
+    rig.converge_by(&file("subnets: [subnet-0abc]", "state: absent"), "delete");
     assert_eq!(
         actions(&rig.sandbox().take_writes()),
         ["ReplaceRouteTableAssociation", "DeleteRouteTable"]

@@ -4,3 +4,4 @@ mod commands;
 mod files;
 mod output;
 mod schema;
+mod snapshots;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{ALL_OUT, actions, group, id, on_both, rules, settle, stored};
+use super::{ALL_OUT, actions, group, id, on_both, rules, stored};
 use crate::support::{ACCOUNT, Rig};
 
 fn response(report: &Value, index: usize) -> &Value {
@@ -18,10 +18,11 @@ fn a_group_peer_is_the_same_by_name_by_id_and_with_its_owner() {
                 &format!("rules: [{{ports: 443, {peer}}}]"),
             )
         };
-        let report = settle(
-            rig,
-            &(group(&format!("{t}lb"), "rules: []") + &web(&format!("group_name: {t}lb"))),
-        );
+        let report = rig
+            .converge(
+                &(group(&format!("{t}lb"), "rules: []") + &web(&format!("group_name: {t}lb"))),
+            )
+            .json();
         let lb = response(&report, 0)["group_id"].as_str().unwrap();
         for peer in [
             format!("group_id: {lb}"),
@@ -36,7 +37,7 @@ fn a_group_peer_is_the_same_by_name_by_id_and_with_its_owner() {
 #[test]
 fn egress_left_out_stays_and_an_empty_list_removes_it() {
     on_both(|rig, t| {
-        let report = settle(rig, &group(t, "rules: []"));
+        let report = rig.converge(&group(t, "rules: []")).json();
         assert!(
             report["resources"][0]["diff"]
                 .as_str()
@@ -47,7 +48,7 @@ fn egress_left_out_stays_and_an_empty_list_removes_it() {
             response(&report, 0)["ip_permissions_egress"][0]["ip_protocol"],
             "-1"
         );
-        let report = settle(rig, &group(t, "rules_egress: []"));
+        let report = rig.converge(&group(t, "rules_egress: []")).json();
         assert_eq!(response(&report, 0)["ip_permissions_egress"], json!([]));
         rig.check(&group(t, "rules: []")).exits(0);
     });
@@ -57,7 +58,7 @@ fn egress_left_out_stays_and_an_empty_list_removes_it() {
 fn host_bits_are_cleared_with_a_warning_on_every_run() {
     on_both(|rig, t| {
         let yaml = group(t, "rules: [{ports: 22, cidr_ip: 10.0.0.1/8}]");
-        let report = settle(rig, &yaml);
+        let report = rig.converge(&yaml).json();
         assert_eq!(
             response(&report, 0)["ip_permissions"][0]["ip_ranges"],
             json!([{"cidr_ip": "10.0.0.0/8"}])
@@ -78,8 +79,8 @@ fn a_description_changes_in_place_beside_a_rule_without_one() {
             )
         };
         rig.check(&yaml("old")).exits(1).says("rule_desc: old");
-        settle(rig, &yaml("old"));
-        let report = settle(rig, &yaml("new"));
+        rig.converge(&yaml("old"));
+        let report = rig.converge(&yaml("new")).json();
         assert_eq!(
             report["resources"][0]["traffic"],
             json!({"opened": [], "closed": []})
@@ -103,7 +104,7 @@ fn a_description_that_is_left_out_stays_and_an_empty_one_clears() {
     rig.apply(&yaml("rule_desc: ssh")).exits(0);
     rig.check(&yaml("")).exits(0);
     rig.sandbox().take_requests();
-    settle(&rig, &yaml("rule_desc: ''"));
+    rig.converge(&yaml("rule_desc: ''"));
     assert_eq!(
         actions(&rig.sandbox().take_writes()),
         ["UpdateSecurityGroupRuleDescriptionsIngress"]
@@ -114,13 +115,10 @@ fn a_description_that_is_left_out_stays_and_an_empty_one_clears() {
 fn an_undeclared_rule_is_always_shown_and_removed_unless_purging_is_off() {
     on_both(|rig, t| {
         let ssh = "{ports: 22, cidr_ip: 10.0.0.0/8}";
-        settle(
-            rig,
-            &group(
-                t,
-                &format!("rules: [{ssh}, {{ports: 3306, cidr_ip: 0.0.0.0/0}}]"),
-            ),
-        );
+        rig.converge(&group(
+            t,
+            &format!("rules: [{ssh}, {{ports: 3306, cidr_ip: 0.0.0.0/0}}]"),
+        ));
         rig.check(&group(t, &format!("rules: [{ssh}], purge_rules: no")))
             .exits(0)
             .says("tcp:3306 from 0.0.0.0/0");
@@ -133,7 +131,7 @@ fn an_undeclared_rule_is_always_shown_and_removed_unless_purging_is_off() {
             .says("closes tcp:3306")
             .never_says("ports: 22");
         assert_eq!(
-            response(&settle(rig, &group(t, "rules: []")), 0)["ip_permissions"],
+            response(&rig.converge(&group(t, "rules: []")).json(), 0)["ip_permissions"],
             json!([])
         );
     });
@@ -152,7 +150,7 @@ fn groups_that_admit_each_other_are_previewed_created_and_deleted_in_one_run() {
         rig.check(&yaml)
             .exits(1)
             .says(&format!("opens tcp:80 from group:{t}b, self"));
-        let report = settle(rig, &yaml);
+        let report = rig.converge(&yaml).json();
         let pairs = &response(&report, 0)["ip_permissions"][0]["user_id_group_pairs"];
         let mut ids = [0, 1].map(|index| response(&report, index)["group_id"].as_str());
         ids.sort();
@@ -173,13 +171,10 @@ fn one_family_grants_nothing_in_the_other() {
     rig.check(&group("web", &format!("vpc_id: {vpc}")))
         .exits(1)
         .says("::/0");
-    settle(
-        &rig,
-        &group(
-            "web",
-            &format!("vpc_id: {vpc}, rules_egress: [{{ports: 443, cidr_ip: 10.0.0.0/8}}]"),
-        ),
-    );
+    rig.converge(&group(
+        "web",
+        &format!("vpc_id: {vpc}, rules_egress: [{{ports: 443, cidr_ip: 10.0.0.0/8}}]"),
+    ));
     assert_eq!(rules(&rig, "web"), ["out tcp 443 443 10.0.0.0/8"]);
 }
 
@@ -223,16 +218,18 @@ fn new_rules_come_before_old_ones_go_and_a_failed_add_leaves_the_old() {
 fn a_peer_of_another_account_keeps_its_owner() {
     let rig = Rig::with_sandbox();
     let peer = "999988887777/sg-0123456789abcdef0";
-    let report = settle(
-        &rig,
-        &group("web", &format!("rules: [{{ports: 443, group_id: {peer}}}]")),
-    );
+    let report = rig
+        .converge(&group(
+            "web",
+            &format!("rules: [{{ports: 443, group_id: {peer}}}]"),
+        ))
+        .json();
     assert_eq!(
         response(&report, 0)["ip_permissions"][0]["user_id_group_pairs"][0]["user_id"],
         "999988887777"
     );
     rig.check(&group("web", "rules: []")).exits(1).says(peer);
-    settle(&rig, &group("web", "rules: []"));
+    rig.converge(&group("web", "rules: []"));
     assert_eq!(rules(&rig, "web"), [ALL_OUT]);
 }
 
@@ -273,7 +270,7 @@ fn a_missing_peer_is_created_with_group_desc_and_otherwise_stops_every_write() {
     rig.check(&yaml("group_desc: balancers"))
         .exits(1)
         .says("+description: balancers");
-    settle(&rig, &yaml("group_desc: balancers"));
+    rig.converge(&yaml("group_desc: balancers"));
     assert_eq!(
         rules(&rig, "web")[0],
         format!("in tcp 80 80 {}", id(&rig, "lb"))
@@ -296,13 +293,10 @@ fn a_load_balancer_stands_for_its_groups() {
             )
             .ok();
     }
-    settle(
-        &rig,
-        &group(
-            "web",
-            "rules: [{ports: 1, load_balancer: new}, {ports: 2, load_balancer: old}]",
-        ),
-    );
+    rig.converge(&group(
+        "web",
+        "rules: [{ports: 1, load_balancer: new}, {ports: 2, load_balancer: old}]",
+    ));
     let wanted = [
         format!("in tcp 1 1 {}", id(&rig, "new")),
         format!("in tcp 2 2 {}", id(&rig, "old")),
@@ -316,14 +310,14 @@ fn a_load_balancer_stands_for_its_groups() {
 #[test]
 fn tags_merge_unless_purged_and_those_of_aws_stay() {
     let rig = Rig::with_sandbox();
-    settle(&rig, &group("web", "tags: {a: 1, b: 2}"));
+    rig.converge(&group("web", "tags: {a: 1, b: 2}"));
     let tag = [
         ("ResourceId.1", &*id(&rig, "web")),
         ("Tag.1.Key", "aws:stack"),
         ("Tag.1.Value", "s"),
     ];
     rig.sandbox().ec2("CreateTags", &tag).ok();
-    settle(&rig, &group("web", "tags: {b: ''}, description: other"));
+    rig.converge(&group("web", "tags: {b: ''}, description: other"));
     rig.check(&group("web", "description: other"))
         .exits(0)
         .says("cannot change");
@@ -331,7 +325,7 @@ fn tags_merge_unless_purged_and_those_of_aws_stay() {
         stored(&rig, "web")["tags"],
         json!({"a": "1", "b": "", "aws:stack": "s"})
     );
-    settle(&rig, &group("web", "tags: {}, purge_tags: true"));
+    rig.converge(&group("web", "tags: {}, purge_tags: true"));
     assert_eq!(stored(&rig, "web")["tags"], json!({"aws:stack": "s"}));
 }
 
@@ -354,7 +348,7 @@ fn a_vpc_goes_by_id_or_name_and_a_group_by_name_or_id() {
     };
     let vpc = named_vpc();
     let by_tag = group("web", "vpc_id: vpc-db");
-    settle(&rig, &by_tag);
+    rig.converge(&by_tag);
     assert_eq!(stored(&rig, "web")["vpc"], vpc);
     rig.apply(&(by_tag.clone() + &group("web", &format!("vpc_id: {vpc}"))))
         .exits(2)
@@ -372,7 +366,7 @@ fn a_vpc_goes_by_id_or_name_and_a_group_by_name_or_id() {
         "{{kind: aws.security_group, group_id: {}, rules_egress: []}}",
         id(&rig, "web")
     );
-    settle(&rig, &by_id);
+    rig.converge(&by_id);
     assert!(rules(&rig, "web").is_empty());
     rig.apply(&by_id.replace("rules_egress: []", "name: other"))
         .exits(2)
@@ -390,7 +384,7 @@ fn a_registered_id_reaches_a_later_group() {
             "rules: [{ports: 80, group_id: '{{ lb.response.group_id }}'}]",
         );
     rig.check(&yaml).exits(1);
-    settle(&rig, &yaml);
+    rig.converge(&yaml);
     assert_eq!(
         rules(&rig, "web")[0],
         format!("in tcp 80 80 {}", id(&rig, "lb"))

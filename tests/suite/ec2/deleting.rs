@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{ALL_OUT, find, group, id, on_both, rules, settle};
+use super::{ALL_OUT, find, group, id, on_both, rules};
 use crate::support::Rig;
 
 fn admits(name: &str, other: &str) -> String {
@@ -17,7 +17,7 @@ fn a_group_outside_the_files_is_named_and_both_stay() {
     on_both(|rig, t| {
         let (a, b) = (format!("{t}a"), format!("{t}b"));
         let both = admits(&a, &b) + &admits(&b, &a);
-        settle(rig, &both);
+        rig.converge(&both);
         rig.apply(&group(&a, "state: absent"))
             .exits(2)
             .says(&format!("the rules of `{b}`"));
@@ -70,7 +70,7 @@ fn a_group_goes_in_the_run_in_which_its_holder_lets_go() {
     rig.apply(&(absent.clone() + &admits("web", "old")))
         .exits(2)
         .says("the rules of `web`");
-    settle(&rig, &(absent + &group("web", "rules: []")));
+    rig.converge(&(absent + &group("web", "rules: []")));
     assert_eq!(find(&rig.sandbox().firewalls(), "old"), None);
     assert_eq!(rules(&rig, "web"), [ALL_OUT]);
 }
@@ -94,7 +94,7 @@ fn a_chain_is_deleted_from_its_head_without_a_revoke() {
 fn the_default_group_can_be_emptied_but_not_deleted() {
     let rig = Rig::with_sandbox();
     let yaml = group("default", "rules: [], rules_egress: []");
-    settle(&rig, &yaml);
+    rig.converge(&yaml);
     assert!(rules(&rig, "default").is_empty());
     rig.delete(&yaml).exits(2).says("cannot be deleted");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{group, rules, seeds, settle, stored};
+use super::{group, rules, seeds, stored};
 use crate::support::Rig;
 
 #[test]
@@ -24,7 +24,7 @@ rules:
 egress_rules:
   - {proto: -1, from_port: 0, to_port: 0, cidr_ip: 10.0.0.0/8}
 ";
-    let report = settle(&rig, yaml);
+    let report = rig.converge(yaml).json();
     let wanted = [
         "in 47 -1 -1 10.0.0.0/8",
         "in icmp 15 -1 10.0.0.0/8",
@@ -138,7 +138,7 @@ fn odd_text_arrives_as_written_and_a_star_matches_only_itself() {
                 "description: '{odd}', tags: {tags}, rules: [{{ports: 1, cidr_ip: 10.0.0.1, rule_desc: '{odd}'}}]"
             ),
         );
-    settle(&rig, &yaml);
+    rig.converge(&yaml);
     let live = stored(&rig, odd);
     assert_eq!((&live["description"], &live["tags"]), (&json!(odd), &tags));
     assert!(

@@ -65,18 +65,6 @@ fn actions(requests: &[Logged]) -> Vec<&str> {
         .collect()
 }
 
-/// Applies a file, and proves that a second run finds nothing to do.
-#[track_caller]
-fn settle(rig: &Rig, yaml: &str) -> Value {
-    let report = rig.apply_json(yaml).exits(0).json();
-    assert_eq!(
-        rig.apply_json(yaml).exits(0).json()["changed"],
-        false,
-        "{yaml}"
-    );
-    report
-}
-
 /// Runs a test on a sandbox that pages and lags, and on moto. It gets a prefix that keeps its names to itself.
 fn on_both(test: impl Fn(&Rig, &str)) {
     test(

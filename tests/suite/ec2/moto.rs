@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{group, settle, unique};
+use super::{group, unique};
 use crate::support::{Moto, Rig};
 
 #[test]
@@ -17,12 +17,12 @@ fn boto3_sees_what_was_applied() {
     };
     let first = "tags: {old: x}, rules: [{ports: 1-9, cidr_ip: 10.0.0.0/8, self: true}, {proto: gre, cidr_ip: 10.0.0.0/8}, \
         {proto: icmpv6, cidr_ipv6: '::/0'}, {proto: all, cidr_ip: 10.1.0.0/16}]";
-    settle(&rig, &yaml(first));
+    rig.converge(&yaml(first));
     let second = yaml(
         "tags: {'a&b': '<ü>'}, purge_tags: true, rules: [{proto: icmp, icmp_type: 8, cidr_ip: 10.0.0.0/8}], \
         rules_egress: [{proto: udp, ports: 53, cidr_ipv6: '::/0', rule_desc: dns}]",
     );
-    let report = settle(&rig, &second);
+    let report = rig.converge(&second).json();
     let id = report["resources"][0]["response"]["group_id"]
         .as_str()
         .unwrap();

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{actions, group, on_both, rules, settle};
+use super::{actions, group, on_both, rules};
 use crate::support::Rig;
 
 fn web(keys: &str, rules: &[(&str, &str)]) -> String {
@@ -52,7 +52,7 @@ fn a_full_group_is_widened_in_place() {
 #[test]
 fn a_rule_that_nothing_needs_makes_room_for_a_split() {
     let rig = full_group(&[("22", "10.0.0.0/23"), ("80", "10.0.0.0/24")]);
-    settle(&rig, &web("", &[("22", "[10.0.0.0/24, 10.0.1.0/24]")]));
+    rig.converge(&web("", &[("22", "[10.0.0.0/24, 10.0.1.0/24]")]));
     let writes = rig.sandbox().take_writes();
     let wanted = [
         "RevokeSecurityGroupIngress",
@@ -72,5 +72,5 @@ fn with_no_hitless_order_it_stops_until_the_gap_is_allowed() {
         .says("allow_gap")
         .says("would be denied in between");
     assert_eq!(rules(&rig, "web"), old);
-    settle(&rig, &web("allow_gap: true", &crossed));
+    rig.converge(&web("allow_gap: true", &crossed));
 }

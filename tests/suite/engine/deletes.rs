@@ -114,6 +114,58 @@ fn a_raw_resource_is_deleted_only_after_its_subnet_has_moved_to_another() {
     assert_delete_waits_for_the_subnet("routeTables", "routeTable", &absent);
 }
 
+/// Applies `after`, which deletes something that `before` used, and proves that `delete` was sent once and no write was refused.
+#[track_caller]
+fn assert_delete_is_not_sent_too_early(before: &str, after: &str, delete: &str) {
+    let rig = Rig::with_sandbox();
+    rig.apply(before).exits(0);
+    rig.sandbox().take_requests();
+    rig.sandbox().set_conditions(json!({"operation_ms": 300}));
+    rig.converge(after);
+    let writes = rig.sandbox().take_writes();
+    let deletes = writes.iter().filter(|write| {
+        format!("{} {}{}", write.method, write.path, write.action).contains(delete)
+    });
+    assert_eq!(deletes.count(), 1, "{writes:#?}");
+    assert!(writes.iter().all(|write| write.status < 300), "{writes:#?}");
+}
+
+#[test]
+fn a_network_is_deleted_only_after_its_subnetwork_has_moved_to_another() {
+    let network_and_subnetwork = |name| {
+        format!(
+            "{{kind: gcp.network, name: {name}, mode: custom}}\n---\n\
+             {{kind: gcp.subnetwork, name: web, region: europe-west1, network: {name}, ipv4_range: 10.1.0.0/24, replace: true}}"
+        )
+    };
+    assert_delete_is_not_sent_too_early(
+        &network_and_subnetwork("old"),
+        &format!(
+            "{{kind: gcp.network, name: old, state: absent}}\n---\n{}",
+            network_and_subnetwork("new")
+        ),
+        "DELETE /compute/v1/projects/sandbox/global/networks/old",
+    );
+}
+
+#[test]
+fn a_security_group_is_deleted_only_after_the_rule_that_names_it_has_moved_to_another() {
+    let source_and_user = |name| {
+        format!(
+            "{{kind: aws.security_group, name: {name}, register: source}}\n---\n\
+             {{kind: aws.security_group, name: web, rules: [{{ports: 443, group_id: '{{{{ source.response.group_id }}}}'}}]}}"
+        )
+    };
+    assert_delete_is_not_sent_too_early(
+        &source_and_user("old"),
+        &format!(
+            "{{kind: aws.security_group, name: old, state: absent}}\n---\n{}",
+            source_and_user("new")
+        ),
+        "DeleteSecurityGroup",
+    );
+}
+
 const STORE: &str = "Storage/storageAccounts/store";
 
 /// A storage account and its blob settings, which answer a DELETE with 405.

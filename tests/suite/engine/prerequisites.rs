@@ -55,3 +55,17 @@ fn a_group_whose_when_is_false_does_not_count_as_declared() {
     let yaml = format!("when: 1 > 2\n{GROUP}") + &identity("app", "", "");
     assert_nothing_is_written(&yaml.replace("group: shop", "group: nowhere"), "nowhere");
 }
+
+#[test]
+fn a_gce_rule_needs_its_network() {
+    let yaml = "kind: gcp.firewall\nname: web\nnetwork: nowhere\nallowed: tcp:443\nsource_ranges: 10.0.0.0/8";
+    assert_nothing_is_written(yaml, "nowhere");
+}
+
+#[test]
+fn a_security_group_and_a_route_table_need_their_vpc() {
+    for kind in ["aws.security_group", "aws.route_table"] {
+        let yaml = format!("kind: {kind}\nname: web\nvpc_id: vpc-0dead");
+        assert_nothing_is_written(&yaml, "vpc-0dead");
+    }
+}

@@ -67,3 +67,10 @@ fn a_name_that_has_a_default_or_a_test_of_its_own_may_be_undefined() {
         json!({"a": "small", "b": "ssd", "c": "nobody"})
     );
 }
+
+#[test]
+fn a_misspelt_name_beside_a_default_is_refused_in_an_ansible_task_too() {
+    let tasks = "- geekq.azbare.resource: {group: shop, path: '', state: absent}\n  \
+                 when: stgae != 'prod' and cleanup | default(true)";
+    rig_with_group().assert_refused(tasks, &["--var", "stage=prod"], "stgae");
+}

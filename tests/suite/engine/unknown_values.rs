@@ -141,3 +141,18 @@ fn a_misspelt_google_field_is_found_although_the_path_is_unknown() {
     );
     Rig::with_sandbox().assert_refused(&yaml, &[], "messageRetentionDuraton");
 }
+
+#[test]
+fn check_says_that_a_document_with_an_unknown_when_will_fail_if_it_runs() {
+    let moved = format!(
+        "when: q.response.Arn == 'another'\n{}",
+        GROUP.replace("westeurope", "northeurope")
+    );
+    let rig = rig_with_group();
+    let yaml = queue() + &moved;
+    rig.check(&yaml)
+        .exits(1)
+        .says("not known yet")
+        .says("it will fail");
+    assert_eq!(actions(&rig.converge(&yaml).json()), ["create", "skipped"]);
+}

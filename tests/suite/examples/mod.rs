@@ -21,6 +21,7 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
+/// Looser than [`Rig::converge`], since an example may hold an action, which every run sends.
 #[track_caller]
 fn applies_twice(name: &str, text: &str) {
     let rig = Rig::with_sandbox();
@@ -29,13 +30,9 @@ fn applies_twice(name: &str, text: &str) {
         first.code == 0 && !first.mentions("reading it back"),
         "{name}: {first}"
     );
-    rig.sandbox().take_requests();
     let second = rig.apply_json(text);
-    let resources = second.json()["resources"]
-        .as_array()
-        .cloned()
-        .unwrap_or_default();
-    let changed = resources
+    let changed = second
+        .resources()
         .iter()
         .any(|resource| resource["changed"] == true && resource["action"] != "post");
     assert!(second.code == 0 && !changed, "{name}: {second}");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{FIREWALLS, assert_settled, changed_lines, gce, rig};
+use super::{FIREWALLS, changed_lines, gce, rig};
 use crate::support::{Rig, tool};
 
 const SSH: &str = "name: ssh, allowed: 'tcp:22', source_ranges: 10.0.0.0/24";
@@ -23,7 +23,7 @@ fn live(rig: &Rig, name: &str) -> Value {
 fn an_existing_rule_is_compared_and_only_what_differs_is_patched() {
     let rig = rig();
     rig.apply(&gce(&[SSH])).exits(0);
-    assert_settled(&rig, &gce(&[SSH]));
+    rig.assert_settled(&gce(&[SSH]));
     let report = rig
         .apply_json(&gce(&[&SSH.replace("22", "25")]))
         .exits(0)
@@ -40,7 +40,7 @@ fn an_existing_rule_is_compared_and_only_what_differs_is_patched() {
     assert_eq!(live(&rig, "ssh")["allowed"], allowed);
     rig.apply("{kind: gcp.firewall, name: ssh, state: absent}")
         .exits(0);
-    assert_settled(&rig, &gce(&["name: ssh, state: absent"]));
+    rig.assert_settled(&gce(&["name: ssh, state: absent"]));
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn a_key_that_is_left_out_returns_to_its_default() {
     let rig = rig();
     rig.apply(&gce(&[FULL])).exits(0);
     assert_eq!(live(&rig, "full")["priority"], 0);
-    assert_settled(&rig, &gce(&[FULL]));
+    rig.assert_settled(&gce(&[FULL]));
     rig.apply(&gce(&[BARE]))
         .exits(0)
         .says("every machine in the network");
@@ -97,7 +97,7 @@ destination_ranges: [10.1.0.0/16]
 disabled: true
 log_config: {metadata: include_all_metadata}
 ";
-    assert_settled(&rig, respelled);
+    rig.assert_settled(respelled);
 }
 
 #[test]
@@ -227,7 +227,7 @@ fn the_network_is_made_first_and_deleted_last() {
     let file = gce(&[SSH]).replace("lab", "new") + "- {kind: gcp.network, name: new, mode: custom}";
     rig.check(&file).exits(1).says("tcp:22");
     rig.apply(&file).exits(0);
-    assert_settled(&rig, &file);
+    rig.assert_settled(&file);
     rig.delete(&file).exits(0);
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::evaluate::{Packet, gcp_allows};
-use super::{assert_settled, conditions, gce, rig};
+use super::{conditions, gce, rig};
 use crate::support::{Logged, Rig};
 
 const A: &str = "name: a, source_ranges: 10.0.0.0/8, allowed: 'tcp:80'";
@@ -36,7 +36,7 @@ fn change(rig: &Rig, from: &str, to: &str) -> Vec<String> {
     rig.sandbox().take_requests();
     rig.apply(to).exits(0);
     let steps = steps(&rig.sandbox().take_writes());
-    assert_settled(rig, to);
+    rig.assert_settled(to);
     steps
 }
 
@@ -200,7 +200,7 @@ fn a_full_quota_stops_a_change_in_a_hitless_state_unless_the_gap_is_accepted() {
     assert!(steps(&rig.sandbox().take_writes()).is_empty());
     let accepted = swapped().replace('}', ", allow_gap: true}");
     rig.apply(&accepted).exits(0).says("allow_gap");
-    assert_settled(&rig, &accepted);
+    rig.assert_settled(&accepted);
 }
 
 #[test]

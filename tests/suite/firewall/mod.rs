@@ -54,15 +54,6 @@ fn gce(rules: &[&str]) -> String {
     rules.iter().map(document).collect()
 }
 
-/// Fails the test unless applying the file writes nothing.
-#[track_caller]
-fn assert_settled(rig: &Rig, yaml: &str) {
-    rig.sandbox().take_requests();
-    let outcome = rig.apply_json(yaml).exits(0);
-    assert_eq!(outcome.json()["changed"], false, "{outcome}");
-    assert!(rig.sandbox().take_writes().is_empty(), "{outcome}");
-}
-
 /// The lines of a diff that add or remove something.
 fn changed_lines(resource: &Value) -> Vec<&str> {
     let lines = resource["diff"].as_str().unwrap().lines();

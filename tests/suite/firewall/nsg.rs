@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{NSGS, assert_settled, changed_lines, conditions, nsg, rig};
+use super::{NSGS, changed_lines, conditions, nsg, rig};
 use crate::support::{Rig, SUBSCRIPTION};
 
 const SSH: &str = "name: ssh, priority: 100, protocol: Tcp, source_address_prefix: 10.0.0.0/24, destination_port_range: 22";
@@ -56,7 +56,7 @@ fn a_group_is_created_in_its_resource_groups_location_updated_and_deleted() {
     assert!(rig.sandbox().take_writes().is_empty());
     rig.apply(&nsg(&[SSH])).exits(0);
     assert_eq!(live(&rig)["location"], "westeurope");
-    assert_settled(&rig, &nsg(&[SSH]));
+    rig.assert_settled(&nsg(&[SSH]));
     rig.apply(&nsg(&[WEB])).exits(0);
     assert_eq!(rule_names(&rig), ["web"]);
     rig.apply(&nsg(&[])).exits(0);
@@ -160,7 +160,7 @@ fn other_spellings_of_the_same_rules_change_nothing() {
          access: allow, direction: inbound, description: ''",
     ]);
     let respelled = respelled.replace("group: shop", "resource_group: SHOP\nlocation: West Europe");
-    assert_settled(&rig, &respelled);
+    rig.assert_settled(&respelled);
     rig.check(&respelled)
         .exits(0)
         .says("10.1.2.3/8 has host bits");
@@ -189,7 +189,7 @@ fn a_changed_rule_is_replaced_whole_and_the_rest_of_the_group_survives() {
     assert_eq!(rule["description"], Value::Null);
     assert_eq!(group["properties"]["flushConnection"], true);
     assert_eq!(group["tags"], json!({"Owner": "them", "cost": "10"}));
-    assert_settled(&rig, &format!("{singular}tags: {{owner: them}}"));
+    rig.assert_settled(&format!("{singular}tags: {{owner: them}}"));
     rig.apply(&format!("{singular}tags: {{cost: 10}}\npurge_tags: true"))
         .exits(0);
     assert_eq!(live(&rig)["tags"], json!({"cost": "10"}));
@@ -291,7 +291,7 @@ fn application_security_groups_and_the_resource_group_are_made_first_and_deleted
         .says("source_application_security_groups: app");
     rig.apply(&file("app")).exits(0);
     assert_eq!(rig.sandbox().firewalls()["azure"][0]["location"], "westus");
-    assert_settled(&rig, &file(&id));
+    rig.assert_settled(&file(&id));
     rig.delete(&file("app")).exits(0);
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::evaluate::{Machine, Packet, azure_allows, gcp_allows};
 use super::flows::Flow;
-use super::{assert_settled, rig};
+use super::rig;
 use crate::support::Rig;
 
 const NETWORKS: [&str; 6] = [
@@ -189,7 +189,7 @@ fn step(
     rig.sandbox().take_requests();
     let report = rig.apply_json(&file).exits(0).json();
     let (writes, after) = (rig.sandbox().take_writes(), rig.sandbox().firewalls());
-    assert_settled(rig, &file);
+    rig.assert_settled(&file);
     judged.writes += writes.len();
 
     let flows = |list: &str| -> Vec<Flow> {

@@ -153,8 +153,8 @@ impl Replay {
     #[track_caller]
     fn converges(&self, index: usize, definition: Value, action: &str) -> Seen {
         let document = self.document(index, definition);
-        applies(&self.rig, &document, action);
-        self.rig.check(&document).exits(0);
+        let entry = self.rig.converge_by(&document, action);
+        assert_eq!(entry["warnings"], json!([]));
         self.mock
             .requests()
             .into_iter()

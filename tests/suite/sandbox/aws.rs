@@ -130,3 +130,23 @@ fn a_write_only_value_is_lost_unless_the_patch_adds_it_again() {
         (&json!("SUCCESS"), &json!("NotFound"))
     );
 }
+
+#[test]
+fn a_vpc_cannot_be_deleted_while_it_has_a_subnet() {
+    const VPC: &str = "AWS::EC2::VPC";
+    const SUBNET: &str = "AWS::EC2::Subnet";
+    let rig = Rig::with_conditions(json!({"operation_ms": 0}));
+    let create = |type_name: &str, state: Value| {
+        let input = json!({"TypeName": type_name, "DesiredState": state.to_string()});
+        outcome(&rig, control(&rig, "CreateResource", input))["Identifier"].take()
+    };
+    let delete = |type_name: &str, id: &Value| {
+        let input = json!({"TypeName": type_name, "Identifier": id});
+        outcome(&rig, control(&rig, "DeleteResource", input))["OperationStatus"].take()
+    };
+    let vpc = create(VPC, json!({"CidrBlock": "10.1.0.0/16"}));
+    let subnet = create(SUBNET, json!({"VpcId": vpc, "CidrBlock": "10.1.1.0/24"}));
+    assert_eq!(delete(VPC, &vpc), "FAILED");
+    assert_eq!(delete(SUBNET, &subnet), "SUCCESS");
+    assert_eq!(delete(VPC, &vpc), "SUCCESS");
+}

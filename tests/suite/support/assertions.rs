@@ -9,32 +9,28 @@ impl Rig {
     #[track_caller]
     pub fn converge(&self, yaml: &str) -> Outcome {
         let applied = self.apply_json(yaml).exits(0).never_says("reading it back");
+        self.check(yaml).exits(0);
         self.assert_settled(yaml);
         applied
     }
 
-    /// Fails the test unless `check` finds no change and `apply` makes none. An action is sent on every run, so it
-    /// does not count.
+    /// The same, and gives the report's last entry, which must have this action.
+    #[track_caller]
+    pub fn converge_by(&self, yaml: &str, action: &str) -> Value {
+        let applied = self.converge(yaml);
+        let entry = applied.resources().pop().unwrap();
+        assert_eq!(entry["action"], action, "{applied}");
+        entry
+    }
+
+    /// Fails the test unless `apply` reports no change and sends no write. The request log is not cleared.
     #[track_caller]
     pub fn assert_settled(&self, yaml: &str) {
         let count_writes = || self.has_sandbox().then(|| self.sandbox().writes().len());
         let before = count_writes();
-        self.check(yaml).exits(0);
         let again = self.apply_json(yaml).exits(0);
-        let report = again.json();
-        let resources = report["resources"].as_array().unwrap();
-        let changed: Vec<&Value> = resources
-            .iter()
-            .filter(|resource| resource["changed"] == true)
-            .collect();
-        assert!(
-            changed.iter().all(|resource| resource["action"] == "post"),
-            "{again}"
-        );
-        if changed.is_empty() {
-            assert_eq!(report["changed"], false, "{again}");
-            assert_eq!(count_writes(), before, "{again}");
-        }
+        assert_eq!(again.json()["changed"], false, "{yaml}\n{again}");
+        assert_eq!(count_writes(), before, "{yaml}\n{again}");
     }
 
     /// Fails the test unless `check` and `apply` both exit 2, say these words and write nothing.

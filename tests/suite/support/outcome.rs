@@ -44,6 +44,12 @@ impl Outcome {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self}"))
     }
+
+    /// The entries of the JSON report.
+    #[track_caller]
+    pub fn resources(&self) -> Vec<Value> {
+        self.json()["resources"].as_array().unwrap().clone()
+    }
 }
 
 impl From<Output> for Outcome {

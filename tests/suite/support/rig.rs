@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::{env, thread};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -85,6 +86,29 @@ impl Rig {
             .env("AWS_SECRET_ACCESS_KEY", "test-aws-secret")
             .env("AWS_REGION", REGION);
         rig
+    }
+
+    /// For a test that calls the library, which reads the environment of its process.
+    ///
+    /// Runs the calling test again in a sealed process that leads to a sandbox. There it gives a rig on that sandbox,
+    /// and here `None` once the test has passed: `let Some(rig) = Rig::in_sealed_process() else { return };`
+    #[track_caller]
+    pub fn in_sealed_process() -> Option<Self> {
+        const SANDBOX_URL: &str = "CLOUDBARE_TEST_SEALED_SANDBOX";
+        if let Ok(url) = env::var(SANDBOX_URL) {
+            let mut rig = Self::with_endpoint(&url);
+            rig.sandbox = Some(Sandbox::at(&url));
+            return Some(rig);
+        }
+        let rig = Self::with_sandbox();
+        let output = rig
+            .program(env::current_exe().unwrap())
+            .args(["--exact", thread::current().name().unwrap()])
+            .env(SANDBOX_URL, rig.sandbox().url())
+            .output();
+        Outcome::from(output.unwrap()).exits(0).says("1 passed");
+        assert!(rig.strays().is_empty());
+        None
     }
 
     /// With AWS at moto. Tests share one moto, so each needs names or a VPC of its own.

@@ -54,19 +54,19 @@ impl Logged {
     }
 }
 
-/// Killed when dropped.
+/// Killed when dropped, if this process started it.
 pub struct Sandbox {
-    process: Child,
+    process: Option<Child>,
     url: String,
 }
 
 impl Sandbox {
     pub(super) fn start(command: &mut Command) -> (Self, Vec<(String, String)>) {
-        let mut sandbox = Self {
-            process: command.stdout(Stdio::piped()).spawn().unwrap(),
-            url: String::new(),
-        };
-        let lines = BufReader::new(sandbox.process.stdout.as_mut().unwrap())
+        let mut sandbox = Self::at("");
+        let process = sandbox
+            .process
+            .insert(command.stdout(Stdio::piped()).spawn().unwrap());
+        let lines = BufReader::new(process.stdout.as_mut().unwrap())
             .lines()
             .map(Result::unwrap);
         let variables: Vec<(String, String)> = lines
@@ -83,6 +83,14 @@ impl Sandbox {
             .url
             .clone_from(&endpoint.expect("the sandbox did not start").1);
         (sandbox, variables)
+    }
+
+    /// One that another process started.
+    pub(super) fn at(url: &str) -> Self {
+        Self {
+            process: None,
+            url: url.to_owned(),
+        }
     }
 
     /// `http://127.0.0.1:PORT`
@@ -252,8 +260,10 @@ fn credential(region: &str, service: &str) -> String {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        // An error only means that it has already ended.
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        if let Some(process) = &mut self.process {
+            // An error only means that it has already ended.
+            let _ = process.kill();
+            let _ = process.wait();
+        }
     }
 }
