@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::{env, thread};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -87,6 +88,29 @@ impl Rig {
         rig
     }
 
+    /// For a test that calls the library, which reads the environment of its process.
+    ///
+    /// Runs the calling test again in a sealed process that leads to a sandbox. There it gives a rig on that sandbox,
+    /// and here `None` once the test has passed: `let Some(rig) = Rig::in_sealed_process() else { return };`
+    #[track_caller]
+    pub fn in_sealed_process() -> Option<Self> {
+        const SANDBOX_URL: &str = "CLOUDBARE_TEST_SEALED_SANDBOX";
+        if let Ok(url) = env::var(SANDBOX_URL) {
+            let mut rig = Self::with_endpoint(&url);
+            rig.sandbox = Some(Sandbox::at(&url));
+            return Some(rig);
+        }
+        let rig = Self::with_sandbox();
+        let output = rig
+            .program(env::current_exe().unwrap())
+            .args(["--exact", thread::current().name().unwrap()])
+            .env(SANDBOX_URL, rig.sandbox().url())
+            .output();
+        Outcome::from(output.unwrap()).exits(0).says("1 passed");
+        assert!(rig.strays().is_empty());
+        None
+    }
+
     /// With AWS at moto. Tests share one moto, so each needs names or a VPC of its own.
     pub fn with_moto(moto: &Moto) -> Self {
         let mut rig = Self::new();
@@ -122,6 +146,10 @@ impl Rig {
         self.sandbox
             .as_ref()
             .expect("this rig has no sandbox running")
+    }
+
+    pub(super) fn has_sandbox(&self) -> bool {
+        self.sandbox.is_some()
     }
 
     pub fn sandbox_folder(&self) -> PathBuf {
