@@ -113,7 +113,7 @@ fn a_failure_stops_the_tasks_after_it_unless_it_is_ignored() {
   changed_when: false
 {after}"
     );
-    let entries = resources(&rig.apply_json(&tasks).exits(0));
+    let entries = rig.apply_json(&tasks).exits(0).resources();
     let failed: Vec<_> = entries
         .iter()
         .map(|entry| entry["failed"].clone())
