@@ -140,7 +140,7 @@ pub(super) struct PlanArguments {
     /// Write even where nothing differs, which pushes secrets that cannot be compared
     #[arg(long)]
     pub force_update: bool,
-    /// Delete a resource group even if it holds resources that the files do not delete
+    /// Let a delete or a replacement take resources inside it that the files do not account for
     #[arg(long)]
     pub cascade: bool,
 }
