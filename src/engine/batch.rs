@@ -207,7 +207,7 @@ impl Member {
         };
         change.diffs.splice(..0, std::mem::take(&mut delta.diffs));
         change.secret_paths.append(&mut delta.secret);
-        change.may_replace = delta.may_replace;
+        (change.may_replace, change.refused) = (delta.may_replace, delta.refused);
         let change = Arc::new(change);
         outcome.response = Arc::new(std::mem::take(&mut delta.response));
         if let Some(address) = delta.address.take() {

@@ -30,6 +30,8 @@ pub(crate) struct Delta {
     pub immutable: Option<Error>,
     /// That difference rests on a value that is not known yet, or only the write will show whether there is one.
     pub may_replace: bool,
+    /// The cloud has refused this run's update, which is how that difference came to light.
+    pub refused: bool,
     /// The read does not show an earlier write yet, so nothing can be planned from it.
     pub not_visible_yet: bool,
     /// Names something that the resource needs, which neither exists nor is declared.

@@ -8,6 +8,7 @@ use similar::TextDiff;
 
 use super::plan::{Change, Sides};
 use crate::load::{to_yaml, to_yaml_line};
+use crate::placeholder::{CHANGED_MASK, MASK, UNKNOWN};
 use crate::secret::Secrets;
 
 /// After this the diff is still right, but may not be the shortest.
@@ -25,7 +26,13 @@ fn of_sides(sides: &Sides, paths: &[String], secrets: &Secrets) -> String {
     if sides.before == sides.after {
         return String::new();
     }
-    let (before, after) = secrets.mask_sides(&sides.before, &sides.after, paths);
+    let (before, mut after) = secrets.mask_sides(&sides.before, &sides.after, paths);
+    // A secret that does not exist yet has nothing to hide, and may turn out to be unchanged.
+    sides.unknown_paths.visit(&mut after, |value| {
+        if value == MASK || value == CHANGED_MASK {
+            *value = UNKNOWN.into();
+        }
+    });
     let text = |side: &Value, other: &Value| match side {
         Value::Null => String::new(),
         Value::Object(fields) if sides.rules => fields

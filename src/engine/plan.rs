@@ -33,6 +33,8 @@ pub(crate) struct Change {
     pub deferred: bool,
     /// The plan says that an update may become a replacement, or a replacement an update.
     pub may_replace: bool,
+    /// It is a replacement because the cloud has refused the update.
+    pub refused: bool,
 }
 
 /// The two normalised sides of a diff. Null stands for a resource that does not exist.
@@ -126,8 +128,17 @@ impl Change {
         match self.excess(fresh) {
             Excess::Nothing => true,
             Excess::Adds => self.deferred,
-            Excess::Removes => false,
+            Excess::Removes => self.foresaw_refusal(fresh),
         }
+    }
+
+    /// An update that warned of a replacement covers that one, but no other resource that would be lost with it.
+    fn foresaw_refusal(&self, fresh: &Self) -> bool {
+        (self.action, fresh.action) == (Action::Update, Action::Replace)
+            && self.id == fresh.id
+            && self.may_replace
+            && fresh.refused
+            && fresh.diffs.iter().all(|sides| sides.label.is_none())
     }
 
     pub(super) fn excess(&self, fresh: &Self) -> Excess {
@@ -139,7 +150,6 @@ impl Change {
             _ if elsewhere => return Excess::Removes,
             (Create | Replace, Create | Update) | (Update, Update) => Excess::Nothing,
             (Replace, Replace) | (Delete, Delete) | (Post, Post) => Excess::Nothing,
-            (Update, Replace | Create) if self.may_replace => Excess::Nothing,
             (_, Create | Update) => Excess::Adds,
             (_, Replace | Delete | Post) => Excess::Removes,
         };
@@ -149,9 +159,6 @@ impl Change {
             .map(|sides| match (&sides.label, fresh.action) {
                 // A delete takes the resource whole, whatever it holds by then.
                 (None, Delete) => Excess::Nothing,
-                (None, Create | Replace) if self.action == Update && self.may_replace => {
-                    Excess::Nothing
-                }
                 (None, Create | Replace) => self.excess_of(sides, true),
                 _ => self.excess_of(sides, false),
             });

@@ -49,8 +49,14 @@ impl<K, V> Default for Lookups<K, V> {
 }
 
 impl<K: Hash + Eq, V: Clone> Lookups<K, V> {
-    pub async fn get(&self, key: K, fetch: impl Future<Output = Result<V>>) -> Result<V> {
-        self.0.get(key).get_or_init(|| fetch).await.clone()
+    /// `fetch` is boxed at once: each future that holds it inline doubles its size, until a thread's stack overflows.
+    pub fn get(
+        &self,
+        key: K,
+        fetch: impl Future<Output = Result<V>>,
+    ) -> impl Future<Output = Result<V>> {
+        let (cell, fetch) = (self.0.get(key), Box::pin(fetch));
+        async move { cell.get_or_init(|| fetch).await.clone() }
     }
 }
 

@@ -74,16 +74,22 @@ impl UnknownPaths {
     /// The document with null in place of each placeholder.
     pub fn cleared<'a>(&self, document: &'a Value) -> Cow<'a, Value> {
         let mut document = Cow::Borrowed(document);
+        if !self.is_empty() {
+            self.visit(document.to_mut(), |value| *value = Value::Null);
+        }
+        document
+    }
+
+    pub fn visit(&self, document: &mut Value, mut visit: impl FnMut(&mut Value)) {
         for path in &self.0 {
             let found = path
                 .iter()
-                .try_fold(document.to_mut(), |value, step| match value {
+                .try_fold(&mut *document, |value, step| match value {
                     Value::Array(items) => items.get_mut(step.parse::<usize>().ok()?),
                     _ => value.get_mut(step),
                 });
-            found.map(Value::take);
+            found.map(&mut visit);
         }
-        document
     }
 
     /// Adds the paths of the value at `step`.

@@ -1,6 +1,8 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::error::Place;
+use crate::load::Node;
 
 /// A small cloud with one quirk of each sort.
 pub struct Cloud;
@@ -45,7 +47,9 @@ fn yaml(text: &str) -> Value {
 }
 
 fn attempt(live: &str, written: &str, options: &str) -> Result<Merged, MergeError> {
-    let options = serde_json::from_value(yaml(options)).unwrap();
+    let options = Node::from_json(yaml(options), &Place::whole("options"))
+        .parse()
+        .unwrap();
     merge(Some(&yaml(live)), &yaml(written), &options, &Cloud, false)
 }
 

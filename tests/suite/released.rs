@@ -53,7 +53,8 @@ fn what_the_release_created_can_be_updated() {
     run(&rig, &["check", "--var", "release=two"]).exits(1);
     run(&rig, &["apply", "--var", "release=two"])
         .exits(0)
-        .never_says("created");
+        // A policy's GCE rule is named after its content, so the changed one is new.
+        .says("Done: 1 created, 12 updated, 1 replaced");
     run(&rig, &["check", "--var", "release=two"]).exits(0);
 }
 

@@ -112,6 +112,7 @@ impl<S> Lifecycle for Planner<'_, S> {
                 .into(),
         );
         if let Some(found) = live {
+            delta.refused = self.document.retried.iter().any(is_not_updatable);
             delta.cannot_change(self.fixed_changes(&merged), |fields| {
                 let message = format!("{} of {} cannot change in place", fields.join(", "), found.identifier);
                 let hint = "add `replace: true` to delete the resource and create it again, or list the path under `ignore`";

@@ -87,8 +87,11 @@ async fn of_resource(azure: &Azure, spec: &Spec) -> Result<Vec<Value>> {
             child.resource_type().ends_with(&list.to_lowercase())
                 && own["name"].as_str().is_some_and(is_name)
         };
-        let is_built_in =
-            BUILT_IN.into_iter().any(is_name) && !child.resource_type().ends_with("/subnets");
+        let is_built_in = match child.resource_type().rsplit('/').next() {
+            Some("defaultsecurityrules") => true,
+            Some("subnets") => false,
+            _ => BUILT_IN.into_iter().any(is_name),
+        };
         child
             .parent()
             .is_some_and(|parent| parent.key() == id.key())

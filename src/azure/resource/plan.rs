@@ -126,7 +126,7 @@ impl Lifecycle for Planner<'_> {
                 .into(),
         );
         if let Some(refusal) = retried.iter().find(|error| is_immutable(error)) {
-            delta.immutable = Some(refusal.clone());
+            (delta.immutable, delta.refused) = (Some(refusal.clone()), true);
         } else if let Some(live) =
             live.filter(|_| merged.changes.iter().any(|path| path.matches("location")))
         {

@@ -71,10 +71,10 @@ fn a_group_that_holds_other_resources_needs_cascade() {
 }
 
 #[test]
-fn check_warns_of_a_group_that_nothing_creates() {
+fn check_refuses_a_group_that_nothing_creates() {
     let rig = Rig::with_sandbox();
     rig.check(&document(NSG, "definition: {location: westeurope}"))
-        .exits(1)
+        .exits(2)
         .says("no file defines it");
 }
 

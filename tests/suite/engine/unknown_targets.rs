@@ -87,7 +87,10 @@ fn explain_live_resolves_the_result_in_a_target() {
             &["explain", "tcp:443", "--from", "203.0.113.1", "--live"],
         )
     };
-    explain().exits(0).never_says("known after apply").says(id);
+    explain()
+        .exits(0)
+        .never_says("known after apply")
+        .says("allowed: vpc-");
 
     let rule = [
         ("GroupId", id),

@@ -24,6 +24,7 @@ fn an_existing_rule_is_compared_and_only_what_differs_is_patched() {
     let rig = rig();
     rig.apply(&gce(&[SSH])).exits(0);
     rig.assert_settled(&gce(&[SSH]));
+    rig.sandbox().take_requests();
     let report = rig
         .apply_json(&gce(&[&SSH.replace("22", "25")]))
         .exits(0)
