@@ -22,7 +22,7 @@ pub(super) async fn get(arguments: AddressArguments, invocation: &Invocation) ->
     let (engine, address) = (&invocation.session.engine, arguments.into());
     let cloud = engine.cloud_of(&address).await?;
     let mut resource = cloud
-        .get(&engine.clients, &address, &engine.task(Polling::default()))
+        .get(&address, &engine.task(Polling::default()))
         .await?;
     if !invocation.output.has_query() {
         resource = engine.context.secrets.mask_document(&resource, &[]);
@@ -42,9 +42,7 @@ pub(super) async fn post(arguments: PostArguments, invocation: &Invocation) -> R
     let cloud = engine.cloud_of(&address).await?;
     invocation.watch_for_interrupts();
     let task = engine.task(Polling::default());
-    let answer = cloud
-        .post(&engine.clients, &address, body.as_ref(), &task)
-        .await;
+    let answer = cloud.post(&address, body.as_ref(), &task).await;
     let answer = answer.map_err(|error| match (error.0.async_url.clone(), error.cause()) {
         (Some(url), _) => error.hint(format!("it may still be running: {url}")),
         (None, Cause::Unsure) => error

@@ -26,7 +26,7 @@ pub(super) async fn run(arguments: ExportArguments, invocation: &Invocation) -> 
         };
         let cloud = engine.cloud_of(&address).await?;
         let task = engine.task(Polling::default());
-        cloud.export(&engine.clients, &address, &task).await
+        cloud.export(&address, &task).await
     });
     let mut exported: Vec<Exported> = exports
         .buffered(invocation.common.parallel.into())

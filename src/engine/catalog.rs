@@ -8,11 +8,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde_json::Value;
 
 use super::{
-    Address, Addresses, BatchPlan, Child, Cloud, Delta, Document, Done, Explanation, Exported,
-    Files, Identity, Kind, Question, Source, Step,
+    Addresses, BatchPlan, Child, Cloud, Delta, Document, Done, Explanation, Files, Identity, Kind,
+    Question, Source, Step,
 };
 use crate::context::{ByType, Task};
 use crate::error::{Error, Result};
@@ -27,7 +26,7 @@ type Lookup = fn(&Clients) -> BoxFuture<'_, Result<String>>;
 pub(crate) struct Catalog {
     pub kinds: &'static [AnyKind],
     pub expanders: &'static [Expander],
-    pub clouds: &'static [&'static dyn AnyCloud],
+    pub clouds: &'static [AnyCloud],
     /// The kind of a document that leaves it out.
     pub implied_kind: fn(&Node) -> Option<&'static str>,
     /// Whether a key of this document helps to say which resource it is about.
@@ -93,8 +92,16 @@ pub(crate) const fn kind<K: Kind>() -> AnyKind {
     }
 }
 
-pub(crate) const fn cloud<C: Addresses>() -> &'static dyn AnyCloud {
-    &Erased::<C>(PhantomData)
+pub(crate) struct AnyCloud {
+    pub recognises: fn(&str) -> bool,
+    pub client: fn(&Clients) -> Arc<dyn Addresses>,
+}
+
+pub(crate) const fn cloud<C: Addresses>() -> AnyCloud {
+    AnyCloud {
+        recognises: C::recognises,
+        client: |clients| clients.get::<C>(),
+    }
 }
 
 /// The functions of [`Kind`], for any kind.
@@ -248,60 +255,5 @@ impl<K: Kind> KindCalls for Erased<K> {
         task: &Task,
     ) -> Result<Vec<Delta>> {
         K::unmanaged(&clients.get(), &all_typed::<K>(documents)?, files, task).await
-    }
-}
-
-/// [`Addresses`], for any cloud.
-#[async_trait]
-pub(crate) trait AnyCloud: Send + Sync {
-    fn recognises(&self, address: &str) -> bool;
-    async fn account(&self, clients: &Clients, address: &Address) -> Result<String>;
-    async fn get(&self, clients: &Clients, address: &Address, task: &Task) -> Result<Value>;
-    async fn post(
-        &self,
-        clients: &Clients,
-        address: &Address,
-        body: Option<&Value>,
-        task: &Task,
-    ) -> Result<Value>;
-    async fn export(
-        &self,
-        clients: &Clients,
-        address: &Address,
-        task: &Task,
-    ) -> Result<Vec<Exported>>;
-}
-
-#[async_trait]
-impl<C: Addresses> AnyCloud for Erased<C> {
-    fn recognises(&self, address: &str) -> bool {
-        C::recognises(address)
-    }
-
-    async fn account(&self, clients: &Clients, address: &Address) -> Result<String> {
-        Addresses::account(&*clients.get::<C>(), address).await
-    }
-
-    async fn get(&self, clients: &Clients, address: &Address, task: &Task) -> Result<Value> {
-        Addresses::get(&*clients.get::<C>(), address, task).await
-    }
-
-    async fn post(
-        &self,
-        clients: &Clients,
-        address: &Address,
-        body: Option<&Value>,
-        task: &Task,
-    ) -> Result<Value> {
-        Addresses::post(&*clients.get::<C>(), address, body, task).await
-    }
-
-    async fn export(
-        &self,
-        clients: &Clients,
-        address: &Address,
-        task: &Task,
-    ) -> Result<Vec<Exported>> {
-        Addresses::export(&*clients.get::<C>(), address, task).await
     }
 }

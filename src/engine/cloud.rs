@@ -12,7 +12,9 @@ use crate::http::Http;
 /// A cloud's client, made once a run and only when a document or an address needs it.
 pub(crate) trait Cloud: Send + Sync + 'static {
     /// Does no I/O. Settings and secrets are at `http.context`.
-    fn new(http: Arc<Http>) -> Self;
+    fn new(http: Arc<Http>) -> Self
+    where
+        Self: Sized;
 }
 
 /// An ADDRESS on the command line.
@@ -35,7 +37,9 @@ pub(crate) struct Exported {
 #[async_trait]
 pub(crate) trait Addresses: Cloud {
     /// Whether the text has the form of this cloud's addresses. Azure is asked first, then AWS, then Google.
-    fn recognises(address: &str) -> bool;
+    fn recognises(address: &str) -> bool
+    where
+        Self: Sized;
 
     /// The subscription, project or region that the address leads to, worded like an identity's `account`.
     async fn account(&self, address: &Address) -> Result<String>;

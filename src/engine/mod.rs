@@ -34,7 +34,7 @@ mod tests;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub(crate) use catalog::{AnyCloud, Catalog, Clients, Expander, cloud, kind};
+pub(crate) use catalog::{Catalog, Clients, Expander, cloud, kind};
 pub(crate) use cloud::{Address, Addresses, Cloud, Exported};
 pub(crate) use delta::{BatchPlan, Delta, Done, Intent, Lane, Step, Writes};
 pub(crate) use inspect::{Explanation, Question, Verdict};
@@ -129,14 +129,15 @@ impl Engine {
     }
 
     /// The cloud that an address belongs to.
-    pub async fn cloud_of(&self, address: &Address) -> Result<&'static dyn AnyCloud> {
-        let cloud = self.catalog.clouds.iter().find(|cloud| cloud.recognises(&address.text)).ok_or_else(|| {
+    pub async fn cloud_of(&self, address: &Address) -> Result<Arc<dyn Addresses>> {
+        let cloud = self.catalog.clouds.iter().find(|cloud| (cloud.recognises)(&address.text)).ok_or_else(|| {
             Error::input(format!("`{}` is not an address", address.text)).hint(
                 "give an Azure id (/subscriptions/…), a Google API URL, AWS::Service::Type/IDENTIFIER, sg-… or vpc-…",
             )
         })?;
-        self.announce(&cloud.account(&self.clients, address).await?);
-        Ok(*cloud)
+        let client = (cloud.client)(&self.clients);
+        self.announce(&client.account(address).await?);
+        Ok(client)
     }
 
     /// Names a subscription, project or region, once.
