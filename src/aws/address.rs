@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::action::{self, Call, Service};
 use super::location::Location;
 use super::typed::Described;
-use super::{Aws, KeyPair, LaunchConfiguration, RouteTable, S3Bucket};
+use super::{Aws, Client, KeyPair, LaunchConfiguration, RouteTable, S3Bucket};
 use super::{firewall, key_pair, launch_configuration, resource, route_table, s3_bucket};
 use crate::context::Task;
 use crate::engine::{Address, Addresses, Exported, Kind};
@@ -62,25 +62,20 @@ impl Aws {
     async fn default_location(&self) -> Result<Location> {
         self.locate(None, None, None).await
     }
+}
 
+impl Client<'_> {
     /// With a name, exactly one.
-    async fn describe(
-        &self,
-        location: &Location,
-        kind: &str,
-        name: Option<&str>,
-    ) -> Result<Vec<Described>> {
+    async fn describe(self, kind: &str, name: Option<&str>) -> Result<Vec<Described>> {
         if name == Some("") {
             return Err(Error::input(format!("`{kind}/` has no name"))
                 .hint("leave out the `/` to list them all"));
         }
         let found = match kind {
-            KeyPair::NAME => key_pair::describe(self, location, name).await?,
-            LaunchConfiguration::NAME => {
-                launch_configuration::describe(self, location, name).await?
-            }
-            RouteTable::NAME => route_table::describe(self, location, name).await?,
-            S3Bucket::NAME => s3_bucket::describe(self, location, name).await?,
+            KeyPair::NAME => key_pair::describe(self, name).await?,
+            LaunchConfiguration::NAME => launch_configuration::describe(self, name).await?,
+            RouteTable::NAME => route_table::describe(self, name).await?,
+            S3Bucket::NAME => s3_bucket::describe(self, name).await?,
             _ => {
                 let hint = format!(
                     "write one of {}, or an address like AWS::Logs::LogGroup/NAME or sg-…",
@@ -93,7 +88,7 @@ impl Aws {
         };
         match (name, found.len()) {
             (None, _) | (_, 1) => Ok(found),
-            (Some(name), 0) => Err(not_found(kind, name, location)),
+            (Some(name), 0) => Err(not_found(kind, name, self.location)),
             (Some(name), count) => Err(Error::input(format!(
                 "{count} resources are called `{name}`"
             ))
@@ -114,11 +109,12 @@ impl Addresses for Aws {
 
     async fn get(&self, address: &Address, _: &Task) -> Result<Value> {
         let location = self.default_location().await?;
+        let client = self.at(&location);
         match Form::of(&address.text) {
-            Some(Form::Firewall) => firewall::get(self, &location, &address.text).await,
-            Some(Form::CloudControl) => resource::get(self, &location, &address.text).await,
+            Some(Form::Firewall) => firewall::get(client, &address.text).await,
+            Some(Form::CloudControl) => resource::get(client, &address.text).await,
             Some(Form::Typed(kind, name)) => {
-                let found = self.describe(&location, kind, name).await?;
+                let found = client.describe(kind, name).await?;
                 let mut responses = found.into_iter().map(|found| found.response);
                 match name {
                     Some(_) => Ok(responses.next().unwrap_or_default()),
@@ -140,18 +136,19 @@ impl Addresses for Aws {
         };
         let location = self.default_location().await?;
         let (service, name) = (Service::find(service)?, action::parse_name(name)?);
-        let call = Call::new(location, service, name, body.cloned())?;
-        call.send(self).await
+        let call = Call::new(service, name, body.cloned())?;
+        call.send(self.at(&location)).await
     }
 
     async fn export(&self, address: &Address, task: &Task) -> Result<Vec<Exported>> {
         let location = self.default_location().await?;
+        let client = self.at(&location);
         match Form::of(&address.text) {
-            Some(Form::Firewall) => firewall::export(self, &location, &address.text).await,
-            Some(Form::CloudControl) => resource::export(self, &location, &address.text).await,
+            Some(Form::Firewall) => firewall::export(client, &address.text).await,
+            Some(Form::CloudControl) => resource::export(client, &address.text).await,
             Some(Form::Typed(kind, name)) => {
                 let mut all = Vec::new();
-                for found in self.describe(&location, kind, name).await? {
+                for found in client.describe(kind, name).await? {
                     match found.exported {
                         Err(error) if name.is_none() => {
                             task.context.warn(&format!("left out: {}", error.message()))

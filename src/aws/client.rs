@@ -4,24 +4,25 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use serde_json::Value;
 use url::Url;
 
-use super::api::{Api, Query, only_reads};
+use super::api::{Api, Query};
 use super::auth::Auth;
 use super::firewall::Vpcs;
 use super::location::{Location, parse_account, parse_region};
 use super::resource::Schemas;
 use super::xml::Element;
 use super::{error, signing};
-use crate::engine::Cloud;
+use crate::engine::{Cloud, Document};
 use crate::error::{Cause, Error, Result};
 use crate::http::{Http, Lookups, Request, Response, Service, all_pages, unexpected_answer};
 use crate::load::Located;
 
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
-const JSON: &str = "application/x-amz-json-1.0";
+pub(super) const JSON_1_0: &str = "application/x-amz-json-1.0";
 /// The placeholder for the region in an offline run.
 const OFFLINE_REGION: &str = "default-region";
 /// How often a read is attempted when its response is complete but is not the expected XML.
@@ -34,6 +35,13 @@ pub(crate) struct Aws {
     /// By profile.
     accounts: Lookups<Option<String>, String>,
     pub(super) schemas: Schemas,
+}
+
+/// Sends requests to one region, with one profile's credentials.
+#[derive(Clone, Copy)]
+pub(crate) struct Client<'a> {
+    pub aws: &'a Aws,
+    pub location: &'a Location,
 }
 
 pub(crate) struct Endpoint {
@@ -83,23 +91,36 @@ impl Aws {
         })
     }
 
-    /// The account that the credentials belong to. Asked once a run.
-    pub async fn account_id(&self, location: &Location) -> Result<String> {
-        let ask = async {
-            let query = Api::STS.query("GetCallerIdentity");
-            let answer = self.query_unchecked(location, &query).await?;
-            Ok(answer.required("Account")?.to_owned())
-        };
-        self.accounts.get(location.profile.clone(), ask).await
+    pub fn at<'a>(&'a self, location: &'a Location) -> Client<'a> {
+        Client {
+            aws: self,
+            location,
+        }
     }
 
-    /// Checks that the credentials belong to the `account`. Every request does so; a kind that batches reads must call
-    /// it for each document.
-    pub async fn check_account(&self, location: &Location) -> Result<()> {
-        let Some(wanted) = &location.account else {
+    /// The client for a batch. Its documents share a region and a profile, but each may name an `account`.
+    pub async fn for_batch<'a, S>(
+        &'a self,
+        documents: &'a [Document<S>],
+        location: fn(&S) -> &Location,
+    ) -> Result<Client<'a>> {
+        for document in documents {
+            self.at(location(&document.spec)).check_account().await?;
+        }
+        Ok(self.at(location(&Document::only(documents)?.spec)))
+    }
+}
+
+impl Client<'_> {
+    /// Checks that the credentials belong to the `account`. Every request does so, and AWS is asked once a run.
+    async fn check_account(self) -> Result<()> {
+        let Some(wanted) = &self.location.account else {
             return Ok(());
         };
-        let actual = (self.account_id(location).await).map_err(|error| {
+        let query = Api::STS.query("GetCallerIdentity");
+        let ask = async { self.query_unchecked(&query).await?.required("Account") };
+        let actual = self.aws.accounts.get(self.location.profile.clone(), ask);
+        let actual = actual.await.map_err(|error| {
             error
                 .during("cannot tell whose the credentials are")
                 .because(Cause::Input)
@@ -115,9 +136,10 @@ impl Aws {
             .hint("choose that account's credentials with `profile:` or --profile"))
     }
 
-    pub async fn endpoint(&self, location: &Location, api: Api) -> Result<Endpoint> {
+    pub async fn endpoint(self, api: Api) -> Result<Endpoint> {
+        let Self { aws, location } = self;
         let profile = location.profile.as_deref();
-        let own = self.auth.configured_endpoint(profile, api.variable).await?;
+        let own = aws.auth.configured_endpoint(profile, api.variable).await?;
         let configured = own.is_some();
         let url = match own {
             Some(url) => url,
@@ -131,21 +153,26 @@ impl Aws {
     }
 
     /// Gives EC2's `<ActionResponse>`, or another Query service's `<ActionResult>`.
-    pub async fn query(&self, location: &Location, query: &Query) -> Result<Element> {
-        self.check_account(location).await?;
-        self.query_unchecked(location, query).await
+    pub async fn query(self, query: &Query) -> Result<Element> {
+        self.check_account().await?;
+        self.query_unchecked(query).await
     }
 
-    async fn query_unchecked(&self, location: &Location, query: &Query) -> Result<Element> {
-        let signer = self.signer(location, query.api).await?;
-        let mut request = Request::new(Method::POST, signer.endpoint.url.clone())
+    /// Sends a write. The `stale` codes show that it was planned from an old read.
+    pub async fn write(self, query: &Query, stale: &[&str]) -> Result<Element> {
+        let answer = self.query(query).await;
+        answer.map_err(|error| error::stale_on(stale, error))
+    }
+
+    async fn query_unchecked(self, query: &Query) -> Result<Element> {
+        let mut request = Request::new(Method::POST, self.endpoint(query.api).await?.url)
             .body(FORM, query.body())
             .repeatable(query.repeatable);
         request.label = Some(query.action.clone());
         request.confidential = query.confidential;
         let mut attempts = 1;
         loop {
-            let response = self.http.send(&signer, &request).await?;
+            let response = self.send_unchecked(query.api, &request).await?;
             match result_of(&query.action, &response) {
                 Err(_) if query.repeatable && attempts < READ_ATTEMPTS => attempts += 1,
                 Err(error) if query.repeatable => return Err(error.because(Cause::Failed)),
@@ -156,8 +183,7 @@ impl Aws {
 
     /// Reads the entries of the list `set` on every page.
     pub async fn list<T>(
-        &self,
-        location: &Location,
+        self,
         query: &Query,
         set: &str,
         read: impl Fn(&Element) -> Result<T>,
@@ -168,48 +194,56 @@ impl Aws {
             if let Some(token) = token {
                 query.push("NextToken", token);
             }
-            let page = self.query(location, &query).await?;
-            let entries = page.items(set).iter().map(read).collect::<Result<_>>()?;
+            let page = self.query(&query).await?;
+            let entries = page.items(set).map(read).collect::<Result<_>>()?;
             let token = page.text_at("nextToken").or(page.text_at("NextToken"));
             Ok((entries, token.map(str::to_owned)))
         };
         all_pages(format!("the pages of {} do not end", query.action), fetch).await
     }
 
-    /// Calls a JSON service. A read, or a call with a `ClientToken`, is repeated when its fate is unknown.
+    /// Calls a JSON service. A `repeatable` call is sent again when its fate is unknown.
     pub async fn json(
-        &self,
-        location: &Location,
+        self,
         api: Api,
+        content_type: &'static str,
         action: &str,
         body: &Value,
+        repeatable: bool,
     ) -> Result<Value> {
-        let url = self.endpoint(location, api).await?.url;
-        let mut request = Request::new(Method::POST, url)
-            .body(JSON, body.to_string().into_bytes())
-            .repeatable(only_reads(action) || body.get("ClientToken").is_some());
+        let mut request = Request::new(Method::POST, self.endpoint(api).await?.url)
+            .body(content_type, body.to_string().into_bytes())
+            .repeatable(repeatable);
         request.set_header("x-amz-target", &format!("{}.{action}", api.version))?;
         request.label = Some(action.to_owned());
         // Cloud Control nests JSON in strings, where no secret field can be masked.
         request.confidential = true;
-        self.send(location, api, &request).await?.json()
+        self.send(api, &request).await?.json()
     }
 
     /// Sends any request to the service's endpoint, or to a bucket's host under it.
-    pub async fn send(&self, location: &Location, api: Api, request: &Request) -> Result<Response> {
-        self.check_account(location).await?;
-        let signer = self.signer(location, api).await?;
-        self.http.send(&signer, request).await
+    pub async fn send(self, api: Api, request: &Request) -> Result<Response> {
+        self.check_account().await?;
+        self.send_unchecked(api, request).await
     }
 
-    async fn signer<'a>(&'a self, location: &'a Location, api: Api) -> Result<Signer<'a>> {
-        Ok(Signer {
-            auth: &self.auth,
-            location,
+    async fn send_unchecked(self, api: Api, request: &Request) -> Result<Response> {
+        let signer = Signer {
+            client: self,
             api,
-            endpoint: self.endpoint(location, api).await?,
-        })
+            endpoint: self.endpoint(api).await?,
+        };
+        self.aws.http.send(&signer, request).await
     }
+}
+
+/// Runs at most `limit` reads at once, and gives the resources that exist, in order.
+pub(super) async fn read_all<T>(
+    reads: Vec<impl Future<Output = Result<Option<T>>>>,
+    limit: usize,
+) -> Result<Vec<T>> {
+    let found: Vec<_> = stream::iter(reads).buffered(limit).try_collect().await?;
+    Ok(found.into_iter().flatten().collect())
 }
 
 /// Extracts an action's result. Any other XML, such as a proxy's, must fail, or it would read as an empty list.
@@ -227,8 +261,7 @@ fn result_of(action: &str, response: &Response) -> Result<Element> {
 }
 
 struct Signer<'a> {
-    auth: &'a Auth,
-    location: &'a Location,
+    client: Client<'a>,
     api: Api,
     endpoint: Endpoint,
 }
@@ -251,8 +284,9 @@ impl Service for Signer<'_> {
                 "{request} is not at the service's endpoint, so it gets no credentials"
             )));
         }
-        let (region, profile) = (&self.location.region, self.location.profile.as_deref());
-        let credentials = self.auth.credentials(profile, region).await?;
+        let Client { aws, location } = self.client;
+        let (region, profile) = (&location.region, location.profile.as_deref());
+        let credentials = aws.auth.credentials(profile, region).await?;
         signing::sign(request, credentials, self.api, region, SystemTime::now())
     }
 
@@ -263,10 +297,10 @@ impl Service for Signer<'_> {
     /// AWS keeps a token bucket for each account, region and action.
     fn rate_limit_key(&self, request: &Request) -> String {
         let action = request.label.as_deref().unwrap_or(request.method.as_str());
-        format!("{} {} {action}", self.location.key(), self.api.name)
+        format!("{} {} {action}", self.client.location.key(), self.api.name)
     }
 
     async fn forget_credentials(&self) {
-        self.auth.forget().await;
+        self.client.aws.auth.forget().await;
     }
 }

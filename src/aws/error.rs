@@ -37,6 +37,14 @@ pub(super) fn from_response(request: &Request, response: &Response) -> Error {
     error
 }
 
+/// Marks the codes which show that the plan was made from an old read.
+pub(super) fn stale_on(codes: &[&str], error: Error) -> Error {
+    match codes.contains(&error.code()) {
+        true => error.because(Cause::Stale),
+        false => error,
+    }
+}
+
 fn from_xml(body: &[u8]) -> Option<Envelope> {
     let root = Element::parse(body).ok()?;
     // EC2, the other Query services, S3.

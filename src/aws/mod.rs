@@ -19,6 +19,7 @@ mod typed;
 mod xml;
 
 pub(crate) use client::Aws;
+use client::Client;
 pub(crate) use firewall::SecurityGroup;
 pub(crate) use key_pair::KeyPair;
 pub(crate) use launch_configuration::LaunchConfiguration;

@@ -17,7 +17,7 @@ pub(super) const MOST_TAGS: usize = 50;
 #[derive(Debug, Clone, Default)]
 pub(super) struct WrittenTags {
     pub tags: Tags,
-    purge: bool,
+    pub purge: bool,
 }
 
 /// AWS's own, which can be neither set nor removed.
@@ -85,27 +85,20 @@ pub(super) fn settable(mut tags: Tags) -> Tags {
 
 /// The tags that a document can write.
 pub(super) fn own(tags: &Tags) -> Value {
-    tags.iter()
-        .filter(|(key, _)| !is_reserved(key))
-        .map(|(key, value)| (key, value.as_str()))
-        .collect()
+    settable(tags.clone()).into_iter().collect()
+}
+
+/// Reads the tags in the list `set`, whose entries have these two elements.
+pub(super) fn from_xml(holder: &Element, set: &str, [key, value]: [&str; 2]) -> Tags {
+    let tag = |tag: &Element| Some((tag.text_at(key)?.to_owned(), tag.string(value)));
+    holder.items(set).filter_map(tag).collect()
 }
 
 pub(super) fn from_ec2(resource: &Element) -> Tags {
-    let tag = |tag: &Element| {
-        Some((
-            tag.text_at("key")?.to_owned(),
-            tag.text_at("value").unwrap_or_default().to_owned(),
-        ))
-    };
-    resource.items("tagSet").iter().filter_map(tag).collect()
+    from_xml(resource, "tagSet", ["key", "value"])
 }
 
-fn push<'a>(
-    query: &mut Query,
-    prefix: &str,
-    tags: impl IntoIterator<Item = (&'a String, &'a String)>,
-) {
+fn push(query: &mut Query, prefix: &str, tags: &Tags) {
     for (number, (key, value)) in (1..).zip(tags) {
         query.push(format!("{prefix}.{number}.Key"), key);
         query.push(format!("{prefix}.{number}.Value"), value);
@@ -125,25 +118,21 @@ pub(super) fn at_creation(mut query: Query, resource_type: &str, tags: &Tags) ->
 pub(super) fn ec2_writes(id: &str, before: &Tags, after: &Tags) -> Writes<Query> {
     let call = |action| Api::EC2.query(action).with("ResourceId.1", id).repeatable();
     let mut writes = Vec::new();
-    let removed: Vec<_> = before
-        .keys()
-        .filter(|key| !after.contains_key(*key))
-        .collect();
+    let mut removed = before.clone();
+    removed.retain(|key, _| !after.contains_key(key));
     // DeleteTags without a key removes every tag.
     if !removed.is_empty() {
         let mut query = call("DeleteTags");
-        for (number, key) in (1..).zip(removed) {
+        for (number, key) in (1..).zip(removed.keys()) {
             query.push(format!("Tag.{number}.Key"), key);
         }
         writes.push((Intent::only("remove tags"), query));
     }
-    let set: Vec<_> = after
-        .iter()
-        .filter(|(key, value)| before.get(*key) != Some(value))
-        .collect();
+    let mut set = after.clone();
+    set.retain(|key, value| before.get(key) != Some(value));
     if !set.is_empty() {
         let mut query = call("CreateTags");
-        push(&mut query, "Tag", set);
+        push(&mut query, "Tag", &set);
         writes.push((Intent::only("set tags"), query));
     }
     writes

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
 use super::location::Location;
 use super::tagging::check_text;
-use crate::engine::{Exported, Identity};
-use crate::error::{Cause, Error, Result};
+use crate::engine::{Done, Exported, Identity, Writes};
+use crate::error::Result;
 use crate::load::Located;
 
 /// For how long EC2, Auto Scaling and S3 may answer as if a write had not happened.
@@ -42,56 +42,57 @@ pub(super) fn identity(kind: &str, location: &Location, name: &str) -> Identity 
     }
 }
 
-/// A map of the fields that say something.
-pub(super) fn view<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
-    let is_empty = |value: &Value| match value {
+pub(super) fn is_empty(value: &Value) -> bool {
+    match value {
         Value::Null => true,
         Value::String(text) => text.is_empty(),
         Value::Array(items) => items.is_empty(),
         Value::Object(fields) => fields.is_empty(),
         _ => false,
-    };
-    fields
-        .into_iter()
-        .filter(|(_, value)| !is_empty(value))
-        .collect()
-}
-
-/// `view` with further fields.
-pub(super) fn extended<'a>(
-    mut view: Value,
-    fields: impl IntoIterator<Item = (&'a str, Value)>,
-) -> Value {
-    if let Value::Object(map) = &mut view {
-        map.extend(
-            fields
-                .into_iter()
-                .map(|(key, value)| (key.to_owned(), value)),
-        );
-    }
-    view
-}
-
-/// Marks the codes which show that the plan was made from an old read.
-pub(super) fn stale_on(codes: &[&str], error: Error) -> Error {
-    match codes.contains(&error.code()) {
-        true => error.because(Cause::Stale),
-        false => error,
     }
 }
 
-pub(super) fn exported(kind: &str, location: &Location, name: &str, keys: Value) -> Exported {
-    let mut document = Map::from_iter([
-        ("kind".to_owned(), kind.into()),
-        ("name".to_owned(), name.into()),
-    ]);
-    document.insert("region".into(), location.region.as_str().into());
-    if let Value::Object(keys) = keys {
-        document.extend(keys);
+/// A map without the fields whose values `is_dropped` picks.
+pub(super) fn without(mut map: Value, is_dropped: fn(&Value) -> bool) -> Value {
+    if let Value::Object(fields) = &mut map {
+        fields.retain(|_, field| !is_dropped(field));
     }
+    map
+}
+
+/// A map without its empty fields.
+pub(super) fn view(map: Value) -> Value {
+    without(map, is_empty)
+}
+
+/// A map with the fields of another, which win.
+pub(super) fn extended(mut map: Value, more: Value) -> Value {
+    if let (Value::Object(fields), Value::Object(more)) = (&mut map, more) {
+        fields.extend(more);
+    }
+    map
+}
+
+pub(super) fn map_writes<A, B>(writes: Writes<A>, wrap: impl Fn(A) -> B) -> Writes<B> {
+    let wrapped = |(intent, write)| (intent, wrap(write));
+    writes.into_iter().map(wrapped).collect()
+}
+
+/// A write that has ended.
+pub(super) fn done(answer: impl Into<Value>) -> Done {
+    Done {
+        answer: answer.into(),
+        async_url: None,
+    }
+}
+
+/// `keys` hold the resource's `name`.
+pub(super) fn exported(kind: &str, location: &Location, keys: Value) -> Exported {
+    let name = keys["name"].as_str().unwrap_or_default();
+    let head = json!({"kind": kind, "name": name, "region": location.region});
     Exported {
         name: format!("{}-{name}", kind.trim_start_matches("aws.")),
-        document: document.into(),
+        document: extended(head, keys),
     }
 }
 

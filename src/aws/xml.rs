@@ -78,14 +78,26 @@ impl Element {
         Some(self.get(path)?.text.as_str()).filter(|text| !text.is_empty())
     }
 
-    pub fn required(&self, path: &str) -> Result<&str> {
+    /// Empty where the element is missing.
+    pub fn string(&self, path: &str) -> String {
+        self.text_at(path).unwrap_or_default().to_owned()
+    }
+
+    pub fn is_true(&self, path: &str) -> bool {
+        self.text_at(path) == Some("true")
+    }
+
+    pub fn required(&self, path: &str) -> Result<String> {
         self.text_at(path)
+            .map(str::to_owned)
             .ok_or_else(|| unreadable(format!("<{}> has no <{path}>", self.name)))
     }
 
     /// The entries of the list at a path, whether they are called `item`, `member` or anything else.
-    pub fn items(&self, path: &str) -> &[Self] {
-        self.get(path).map_or(&[], |list| &list.children)
+    pub fn items(&self, path: &str) -> std::slice::Iter<'_, Self> {
+        self.get(path)
+            .map(|list| list.children.iter())
+            .unwrap_or_default()
     }
 }
 
@@ -109,7 +121,7 @@ mod tests {
         assert_eq!(root.text_at("set/item"), Some(" 1 & 2<3> "));
         assert_eq!(root.items("set").len(), 2);
         assert_eq!(root.text_at("empty"), None);
-        assert!(root.items("missing").is_empty());
+        assert_eq!(root.items("missing").len(), 0);
     }
 
     #[test]

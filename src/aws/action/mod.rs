@@ -3,17 +3,16 @@
 mod answer;
 mod parameters;
 
-use http::Method;
 use serde_json::{Value, json};
 
 pub(super) use answer::to_json;
 pub(super) use parameters::push_members;
 
-use super::Aws;
-use super::api::{Api, only_reads};
+use super::Client;
+use super::api::Api;
+use super::client::JSON_1_0;
 use super::location::Location;
 use crate::error::{Error, Result};
-use crate::http::Request;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Protocol {
@@ -27,7 +26,7 @@ enum Protocol {
 pub(super) struct Service {
     /// As the `aws` command calls it.
     pub name: &'static str,
-    api: Api,
+    pub api: Api,
     protocol: Protocol,
     /// The one region that serves it, if it is global.
     home: Option<&'static str>,
@@ -48,7 +47,7 @@ impl Service {
         let protocol = match word()? {
             "ec2" => Protocol::Ec2,
             "query" => Protocol::Query,
-            "json-1.0" => Protocol::Json("application/x-amz-json-1.0"),
+            "json-1.0" => Protocol::Json(JSON_1_0),
             _ => Protocol::Json("application/x-amz-json-1.1"),
         };
         let api = Api {
@@ -121,7 +120,6 @@ pub(super) fn parse_name(written: &str) -> Result<String> {
 
 #[derive(Debug, Clone)]
 pub(crate) struct Call {
-    pub(super) location: Location,
     pub(super) service: Service,
     pub(super) action: String,
     /// A map.
@@ -129,12 +127,7 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    pub(super) fn new(
-        location: Location,
-        service: Service,
-        action: String,
-        input: Option<Value>,
-    ) -> Result<Self> {
+    pub(super) fn new(service: Service, action: String, input: Option<Value>) -> Result<Self> {
         let input = input.unwrap_or_else(|| json!({}));
         if !input.is_object() {
             return Err(Error::input(format!(
@@ -151,58 +144,30 @@ impl Call {
             );
         }
         Ok(Self {
-            location,
             service,
             action,
             input,
         })
     }
 
-    pub(super) fn address(&self) -> String {
-        format!("aws:{}/{}", self.service.name, self.action)
-    }
-
-    /// On AWS the input says what to fetch, as a URL does elsewhere, so having one makes no difference.
-    pub(super) fn only_fetches(&self) -> bool {
-        only_reads(&self.action)
-    }
-
     /// Sends it once, whatever becomes of the answer.
-    pub(super) async fn send(&self, aws: &Aws) -> Result<Value> {
+    pub(super) async fn send(&self, client: Client<'_>) -> Result<Value> {
         let location = Location {
-            region: self.service.region(&self.location.region).to_owned(),
-            ..self.location.clone()
+            region: self.service.region(&client.location.region).to_owned(),
+            ..client.location.clone()
         };
+        let (client, api) = (client.aws.at(&location), self.service.api);
+        let mut query = api.query(&self.action);
+        (query.repeatable, query.confidential) = (false, true);
         match self.service.protocol {
-            Protocol::Json(content_type) => self.send_json(aws, &location, content_type).await,
-            protocol => {
-                let mut query = self.service.api.query(&self.action);
-                (query.repeatable, query.confidential) = (false, true);
-                match protocol {
-                    Protocol::Ec2 => parameters::push_ec2(&mut query, "", &self.input),
-                    _ => push_members(&mut query, "", &self.input),
-                }
-                aws.query(&location, &query)
-                    .await
-                    .map(|answer| answer::of_action(&answer))
+            Protocol::Ec2 => parameters::push_ec2(&mut query, "", &self.input),
+            Protocol::Query => push_members(&mut query, "", &self.input),
+            Protocol::Json(content_type) => {
+                let answer = client.json(api, content_type, &self.action, &self.input, false);
+                return answer.await;
             }
         }
-    }
-
-    async fn send_json(
-        &self,
-        aws: &Aws,
-        location: &Location,
-        content_type: &'static str,
-    ) -> Result<Value> {
-        let api = self.service.api;
-        let url = aws.endpoint(location, api).await?.url;
-        let mut request =
-            Request::new(Method::POST, url).body(content_type, self.input.to_string().into_bytes());
-        request.set_header("x-amz-target", &format!("{}.{}", api.version, self.action))?;
-        request.label = Some(self.action.clone());
-        request.confidential = true;
-        aws.send(location, api, &request).await?.json()
+        Ok(answer::of_action(&client.query(&query).await?))
     }
 }
 

@@ -66,10 +66,9 @@ pub(super) fn push_ec2(query: &mut Query, name: &str, value: &Value) {
     match value {
         Value::Object(fields) => {
             for (key, field) in fields {
-                let key = if field.is_array() {
-                    ec2_list_name(key, name.is_empty())
-                } else {
-                    key
+                let key = match field {
+                    Value::Array(_) => ec2_list_name(key, name.is_empty()),
+                    _ => key,
                 };
                 push_ec2(query, &below(name, key), field);
             }

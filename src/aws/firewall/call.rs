@@ -3,10 +3,11 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
+use super::group::Group;
 use super::permission::{Detail, Peer, Permission, Rules, Service};
 use crate::aws::api::{Api, Query};
 use crate::aws::location::Location;
-use crate::aws::tagging::{self, Tags};
+use crate::aws::tagging;
 use crate::engine::Intent;
 use crate::firewall::{Direction, Protocol};
 
@@ -19,33 +20,25 @@ pub(crate) struct Write {
 
 /// The rules of one call are all of one direction.
 pub(super) enum Call {
-    Create {
-        vpc: String,
-        name: String,
-        description: String,
-        tags: Tags,
-        /// Sent right after, since EC2 throttles each action apart: waiting for all creates would double the time.
-        inbound: Rules,
-    },
+    /// Its rules are inbound ones. They are sent right after, since EC2 throttles each action apart: waiting for all
+    /// creates would double the time.
+    Create(Box<Group>),
     Authorize(Rules, IfFull),
     Revoke(Rules),
     Describe(Rules),
-    Swap {
-        old: Permission,
-        new: (Permission, Detail),
-        if_full: IfFull,
-    },
+    /// Turns the first rule into the second in place.
+    Swap(Permission, (Permission, Detail), IfFull),
     Tag(Intent, Query),
     /// Revokes the rules by which groups that are to be deleted hold on to each other, once none of them is in use.
     Unlink {
         rules: Rules,
         cycle: Vec<String>,
-        patient: bool,
+        wait_for_users: bool,
     },
     Delete {
         vpc: String,
         /// The run also deletes something that may be using it.
-        patient: bool,
+        wait_for_users: bool,
     },
 }
 
@@ -66,14 +59,14 @@ impl Call {
     /// `own` is the name of the document's group, since a document may also create the groups that its rules name.
     pub fn intent(&self, own: &str) -> Intent {
         match self {
-            Self::Create { name, .. } if name == own => Intent::Create,
-            Self::Create { name, .. } => Intent::part("create", [name]),
+            Self::Create(group) if group.name == own => Intent::Create,
+            Self::Create(group) => Intent::part("create", [&group.name]),
             Self::Authorize(rules, _) => Intent::part("authorize", rules.keys()),
             Self::Revoke(rules) | Self::Unlink { rules, .. } => {
                 Intent::part("revoke", rules.keys())
             }
             Self::Describe(rules) => Intent::part("describe", rules.keys()),
-            Self::Swap { old, new, .. } => Intent::part("change", [format!("{old} to {}", new.0)]),
+            Self::Swap(old, new, _) => Intent::part("change", [format!("{old} to {}", new.0)]),
             Self::Tag(intent, _) => intent.clone(),
             Self::Delete { .. } => Intent::Delete,
         }
@@ -83,11 +76,10 @@ impl Call {
     pub fn effect(&self) -> Value {
         let names = |rules: &Rules| Vec::from_iter(rules.keys().map(ToString::to_string));
         match self {
-            Self::Authorize(rules, _) | Self::Create { inbound: rules, .. } => {
-                json!({"added": names(rules)})
-            }
+            Self::Create(group) => json!({"added": names(&group.rules)}),
+            Self::Authorize(rules, _) => json!({"added": names(rules)}),
             Self::Revoke(rules) | Self::Unlink { rules, .. } => json!({"removed": names(rules)}),
-            Self::Swap { old, new, .. } => {
+            Self::Swap(old, new, _) => {
                 json!({"added": [new.0.to_string()], "removed": [old.to_string()]})
             }
             _ => Value::Null,
@@ -95,12 +87,12 @@ impl Call {
     }
 }
 
-pub(super) fn create(vpc: &str, name: &str, description: &str, tags: &Tags) -> Query {
+pub(super) fn create(group: &Group) -> Query {
     let query = (Api::EC2.query("CreateSecurityGroup"))
-        .with("GroupName", name)
-        .with("GroupDescription", description)
-        .with("VpcId", vpc);
-    tagging::at_creation(query, "security-group", tags)
+        .with("GroupName", &group.name)
+        .with("GroupDescription", &group.description)
+        .with("VpcId", &group.vpc);
+    tagging::at_creation(query, "security-group", &group.tags)
 }
 
 pub(super) fn authorize(group: &str, rules: &Rules) -> Query {
@@ -127,22 +119,13 @@ fn permissions(action: &str, group: &str, rules: &Rules, described: bool) -> Que
     for (number, shared) in (1..).zip(rules.chunk_by(|one, next| one.0.service == next.0.service)) {
         let entry = format!("IpPermissions.{number}");
         let mut counts = std::collections::HashMap::new();
-        for (position, (rule, detail)) in shared.iter().enumerate() {
-            if position == 0 {
-                push_service(&mut query, &entry, rule.service);
-            }
-            let (list, field) = match rule.peer {
-                Peer::Network(IpNet::V4(_)) => ("IpRanges", "CidrIp"),
-                Peer::Network(IpNet::V6(_)) => ("Ipv6Ranges", "CidrIpv6"),
-                Peer::PrefixList(_) => ("PrefixListIds", "PrefixListId"),
-                Peer::Group(_) | Peer::Named(_) => ("Groups", "GroupId"),
-            };
+        push_service(&mut query, &entry, shared[0].0.service);
+        for (rule, detail) in shared {
+            let (list, field, _) = peer_parameters(&rule.peer);
             let canonical = detail.spellings.is_empty().then(|| rule.peer.to_string());
             for text in detail.spellings.iter().chain(&canonical) {
-                let count = counts
-                    .entry(list)
-                    .and_modify(|count| *count += 1)
-                    .or_insert(1);
+                let count = counts.entry(list).or_insert(0);
+                *count += 1;
                 let peer = format!("{entry}.{list}.{count}");
                 query.push(format!("{peer}.{field}"), text);
                 if let Some(owner) = &detail.owner {
@@ -164,17 +147,22 @@ pub(super) fn modify(group: &str, rule_id: &str, rule: &Permission, detail: &Det
         .with("GroupId", group)
         .with("SecurityGroupRule.1.SecurityGroupRuleId", rule_id);
     push_service(&mut query, entry, rule.service);
-    let field = match rule.peer {
-        Peer::Network(IpNet::V4(_)) => "CidrIpv4",
-        Peer::Network(IpNet::V6(_)) => "CidrIpv6",
-        Peer::PrefixList(_) => "PrefixListId",
-        Peer::Group(_) | Peer::Named(_) => "ReferencedGroupId",
-    };
+    let (.., field) = peer_parameters(&rule.peer);
     query.push(format!("{entry}.{field}"), &rule.peer);
     if !detail.description.is_empty() {
         query.push(format!("{entry}.Description"), &detail.description);
     }
     query.repeatable()
+}
+
+/// A peer's list and field in `IpPermissions`, and its field in `SecurityGroupRule`.
+fn peer_parameters(peer: &Peer) -> (&'static str, &'static str, &'static str) {
+    match peer {
+        Peer::Network(IpNet::V4(_)) => ("IpRanges", "CidrIp", "CidrIpv4"),
+        Peer::Network(IpNet::V6(_)) => ("Ipv6Ranges", "CidrIpv6", "CidrIpv6"),
+        Peer::PrefixList(_) => ("PrefixListIds", "PrefixListId", "PrefixListId"),
+        Peer::Group(_) | Peer::Named(_) => ("Groups", "GroupId", "ReferencedGroupId"),
+    }
 }
 
 fn push_service(query: &mut Query, entry: &str, service: Service) {

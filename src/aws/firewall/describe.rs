@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use super::group::{Group, read_service};
 use super::permission::{Peer, Permission};
-use crate::aws::Aws;
+use crate::aws::Client;
+use crate::aws::action::Service;
 use crate::aws::api::{Api, Query};
-use crate::aws::location::Location;
+
 use crate::aws::xml::Element;
 use crate::error::{Error, Result};
 use crate::firewall::{Direction, Network};
@@ -14,22 +15,6 @@ use crate::firewall::{Direction, Network};
 /// EC2 refuses more filter values in one call.
 const MAX_FILTER_VALUES: usize = 200;
 const PAGE_SIZE: usize = 1000;
-const BALANCERS: Api = Api::new(
-    "elasticloadbalancing",
-    "ELASTIC_LOAD_BALANCING_V2",
-    "2015-12-01",
-);
-const CLASSIC_BALANCERS: Api = Api::new(
-    "elasticloadbalancing",
-    "ELASTIC_LOAD_BALANCING",
-    "2012-06-01",
-);
-
-#[derive(Clone, Copy)]
-pub(super) struct Ec2<'a> {
-    pub aws: &'a Aws,
-    pub location: &'a Location,
-}
 
 /// A network interface that is in some groups.
 #[derive(Debug, Clone)]
@@ -41,42 +26,49 @@ pub(super) struct Interface {
     pub is_leaving: bool,
 }
 
-impl Ec2<'_> {
-    async fn groups(self, filtered: impl FnOnce(Query) -> Query) -> Result<Vec<Group>> {
-        let Self { aws, location } = self;
-        let query = Api::EC2.query("DescribeSecurityGroups");
-        let query = filtered(query.with("MaxResults", PAGE_SIZE));
-        aws.list(location, &query, "securityGroupInfo", Group::read)
-            .await
+fn describe_groups() -> Query {
+    Api::EC2
+        .query("DescribeSecurityGroups")
+        .with("MaxResults", PAGE_SIZE)
+}
+
+impl Client<'_> {
+    async fn groups(self, query: Query) -> Result<Vec<Group>> {
+        self.list(&query, "securityGroupInfo", Group::read).await
     }
 
-    pub async fn groups_of(self, vpc: &str) -> Result<Vec<Group>> {
-        self.groups(|query| query.filter("vpc-id", [vpc])).await
+    pub(super) async fn groups_of(self, vpc: &str) -> Result<Vec<Group>> {
+        self.groups(describe_groups().filter("vpc-id", [vpc])).await
     }
 
-    pub async fn groups_named(self, vpc: &str, names: &BTreeSet<&str>) -> Result<Vec<Group>> {
-        (self.groups(|query| query.filter("vpc-id", [vpc]).filter("group-name", names))).await
+    pub(super) async fn groups_named(
+        self,
+        vpc: &str,
+        names: &BTreeSet<&str>,
+    ) -> Result<Vec<Group>> {
+        let query = describe_groups().filter("vpc-id", [vpc]);
+        self.groups(query.filter("group-name", names)).await
     }
 
     /// Uses a filter, since one missing id among the `GroupId` parameters would fail the whole call.
-    pub async fn groups_with_ids(self, ids: BTreeSet<&str>) -> Result<Vec<Group>> {
+    pub(super) async fn groups_with_ids(self, ids: BTreeSet<&str>) -> Result<Vec<Group>> {
         let mut groups = Vec::new();
         for ids in Vec::from_iter(ids).chunks(MAX_FILTER_VALUES) {
-            groups.extend(self.groups(|query| query.filter("group-id", ids)).await?);
+            let query = describe_groups().filter("group-id", ids);
+            groups.extend(self.groups(query).await?);
         }
         Ok(groups)
     }
 
     /// The network interfaces in these groups. They only inform messages and safety checks, so a missing permission
     /// gives an empty list.
-    pub async fn interfaces(self, groups: &[&str]) -> Result<Vec<Interface>> {
-        let Self { aws, location } = self;
+    pub(super) async fn interfaces(self, groups: &[&str]) -> Result<Vec<Interface>> {
         let mut interfaces = Vec::new();
         for groups in groups.chunks(MAX_FILTER_VALUES) {
             let query = Api::EC2
                 .query("DescribeNetworkInterfaces")
                 .filter("group-id", groups);
-            let found = aws.list(location, &query, "networkInterfaceSet", Interface::read);
+            let found = self.list(&query, "networkInterfaceSet", Interface::read);
             match found.await {
                 Err(error) if error.code() == "UnauthorizedOperation" => break,
                 found => interfaces.extend(found?),
@@ -85,49 +77,45 @@ impl Ec2<'_> {
         Ok(interfaces)
     }
 
-    pub async fn rule_id(self, group: &str, wanted: &Permission) -> Result<Option<String>> {
+    pub(super) async fn rule_id(self, group: &str, wanted: &Permission) -> Result<Option<String>> {
         let query = Api::EC2
             .query("DescribeSecurityGroupRules")
             .filter("group-id", [group]);
         let matching = |row: &Element| {
             let id = row.required("securityGroupRuleId")?;
-            Ok((read_rule(row).as_ref() == Some(wanted)).then(|| id.to_owned()))
+            Ok((read_rule(row).as_ref() == Some(wanted)).then_some(id))
         };
-        let ids = self
-            .aws
-            .list(self.location, &query, "securityGroupRuleSet", matching);
+        let ids = self.list(&query, "securityGroupRuleSet", matching);
         Ok(ids.await?.into_iter().flatten().next())
     }
 
     /// The groups of an application or network load balancer, or else of a classic one.
-    pub async fn balancer_groups(self, name: &str) -> Result<Vec<String>> {
-        let ask = |api: Api, key| {
-            api.query("DescribeLoadBalancers")
-                .list(&format!("{key}.member"), [name])
+    pub(super) async fn balancer_groups(self, name: &str) -> Result<Vec<String>> {
+        let lookups: &[_] = match name.starts_with("arn:") {
+            true => &[("elbv2", "LoadBalancerArns", "LoadBalancers")],
+            false => &[
+                ("elbv2", "Names", "LoadBalancers"),
+                ("elb", "LoadBalancerNames", "LoadBalancerDescriptions"),
+            ],
         };
-        let is_arn = name.starts_with("arn:");
-        let key = if is_arn { "LoadBalancerArns" } else { "Names" };
-        let mut lookups = vec![(ask(BALANCERS, key), "LoadBalancers")];
-        if !is_arn {
-            let query = ask(CLASSIC_BALANCERS, "LoadBalancerNames");
-            lookups.push((query, "LoadBalancerDescriptions"));
-        }
-        for (query, list) in lookups {
-            let answer = match self.aws.query(self.location, &query).await {
+        for (service, key, list) in lookups {
+            let query = Service::find(service)?.api.query("DescribeLoadBalancers");
+            let query = query.list(&format!("{key}.member"), [name]);
+            let answer = match self.query(&query).await {
                 Err(error) if error.code() == "LoadBalancerNotFound" => continue,
                 answer => answer?,
             };
-            let Some(balancer) = answer.items(list).first() else {
+            let Some(balancer) = answer.items(list).next() else {
                 continue;
             };
-            let groups = balancer.items("SecurityGroups");
+            let groups = Vec::from_iter(balancer.items("SecurityGroups").map(|id| id.text.clone()));
             if groups.is_empty() {
                 return Err(Error::input(format!(
                     "the load balancer `{name}` has no security group"
                 ))
                 .hint("name its subnets with `cidr_ip`"));
             }
-            return Ok(groups.iter().map(|id| id.text.clone()).collect());
+            return Ok(groups);
         }
         Err(Error::missing(format!(
             "there is no load balancer `{name}` in this region"
@@ -141,14 +129,12 @@ impl Interface {
         let owner = item
             .text_at("attachment/instanceId")
             .or(item.text_at("description"));
-        let groups = item
-            .items("groupSet")
-            .iter()
-            .filter_map(|group| group.text_at("groupId"));
+        let groups = item.items("groupSet");
+        let groups = groups.filter_map(|group| group.required("groupId").ok());
         let status = item.text_at("status");
-        let is_managed = item.text_at("requesterManaged") == Some("true");
+        let is_managed = item.is_true("requesterManaged");
         Ok(Self {
-            groups: groups.map(str::to_owned).collect(),
+            groups: groups.collect(),
             label: match owner {
                 Some(owner) => format!("network interface {id} ({owner})"),
                 None => format!("network interface {id}"),
@@ -166,9 +152,9 @@ fn read_rule(row: &Element) -> Option<Permission> {
         (None, None) => Peer::Group(row.text_at("referencedGroupInfo/groupId")?.to_owned()),
     };
     Some(Permission {
-        direction: match row.text_at("isEgress") {
-            Some("true") => Direction::Outbound,
-            _ => Direction::Inbound,
+        direction: match row.is_true("isEgress") {
+            true => Direction::Outbound,
+            false => Direction::Inbound,
         },
         service: read_service(row).ok()?,
         peer,

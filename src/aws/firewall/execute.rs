@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::call::{self, Call, IfFull, Write};
-use super::describe::Ec2;
+
 use super::permission::Rules;
 use super::{LAG, in_words};
-use crate::aws::Aws;
+use crate::aws::Client;
 use crate::aws::api::{Api, Query};
+use crate::aws::typed::done;
 use crate::context::Task;
 use crate::engine::Done;
 use crate::error::{Cause, Error, Result};
@@ -16,37 +17,32 @@ pub(super) const FULL: &str = "RulesPerSecurityGroupLimitExceeded";
 /// Our own code, for a quota error after which `allow_gap` applies.
 pub(super) const NO_HITLESS_ORDER: &str = "NoHitlessOrder";
 /// The interfaces of a deleted load balancer or function can linger this long.
-const PATIENCE: Duration = Duration::from_secs(15 * 60);
+const MAX_WAIT_FOR_USERS: Duration = Duration::from_secs(15 * 60);
 
-pub(super) async fn execute(aws: &Aws, write: &Write, task: &Task) -> Result<Done> {
-    let Write {
-        location,
-        group,
-        call,
-    } = write;
-    let ec2 = Ec2 { aws, location };
+/// Each of these means that the read was behind: a write of ours or of someone else's has overtaken it.
+const STALE: [&str; 7] = [
+    "InvalidGroup.Duplicate",
+    "InvalidGroup.NotFound",
+    "InvalidGroupId.NotFound",
+    "InvalidPermission.Duplicate",
+    "InvalidPermission.NotFound",
+    "InvalidSecurityGroupRuleId.NotFound",
+    "InvalidVpcID.NotFound",
+];
+
+pub(super) async fn execute(ec2: Client<'_>, write: &Write, task: &Task) -> Result<Done> {
+    let Write { group, call, .. } = write;
     match call {
-        Call::Create {
-            vpc,
-            name,
-            description,
-            tags,
-            inbound,
-        } => {
-            let created = aws
-                .query(location, &call::create(vpc, name, description, tags))
-                .await;
-            let created = created.map_err(stale_if_overtaken)?;
-            if let Some(id) = created.text_at("groupId").filter(|_| !inbound.is_empty())
-                && send(ec2, &call::authorize(id, inbound)).await.is_ok()
-            {
-                return Ok(Done {
-                    answer: call.effect(),
-                    ..Done::default()
-                });
+        Call::Create(new) => {
+            let created = ec2.write(&call::create(new), &STALE).await?;
+            let has_rules = match created.text_at("groupId").filter(|_| !new.rules.is_empty()) {
+                Some(id) => send(ec2, &call::authorize(id, &new.rules)).await.is_ok(),
+                None => false,
+            };
+            if !has_rules {
+                // The group exists. The next round sends its rules again, and reports what stops them.
+                return Ok(Done::default());
             }
-            // The group exists. The next round sends its rules again, and reports what stops them.
-            return Ok(Done::default());
         }
         Call::Authorize(rules, if_full) => {
             let sent = send(ec2, &call::authorize(group, rules)).await;
@@ -54,7 +50,7 @@ pub(super) async fn execute(aws: &Aws, write: &Write, task: &Task) -> Result<Don
         }
         Call::Revoke(rules) => revoke(ec2, group, rules).await?,
         Call::Describe(rules) => send(ec2, &call::describe(group, rules)).await?,
-        Call::Swap { old, new, if_full } => {
+        Call::Swap(old, new, if_full) => {
             let Some(id) = ec2.rule_id(group, old).await? else {
                 return Err(Error::new(
                     Cause::Stale,
@@ -68,36 +64,21 @@ pub(super) async fn execute(aws: &Aws, write: &Write, task: &Task) -> Result<Don
         Call::Unlink {
             rules,
             cycle,
-            patient,
+            wait_for_users,
         } => {
-            await_unused(ec2, cycle, *patient, task).await?;
+            await_unused(ec2, cycle, *wait_for_users, task).await?;
             revoke(ec2, group, rules).await?;
         }
-        Call::Delete { vpc, patient } => delete(ec2, group, vpc, *patient, task).await?,
+        Call::Delete {
+            vpc,
+            wait_for_users,
+        } => delete(ec2, group, vpc, *wait_for_users, task).await?,
     }
-    Ok(Done {
-        answer: call.effect(),
-        ..Done::default()
-    })
+    Ok(done(call.effect()))
 }
 
-/// Each of these means that the read was behind: a write of ours or of someone else's has overtaken it.
-fn stale_if_overtaken(error: Error) -> Error {
-    match error.code() {
-        "InvalidGroup.Duplicate"
-        | "InvalidGroup.NotFound"
-        | "InvalidGroupId.NotFound"
-        | "InvalidPermission.Duplicate"
-        | "InvalidPermission.NotFound"
-        | "InvalidSecurityGroupRuleId.NotFound"
-        | "InvalidVpcID.NotFound" => error.because(Cause::Stale),
-        _ => error,
-    }
-}
-
-async fn send(ec2: Ec2<'_>, query: &Query) -> Result<()> {
-    let answer = ec2.aws.query(ec2.location, query).await;
-    answer.map(drop).map_err(stale_if_overtaken)
+async fn send(ec2: Client<'_>, query: &Query) -> Result<()> {
+    ec2.write(query, &STALE).await.map(drop)
 }
 
 /// EC2 gives one code for a group that it does not know yet, and for a peer that is out of reach for good.
@@ -133,14 +114,10 @@ fn when_full(error: Error, meaning: &IfFull) -> Error {
 }
 
 /// In a default VPC, a revoke that matches nothing still succeeds.
-async fn revoke(ec2: Ec2<'_>, group: &str, rules: &Rules) -> Result<()> {
+async fn revoke(ec2: Client<'_>, group: &str, rules: &Rules) -> Result<()> {
     let query = call::revoke(group, rules);
-    let answer = ec2
-        .aws
-        .query(ec2.location, &query)
-        .await
-        .map_err(stale_if_overtaken)?;
-    if answer.items("unknownIpPermissionSet").is_empty() {
+    let answer = ec2.write(&query, &STALE).await?;
+    if answer.items("unknownIpPermissionSet").next().is_none() {
         return Ok(());
     }
     let message = format!(
@@ -151,26 +128,39 @@ async fn revoke(ec2: Ec2<'_>, group: &str, rules: &Rules) -> Result<()> {
 }
 
 /// The interfaces that use any of the groups, and for how long it is worth waiting for them to go.
-async fn users(ec2: Ec2<'_>, groups: &[&str], patient: bool) -> Result<(Vec<String>, Duration)> {
+async fn users(
+    ec2: Client<'_>,
+    groups: &[&str],
+    wait_for_users: bool,
+) -> Result<(Vec<String>, Duration)> {
     let interfaces = ec2.interfaces(groups).await?;
-    let will_go = patient || interfaces.iter().all(|interface| interface.is_leaving);
+    let will_go = wait_for_users || interfaces.iter().all(|interface| interface.is_leaving);
     let labels = interfaces.into_iter().map(|interface| interface.label);
     Ok((
         labels.collect(),
-        if will_go { PATIENCE } else { Duration::ZERO },
+        if will_go {
+            MAX_WAIT_FOR_USERS
+        } else {
+            Duration::ZERO
+        },
     ))
 }
 
 /// A group that turns out to be undeletable must still have its rules.
-async fn await_unused(ec2: Ec2<'_>, groups: &[String], patient: bool, task: &Task) -> Result<()> {
+async fn await_unused(
+    ec2: Client<'_>,
+    groups: &[String],
+    wait_for_users: bool,
+    task: &Task,
+) -> Result<()> {
     let groups: Vec<&str> = groups.iter().map(String::as_str).collect();
     let mut waiting = task.waiting(None);
     loop {
-        let (users, worth) = users(ec2, &groups, patient).await?;
+        let (users, limit) = users(ec2, &groups, wait_for_users).await?;
         if users.is_empty() {
             return Ok(());
         }
-        if waiting.elapsed() >= worth {
+        if waiting.elapsed() >= limit {
             return Err(held(&users));
         }
         waiting
@@ -179,7 +169,13 @@ async fn await_unused(ec2: Ec2<'_>, groups: &[String], patient: bool, task: &Tas
     }
 }
 
-async fn delete(ec2: Ec2<'_>, group: &str, vpc: &str, patient: bool, task: &Task) -> Result<()> {
+async fn delete(
+    ec2: Client<'_>,
+    group: &str,
+    vpc: &str,
+    wait_for_users: bool,
+    task: &Task,
+) -> Result<()> {
     let query = (Api::EC2.query("DeleteSecurityGroup").with("GroupId", group)).repeatable();
     let mut waiting = task.waiting(None);
     loop {
@@ -190,11 +186,11 @@ async fn delete(ec2: Ec2<'_>, group: &str, vpc: &str, patient: bool, task: &Task
             Err(error) if error.code() == "InvalidGroup.NotFound" => return Ok(()),
             result => return result,
         };
-        let (mut holders, mut worth) = users(ec2, &[group], patient).await?;
+        let (mut holders, mut limit) = users(ec2, &[group], wait_for_users).await?;
         for other in ec2.groups_of(vpc).await? {
             if other.id != group && other.peer_ids().any(|id| id == group) {
                 holders.push(format!("the rules of {other}"));
-                worth = Duration::ZERO;
+                limit = Duration::ZERO;
             }
         }
         // With no holder in sight, either it has only just gone or it cannot be seen from this account.
@@ -203,7 +199,7 @@ async fn delete(ec2: Ec2<'_>, group: &str, vpc: &str, patient: bool, task: &Task
                 "look for a VPC association or another account's interface, or remove the group's `self` rules first",
             ));
         }
-        if !holders.is_empty() && waiting.elapsed() >= worth {
+        if !holders.is_empty() && waiting.elapsed() >= limit {
             return Err(held(&holders).with_code(refusal.code()));
         }
         waiting.pause("in use", None).await?;

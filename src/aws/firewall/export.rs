@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use super::describe::Ec2;
 use super::group::Group;
 use super::live::Live;
 use super::spec::Spec;
@@ -12,8 +11,8 @@ use super::text::parse_id;
 use super::view::Naming;
 use super::vpc::VpcName;
 use super::written::Reference;
-use crate::aws::Aws;
-use crate::aws::location::Location;
+use crate::aws::{Aws, Client};
+
 use crate::engine::{Delta, Document, Exported, Files, Sides};
 use crate::error::{Error, Result};
 use crate::firewall::{Direction, Protocol};
@@ -25,16 +24,15 @@ pub(crate) fn recognises(address: &str) -> bool {
         .is_some()
 }
 
-pub(crate) async fn get(aws: &Aws, location: &Location, address: &str) -> Result<Value> {
-    let groups = read(Ec2 { aws, location }, address).await?;
+pub(crate) async fn get(ec2: Client<'_>, address: &str) -> Result<Value> {
+    let groups = read(ec2, address).await?;
     Ok(match (groups.as_slice(), parse_id("sg-", address)) {
         ([group], Some(_)) => group.response(),
         _ => groups.iter().map(Group::response).collect(),
     })
 }
 
-pub(crate) async fn export(aws: &Aws, location: &Location, address: &str) -> Result<Vec<Exported>> {
-    let ec2 = Ec2 { aws, location };
+pub(crate) async fn export(ec2: Client<'_>, address: &str) -> Result<Vec<Exported>> {
     let groups = read(ec2, address).await?;
     let mut live = Live::default();
     live.add(groups.clone());
@@ -44,13 +42,13 @@ pub(crate) async fn export(aws: &Aws, location: &Location, address: &str) -> Res
     live.add(ec2.groups_with_ids(unread).await?);
     let exported = groups.iter().map(|group| Exported {
         name: group.name.clone(),
-        document: Naming::new(&live, group, &[]).definition(&location.region),
+        document: Naming::new(&live, group, &[]).definition(&ec2.location.region),
     });
     Ok(exported.collect())
 }
 
 /// Every VPC has a default group, so finding none means that the address leads nowhere.
-async fn read(ec2: Ec2<'_>, address: &str) -> Result<Vec<Group>> {
+async fn read(ec2: Client<'_>, address: &str) -> Result<Vec<Group>> {
     let id = address.trim().to_ascii_lowercase();
     let mut groups = match parse_id("sg-", address) {
         Some(_) => ec2.groups_with_ids(BTreeSet::from([id.as_str()])).await?,
@@ -76,7 +74,7 @@ pub(super) async fn unmanaged(
     let Some(location) = documents.first().map(|document| &document.spec.location) else {
         return Ok(Vec::new());
     };
-    let ec2 = Ec2 { aws, location };
+    let ec2 = aws.at(location);
     let mut live = Live::read(aws, documents).await?;
     let vpcs: BTreeSet<String> = (documents.iter())
         .filter_map(|document| Some(live.find(&document.spec).ok()?.vpc.to_owned()))

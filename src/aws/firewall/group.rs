@@ -3,7 +3,7 @@
 use std::fmt;
 
 use ipnet::IpNet;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::permission::{ANY, Detail, Peer, Permission, Rules, Service};
 use crate::aws::tagging::{self, Tags};
@@ -28,13 +28,12 @@ pub(super) struct Group {
 
 impl Group {
     pub fn read(item: &Element) -> Result<Self> {
-        let text = |element: &Element, name| element.text_at(name).unwrap_or_default().to_owned();
         let mut group = Self {
-            id: item.required("groupId")?.to_owned(),
-            name: text(item, "groupName"),
-            description: text(item, "groupDescription"),
-            vpc: text(item, "vpcId"),
-            owner: text(item, "ownerId"),
+            id: item.required("groupId")?,
+            name: item.string("groupName"),
+            description: item.string("groupDescription"),
+            vpc: item.string("vpcId"),
+            owner: item.string("ownerId"),
             arn: item.text_at("securityGroupArn").map(str::to_owned),
             tags: tagging::from_ec2(item),
             ..Self::default()
@@ -75,7 +74,7 @@ impl Group {
                     peer,
                 };
                 let detail = self.rules.entry(permission).or_default();
-                detail.description = item.text_at("description").unwrap_or_default().to_owned();
+                detail.description = item.string("description");
                 detail.owner = (item.text_at("userId"))
                     .filter(|owner| *owner != self.owner)
                     .map(str::to_owned);
@@ -87,6 +86,10 @@ impl Group {
 
     pub fn readable(&self) -> Result<&Self> {
         self.unreadable.clone().map_or(Ok(self), Err)
+    }
+
+    pub fn rules_of(&self, direction: Direction) -> impl Iterator<Item = (&Permission, &Detail)> {
+        (self.rules.iter()).filter(move |(rule, _)| rule.direction == direction)
     }
 
     /// The ids of the groups that its rules name, with repeats.
@@ -109,20 +112,17 @@ impl Group {
     }
 
     fn permissions(&self, direction: Direction) -> Vec<Value> {
-        let rules: Vec<_> = (self.rules.iter())
-            .filter(|(rule, _)| rule.direction == direction)
-            .collect();
+        let rules: Vec<_> = self.rules_of(direction).collect();
         let shared = rules.chunk_by(|one, next| one.0.service == next.0.service);
         shared.filter_map(|rules| self.permission(rules)).collect()
     }
 
     fn permission(&self, rules: &[(&Permission, &Detail)]) -> Option<Value> {
         let service = rules.first()?.0.service;
-        let mut entry = Map::new();
-        entry.insert("ip_protocol".into(), service.wire_protocol().into());
+        let mut entry = json!({"ip_protocol": service.wire_protocol()});
         if service.has_ports() || service.protocol.is_icmp() {
-            entry.insert("from_port".into(), service.from.into());
-            entry.insert("to_port".into(), service.to.into());
+            entry["from_port"] = service.from.into();
+            entry["to_port"] = service.to.into();
         }
         let peers: Vec<_> = rules
             .iter()
@@ -137,9 +137,9 @@ impl Group {
             let own = peers.iter().filter(|(name, _)| *name == list);
             let mut own: Vec<Value> = own.map(|(_, peer)| peer.clone()).collect();
             own.shrink_to_fit();
-            entry.insert(list.into(), own.into());
+            entry[list] = own.into();
         }
-        Some(entry.into())
+        Some(entry)
     }
 
     fn peer(&self, peer: &Peer, detail: &Detail) -> (&'static str, Value) {
@@ -150,16 +150,14 @@ impl Group {
             Peer::Group(_) => ("user_id_group_pairs", "group_id"),
             Peer::Named(_) => ("user_id_group_pairs", "group_name"),
         };
-        let mut fields = Map::new();
-        fields.insert(field.into(), peer.to_string().into());
+        let mut fields = json!({field: peer.to_string()});
         if matches!(peer, Peer::Group(_)) {
-            let owner = detail.owner.as_ref().unwrap_or(&self.owner);
-            fields.insert("user_id".into(), owner.as_str().into());
+            fields["user_id"] = json!(detail.owner.as_ref().unwrap_or(&self.owner));
         }
         if !detail.description.is_empty() {
-            fields.insert("description".into(), detail.description.as_str().into());
+            fields["description"] = json!(detail.description);
         }
-        (list, fields.into())
+        (list, fields)
     }
 }
 

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 
-use super::describe::{Ec2, Interface};
+use super::describe::Interface;
 use super::group::Group;
 use super::permission::Peer;
 use super::spec::{Spec, id_by_group_id, id_by_name};
 use super::traffic::asked_groups;
 use super::vpc::{Vpc, VpcName};
 use super::written::Reference;
-use crate::aws::Aws;
 use crate::aws::location::Location;
+use crate::aws::{Aws, Client};
 use crate::engine::Document;
 use crate::error::{Cause, Error, Result};
 use crate::load::State;
@@ -44,14 +44,10 @@ pub(super) struct Found<'a> {
 impl Live {
     pub(super) async fn read(aws: &Aws, documents: &[Document<Spec>]) -> Result<Self> {
         let mut live = Self::default();
-        let Some(first) = documents.first() else {
+        if documents.is_empty() {
             return Ok(live);
-        };
-        for document in documents {
-            aws.check_account(&document.spec.location).await?;
         }
-        let location = &first.spec.location;
-        let ec2 = Ec2 { aws, location };
+        let ec2 = aws.for_batch(documents, |spec| &spec.location).await?;
         let specs = || documents.iter().map(|document| &*document.spec);
 
         let needs_lookup = |spec: &&Spec| match spec.vpc {
@@ -96,18 +92,21 @@ impl Live {
 
     pub(super) async fn read_vpcs(
         &mut self,
-        ec2: Ec2<'_>,
+        ec2: Client<'_>,
         wanted: BTreeSet<&VpcName>,
     ) -> Result<()> {
         if !wanted.is_empty() {
-            let (Ec2 { aws, location }, wanted) = (ec2, Vec::from_iter(wanted));
-            self.vpcs = aws.vpcs.including(aws, location, &wanted).await?;
+            self.vpcs = ec2.vpcs(&Vec::from_iter(wanted)).await?;
         }
         Ok(())
     }
 
     /// A balancer that cannot be used fails only the documents that name it.
-    async fn read_balancers(&mut self, ec2: Ec2<'_>, documents: &[Document<Spec>]) -> Result<()> {
+    async fn read_balancers(
+        &mut self,
+        ec2: Client<'_>,
+        documents: &[Document<Spec>],
+    ) -> Result<()> {
         let rules = documents.iter().flat_map(|document| &document.spec.rules);
         for rule in Vec::from_iter(rules) {
             if let Reference::Balancer(name) = &rule.peer
@@ -168,10 +167,7 @@ impl Live {
             let own = self.find(spec).ok().and_then(|found| found.group);
             let in_live_rules: HashSet<&str> = own.into_iter().flat_map(Group::peer_ids).collect();
             let ids = spec.rules.iter().filter_map(|rule| match &rule.peer {
-                Reference::Known {
-                    peer: Peer::Group(id),
-                    owner: None,
-                } => Some(id.as_str()),
+                Reference::Known(Peer::Group(id), None) => Some(id.as_str()),
                 _ => None,
             });
             unread.extend(
@@ -260,7 +256,11 @@ impl Live {
 }
 
 /// A filter respects letter case while names do not, so only the whole VPC can show that a name is free.
-async fn read_vpc(ec2: Ec2<'_>, vpc: &str, names: Option<&BTreeSet<&str>>) -> Result<Vec<Group>> {
+async fn read_vpc(
+    ec2: Client<'_>,
+    vpc: &str,
+    names: Option<&BTreeSet<&str>>,
+) -> Result<Vec<Group>> {
     // A filter value may have 255 characters, and escaping can double a name.
     let fit = |names: &&BTreeSet<&str>| {
         names.len() <= MAX_NAMES && names.iter().all(|name| name.len() <= 127)

@@ -72,7 +72,7 @@ impl Kind for SecurityGroup {
     }
 
     async fn execute(aws: &Aws, write: &Self::Write, task: &Task) -> Result<Done> {
-        execute::execute(aws, write, task).await
+        execute::execute(aws.at(&write.location), write, task).await
     }
 
     async fn foresee(_: &Aws, document: &Document<Spec>) -> Result<Delta> {

@@ -19,7 +19,7 @@ use super::view::Naming;
 use super::wanted::{Neighbours, Wanted};
 use crate::engine::{BatchPlan, Delta, Document, Files, Lifecycle, Sides, Writes, decide};
 use crate::error::{Cause, Error, Result};
-use crate::firewall::{self, Direction};
+use crate::firewall::Direction;
 use crate::load::State;
 
 /// A document's group as it is, and as the document wants it.
@@ -117,7 +117,7 @@ fn removal<'a>(
     subjects: &'a [Result<Subject>],
     neighbours: &'a Neighbours,
 ) -> Option<Removal<'a>> {
-    let (mut doomed, mut kept) = (Vec::new(), HashMap::new());
+    let (mut deleted, mut kept) = (Vec::new(), HashMap::new());
     for (document, subject) in documents.iter().zip(subjects) {
         let Ok(Subject {
             group: Some(group),
@@ -127,14 +127,14 @@ fn removal<'a>(
             continue;
         };
         match (document.state(), wanted) {
-            (State::Absent, _) => doomed.push(*group),
+            (State::Absent, _) => deleted.push(*group),
             (State::Present, Some(wanted)) => drop(kept.insert(group.id.as_str(), &wanted.group)),
             _ => {}
         }
     }
     let location = &documents.first()?.spec.location;
     let Neighbours { live, files, .. } = neighbours;
-    (!doomed.is_empty()).then(|| Removal::new(live, files, location, &doomed, kept))
+    (!deleted.is_empty()).then(|| Removal::new(live, files, location, &deleted, kept))
 }
 
 struct Planner<'a> {
@@ -220,19 +220,11 @@ impl Lifecycle for Planner<'_> {
 
     fn compare(&self, before: Option<&Group>, delta: &mut Delta) -> Result<()> {
         let after = &self.wanted.group;
-        delta.warnings = warnings(
-            &self.document.spec,
-            after,
-            self.document.state() == State::Check,
-        );
+        delta.warnings = warnings(self.document, after);
         let fields = before.map(|before| differing(before, after));
         if fields.as_ref().is_none_or(|fields| !fields.is_empty()) {
-            show(
-                &self.naming(),
-                [before, Some(after)],
-                self.wanted.initial.as_ref(),
-                delta,
-            );
+            let initial = self.wanted.initial.as_ref();
+            show(&self.naming(), [before, Some(after)], initial, delta);
             (delta.differs, delta.fields) = (true, fields.unwrap_or_default());
         }
         Ok(())
@@ -261,12 +253,8 @@ impl Lifecycle for Planner<'_> {
     }
 
     fn delete(&self, group: &Group, delta: &mut Delta) -> Result<Writes<Write>> {
-        show(
-            &Naming::new(self.live, group, &[]),
-            [Some(group), None],
-            None,
-            delta,
-        );
+        let naming = Naming::new(self.live, group, &[]);
+        show(&naming, [Some(group), None], None, delta);
         match self.removal.filter(|_| !delta.not_visible_yet) {
             Some(removal) => Ok(self.writes(removal.calls(group)?)),
             None => Ok(Vec::new()),
@@ -275,22 +263,16 @@ impl Lifecycle for Planner<'_> {
 }
 
 fn create(group: &Group, inbound: Rules) -> Call {
-    Call::Create {
-        vpc: group.vpc.clone(),
-        name: group.name.clone(),
-        description: group.description.clone(),
-        tags: group.tags.clone(),
-        inbound,
-    }
+    Call::Create(Box::new(Group {
+        rules: inbound,
+        ..group.clone()
+    }))
 }
 
 fn differing(before: &Group, after: &Group) -> Vec<String> {
     let differs = |direction: &Direction| {
         let [old, new] = [before, after].map(|group| {
-            let own = group
-                .rules
-                .iter()
-                .filter(|(rule, _)| rule.direction == *direction);
+            let own = group.rules_of(*direction);
             own.map(|(rule, detail)| (rule, &detail.description))
         });
         old.ne(new)
@@ -307,13 +289,12 @@ fn show(naming: &Naming, groups: [Option<&Group>; 2], initial: Option<&Group>, d
         defaults: side(initial),
         ..Sides::of_rules(before, after)
     });
-    let [before, after] =
-        groups.map(|group| naming.ruleset(group.map_or(&Rules::new(), |group| &group.rules)));
-    delta.traffic = Some(firewall::Change::between(&before, &after).traffic());
+    delta.traffic = Some(naming.traffic(groups));
 }
 
 /// A rule that stays without being written is a way in that the files do not show, so it is named on every run.
-fn warnings(spec: &Spec, after: &Group, only_reads: bool) -> Vec<String> {
+fn warnings(document: &Document<Spec>, after: &Group) -> Vec<String> {
+    let (spec, only_reads) = (&document.spec, document.state() == State::Check);
     let mut warnings = spec.warnings.clone();
     if spec
         .description
@@ -325,24 +306,19 @@ fn warnings(spec: &Spec, after: &Group, only_reads: bool) -> Vec<String> {
             after.description
         ));
     }
-    let foreign = by_direction(&after.rules, |rule, detail| {
-        let is_expected = spec.managed(rule.direction) == Managed::Nothing
-            && (only_reads || rule.is_all_outbound());
-        detail.line.is_none() && !is_expected
-    });
-    for rules in foreign {
-        let Some(direction) = rules.keys().next().map(|rule| rule.direction) else {
-            continue;
+    for direction in Direction::BOTH {
+        let is_left_out = spec.managed(direction) == Managed::Nothing;
+        let foreign = after.rules_of(direction).filter(|(rule, detail)| {
+            let is_expected = is_left_out && (only_reads || rule.is_all_outbound());
+            detail.line.is_none() && !is_expected
+        });
+        let rules = Vec::from_iter(foreign.map(|(rule, _)| rule.to_string())).join(", ");
+        let reason = match list_key(direction) {
+            _ if rules.is_empty() => continue,
+            key if is_left_out => format!("`{key}` is left out"),
+            key => format!("`purge_{key}` is off"),
         };
-        let reason = match spec.managed(direction) {
-            Managed::Nothing => format!("`{}` is left out", list_key(direction)),
-            _ => format!("`purge_{}` is off", list_key(direction)),
-        };
-        let rules: Vec<String> = rules.keys().map(ToString::to_string).collect();
-        warnings.push(format!(
-            "{reason}, so these rules stay: {}",
-            rules.join(", ")
-        ));
+        warnings.push(format!("{reason}, so these rules stay: {rules}"));
     }
     warnings
 }

@@ -1,6 +1,7 @@
 //! Deleting groups that other groups, or each other, hold on to.
 
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
@@ -21,13 +22,12 @@ pub(super) struct Removal<'a> {
     location: &'a Location,
     /// The groups of this batch that stay, as they will be.
     kept: HashMap<&'a str, &'a Group>,
-    /// For each group that goes, the others of its VPC whose rules name it. One in a peered VPC does not hold it.
+    /// For each group that is deleted, the others of its VPC whose rules name it. One in a peered VPC does not hold it.
     holders: HashMap<&'a str, Vec<&'a Group>>,
-    /// The groups that go, in sets that hold on to each other. Most are alone in theirs.
-    cycles: Vec<Vec<&'a str>>,
-    cycle_of: HashMap<&'a str, usize>,
+    /// For each group that is deleted, its strongly connected component. Most are alone in theirs.
+    cycles: HashMap<&'a str, Rc<[&'a str]>>,
     /// The run deletes more in this region, whose interfaces may take a while to go.
-    patient: bool,
+    wait_for_users: bool,
 }
 
 impl<'a> Removal<'a> {
@@ -35,15 +35,14 @@ impl<'a> Removal<'a> {
         live: &'a Live,
         files: &'a Files,
         location: &'a Location,
-        doomed: &[&'a Group],
+        deleted: &[&'a Group],
         kept: HashMap<&'a str, &'a Group>,
     ) -> Self {
         let mut graph = DiGraph::<&Group, ()>::new();
-        let nodes: HashMap<&str, _> = (doomed.iter())
+        let nodes: HashMap<&str, _> = (deleted.iter())
             .map(|group| (group.id.as_str(), graph.add_node(group)))
             .collect();
-        let mut holders: HashMap<&str, Vec<&Group>> =
-            nodes.keys().map(|id| (*id, Vec::new())).collect();
+        let mut holders: HashMap<&str, Vec<&Group>> = HashMap::new();
         for holder in live.groups.values() {
             for id in holder.peer_ids().collect::<HashSet<_>>() {
                 let is_near = |held: &Group| held.vpc == holder.vpc && held.id != holder.id;
@@ -56,15 +55,11 @@ impl<'a> Removal<'a> {
                 }
             }
         }
-        let cycles: Vec<Vec<&str>> = (kosaraju_scc(&graph).into_iter())
-            .map(|cycle| {
-                cycle
-                    .into_iter()
-                    .map(|node| graph[node].id.as_str())
-                    .collect()
-            })
-            .collect();
-        let positions = cycles.iter().enumerate();
+        let mut cycles = HashMap::new();
+        for nodes in kosaraju_scc(&graph) {
+            let cycle: Rc<[&str]> = nodes.iter().map(|node| graph[*node].id.as_str()).collect();
+            cycles.extend(cycle.iter().map(|id| (*id, cycle.clone())));
+        }
         let key = location.key();
         Self {
             live,
@@ -72,11 +67,9 @@ impl<'a> Removal<'a> {
             location,
             kept,
             holders,
-            cycle_of: positions
-                .flat_map(|(at, cycle)| cycle.iter().map(move |id| (*id, at)))
-                .collect(),
+
             cycles,
-            patient: (files.deleted.iter())
+            wait_for_users: (files.deleted.iter())
                 .any(|id| id.starts_with(&key) && !id.contains(COLLECTION)),
         }
     }
@@ -87,8 +80,7 @@ impl<'a> Removal<'a> {
             return Err(Error::input("a VPC's default group cannot be deleted")
                 .hint("empty it instead, with `rules: []` and `rules_egress: []`"));
         }
-        let cycle = (self.cycle_of.get(group.id.as_str())).and_then(|at| self.cycles.get(*at));
-        let cycle = cycle.map_or(&[][..], Vec::as_slice);
+        let cycle = self.cycle_of(&group.id);
         // No rule is revoked in a cycle of which any member must stay.
         let obstacles: Vec<String> = cycle
             .iter()
@@ -97,16 +89,19 @@ impl<'a> Removal<'a> {
         if !obstacles.is_empty() {
             return Err(held(&obstacles).because(Cause::Missing));
         }
-        let in_cycle = |id: &str| self.cycle_of.get(id) == self.cycle_of.get(group.id.as_str());
-        let in_batch = |id: &str| self.kept.contains_key(id) || self.cycle_of.contains_key(id);
+        let in_cycle = |id: &str| self.cycle_of(id).first() == cycle.first();
+        let in_batch = |id: &str| self.kept.contains_key(id) || self.cycles.contains_key(id);
         let mut holders = cycle.iter().flat_map(|id| self.holders_of(id));
         if holders.any(|holder| in_batch(&holder.id) && !in_cycle(&holder.id)) {
             return Ok(Vec::new());
         }
-        let patient = self.patient;
+        let wait_for_users = self.wait_for_users;
         if cycle.len() <= 1 {
             let vpc = group.vpc.clone();
-            return Ok(vec![Call::Delete { vpc, patient }]);
+            return Ok(vec![Call::Delete {
+                vpc,
+                wait_for_users,
+            }]);
         }
         let links = by_direction(&group.rules, |rule, _| {
             (rule.peer.group_id()).is_some_and(|id| id != group.id && in_cycle(id))
@@ -114,9 +109,13 @@ impl<'a> Removal<'a> {
         let unlink = |rules| Call::Unlink {
             rules,
             cycle: cycle.iter().map(ToString::to_string).collect(),
-            patient,
+            wait_for_users,
         };
         Ok(links.map(unlink).collect())
+    }
+
+    fn cycle_of(&self, id: &str) -> &[&'a str] {
+        self.cycles.get(id).map_or(&[], Rc::as_ref)
     }
 
     fn holders_of(&self, id: &str) -> &[&'a Group] {
@@ -128,7 +127,7 @@ impl<'a> Removal<'a> {
         let is_among = |ids, holder: &Group| self.live.is_among(ids, self.location, holder);
         let stays = |holder: &&&Group| match self.kept.get(holder.id.as_str()) {
             Some(after) => after.peer_ids().any(|peer| peer == id),
-            None if self.cycle_of.contains_key(holder.id.as_str()) => false,
+            None if self.cycles.contains_key(holder.id.as_str()) => false,
             // A document of another batch may let go first. If it does not, the delete will say so.
             None => {
                 !is_among(&self.files.deleted, holder) && !is_among(&self.files.defined, holder)
@@ -137,12 +136,11 @@ impl<'a> Removal<'a> {
         let rules = (self.holders_of(id).iter().filter(stays))
             .map(|holder| format!("the rules of {holder}"));
         let interfaces = (self.live.interfaces.iter())
-            .filter(|interface| !self.patient && !interface.is_leaving)
+            .filter(|interface| !self.wait_for_users && !interface.is_leaving)
             .filter(|interface| interface.groups.iter().any(|group| group == id));
-        let through = if id == asking.id {
-            String::new()
-        } else {
-            format!(" through {id}")
+        let through = match id == asking.id {
+            true => String::new(),
+            false => format!(" through {id}"),
         };
         (rules.chain(interfaces.map(|interface| interface.label.clone())))
             .map(|holder| holder + &through)

@@ -1,12 +1,14 @@
 //! One document, checked and normalised.
 
+use std::collections::BTreeSet;
+
 use super::keys::{Keys, RuleKeys};
 use super::text::{check_name, check_tag, check_text, parse_id};
 use super::vpc::VpcName;
 use super::written::{Reference, Written, parse_list};
 use crate::aws::Aws;
 use crate::aws::location::Location;
-use crate::aws::tagging::{MOST_TAGS, Tags};
+use crate::aws::tagging::{MOST_TAGS, WrittenTags};
 use crate::aws::typed::id_segment;
 use crate::engine::{Identity, Source};
 use crate::error::{Error, Result};
@@ -26,8 +28,7 @@ pub(crate) struct Spec {
     pub(super) rules: Vec<Written>,
     inbound: Managed,
     outbound: Managed,
-    pub(super) tags: Option<Tags>,
-    pub(super) purge_tags: bool,
+    pub(super) tags: Option<WrittenTags>,
     pub(super) expect: Vec<Located<Expectation>>,
     pub(super) allow_gap: bool,
     pub(super) warnings: Vec<String>,
@@ -81,14 +82,16 @@ impl Spec {
             // EC2 drops the spaces at the end of a name.
             name: (keys.name.map(|name| name.trim_end().to_owned())).unwrap_or_default(),
             group_id: keys.group_id.and_then(|id| parse_id("sg-", &id)),
-            vpc: (keys.vpc_id).map_or(VpcName::Default, |vpc| VpcName::parse(&vpc)),
+            vpc: VpcName::parse(keys.vpc_id.as_deref().map(String::as_str)),
             description: (keys.description.map(|text| text.value))
                 .filter(|text| !text.trim().is_empty()),
             rules,
             inbound: Managed::of(lists[0], keys.purge_rules),
             outbound: Managed::of(lists[1], keys.purge_rules_egress),
-            tags: keys.tags.map(|tags| tags.value),
-            purge_tags: keys.purge_tags,
+            tags: keys.tags.map(|tags| WrittenTags {
+                tags: tags.value,
+                purge: keys.purge_tags,
+            }),
             expect: keys.expect,
             allow_gap: keys.allow_gap,
             warnings,
@@ -126,21 +129,15 @@ impl Spec {
                 (named(&self.name), format!("{vpc}/{}", self.name))
             }
         };
-        let mut needs: Vec<String> = self.peer_names().map(named).collect();
-        needs.sort();
-        needs.dedup();
+        let needs: BTreeSet<_> = self.peer_names().map(named).collect();
+        let name = Some(&self.name).filter(|name| !name.is_empty());
         Identity {
-            name: if self.name.is_empty() {
-                &address
-            } else {
-                &self.name
-            }
-            .clone(),
+            name: name.unwrap_or(&address).clone(),
             id,
             address,
             account: self.location.to_string(),
             batch: Some(self.location.key()),
-            needs,
+            needs: needs.into_iter().collect(),
             ..Identity::default()
         }
     }
@@ -149,11 +146,9 @@ impl Spec {
 fn mistakes(keys: &Keys, source: &Source) -> Vec<Error> {
     let mut errors = Vec::new();
     let mut check = |value: &Option<Located<String>>, test: &dyn Fn(&str) -> Result<(), String>| {
-        errors.extend(
-            value
-                .iter()
-                .filter_map(|value| Some(value.error(test(value).err()?))),
-        );
+        if let Some(value) = value {
+            errors.extend(test(value).err().map(|why| value.error(why)));
+        }
     };
     check(&keys.name, &|name| match name.trim() {
         "" => Err("`name` is empty".into()),

@@ -14,6 +14,7 @@ use super::view::Naming;
 use crate::aws::tagging;
 use crate::engine::{Document, Intent};
 use crate::firewall::Direction;
+use crate::http::json::items;
 
 pub(super) fn update(
     document: &Document<Spec>,
@@ -90,11 +91,7 @@ fn within_quota(naming: &Naming, sides: [&Rules; 2], allow_gap: bool, gaps: bool
         Move::Grow(batch) => Call::Authorize(pick(after, batch), IfFull::TooMany),
         Move::Add(batch, gap) => Call::Authorize(pick(after, batch), if_full(gap)),
         Move::Remove(batch) => Call::Revoke(pick(before, batch)),
-        Move::Swap(old, new) => Call::Swap {
-            old: old.clone(),
-            new: with_detail(after, new),
-            if_full: if_full(None),
-        },
+        Move::Swap(old, new) => Call::Swap(old.clone(), with_detail(after, new), if_full(None)),
     };
     moves.into_iter().map(call).collect()
 }
@@ -108,19 +105,14 @@ pub(super) fn misses_a_write(document: &Document<Spec>, group: &Group) -> bool {
     // The first outbound rule can appear after its group does, and would then escape the purge.
     if *last == Intent::Create
         && document.spec.managed(Direction::Outbound) != Managed::Nothing
-        && !group
-            .rules
-            .keys()
-            .any(|rule| rule.direction == Direction::Outbound)
+        && group.rules_of(Direction::Outbound).next().is_none()
     {
         return true;
     }
     let present: HashSet<String> = group.rules.keys().map(ToString::to_string).collect();
     let any = |effect: &Value, key: &str, shown: bool| {
-        let rules = effect[key].as_array().into_iter().flatten();
-        rules
-            .filter_map(Value::as_str)
-            .any(|rule| present.contains(rule) == shown)
+        let mut rules = items(&effect[key]).filter_map(Value::as_str);
+        rules.any(|rule| present.contains(rule) == shown)
     };
     (document.history.iter())
         .any(|(_, effect)| any(effect, "added", false) || any(effect, "removed", true))

@@ -14,6 +14,7 @@ use crate::firewall::{
     SymbolKind,
 };
 use crate::load::Located;
+use crate::report::Traffic;
 
 /// The words among these peers that stand for another group.
 fn groups_among<'a>(words: impl Iterator<Item = &'a str>) -> impl Iterator<Item = &'a str> {
@@ -55,7 +56,14 @@ impl Naming<'_> {
         }
     }
 
-    pub fn ruleset(&self, rules: &Rules) -> Ruleset {
+    /// What a change from one state of the group to another opens and closes.
+    pub fn traffic(&self, groups: [Option<&Group>; 2]) -> Traffic {
+        let none = Rules::new();
+        let [before, after] = groups.map(|group| self.ruleset(group.map_or(&none, |it| &it.rules)));
+        Change::between(&before, &after).traffic()
+    }
+
+    fn ruleset(&self, rules: &Rules) -> Ruleset {
         let rules = rules.iter();
         Ruleset::new(rules.map(|(rule, detail)| self.rule(rule, detail.line)))
     }
@@ -129,21 +137,17 @@ const BALANCER: &str = "of load balancer ";
 fn as_written(spec: &Spec) -> Group {
     let rules = spec.rules.iter().rev().map(|rule| {
         let peer = match &rule.peer {
-            Reference::Known { peer, .. } => peer.clone(),
+            Reference::Known(peer, _) => peer.clone(),
             Reference::Own => Peer::Named(spec.name.clone()),
             Reference::Name(name, _) => Peer::Named(name.clone()),
             Reference::Balancer(name) => Peer::Named(format!("{BALANCER}{name}")),
         };
-        let permission = Permission {
-            direction: rule.direction,
-            service: rule.service,
-            peer,
-        };
+
         let detail = Detail {
             line: Some(rule.place.line),
             ..Detail::default()
         };
-        (permission, detail)
+        (rule.permission(peer), detail)
     });
     Group {
         id: spec.group_id.clone().unwrap_or_default(),
@@ -194,9 +198,8 @@ pub(super) fn foresee(spec: &Spec) -> Result<Delta> {
     review(spec)?;
     let (live, group) = (Live::default(), as_written(spec));
     let naming = Naming::new(&live, &group, &spec.rules);
-    let [before, after] = [&Rules::new(), &group.rules].map(|rules| naming.ruleset(rules));
     Ok(Delta {
-        traffic: Some(Change::between(&before, &after).traffic()),
+        traffic: Some(naming.traffic([None, Some(&group)])),
         ..Delta::default()
     })
 }

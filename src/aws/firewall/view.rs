@@ -4,15 +4,17 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use ipnet::IpNet;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::SecurityGroup;
 use super::group::Group;
 use super::live::Live;
 use super::permission::{ANY, Detail, Peer, Service};
 use super::spec::list_key;
 use super::text::{check_name, check_rule_description, check_tag, check_text};
 use super::written::{Reference, Written};
-use crate::aws::tagging::{Tags, is_reserved};
+use crate::aws::tagging::is_reserved;
+use crate::engine::Kind;
 use crate::firewall::Direction;
 
 /// Knows what to call the groups that one group's rules name.
@@ -33,7 +35,7 @@ pub(super) enum Spelling<'a> {
 impl<'a> Naming<'a> {
     pub fn new(live: &'a Live, own: &'a Group, rules: &'a [Written]) -> Self {
         let ids = rules.iter().filter_map(|rule| match &rule.peer {
-            Reference::Known { peer, .. } => peer.group_id(),
+            Reference::Known(peer, _) => peer.group_id(),
             _ => None,
         });
         Self {
@@ -70,55 +72,43 @@ impl<'a> Naming<'a> {
 
     /// One side of a diff, with an entry for each rule, so that a change shows that rule alone.
     pub fn side(&self, group: &Group) -> Value {
-        let mut document = Map::new();
-        document.insert("name".into(), json!(group.name));
-        document.insert("vpc_id".into(), json!(group.vpc));
-        document.insert("description".into(), json!(group.description));
-        let tags = tags(group, |key, _| !is_reserved(key));
-        document.extend((!tags.is_empty()).then(|| ("tags".into(), json!(tags))));
+        let mut document =
+            json!({"name": group.name, "vpc_id": group.vpc, "description": group.description});
+        add_tags(&mut document, group, |key, _| !is_reserved(key));
         for direction in Direction::BOTH {
-            let rules = (group.rules.iter()).filter(|(rule, _)| rule.direction == direction);
-            let entries = rules.map(|(rule, detail)| {
-                entry(
-                    rule.service,
-                    [self.peer(&rule.peer, detail)],
-                    &detail.description,
-                )
+            let entries = group.rules_of(direction).map(|(rule, detail)| {
+                let peer = self.peer(&rule.peer, detail);
+                entry(rule.service, [peer], &detail.description)
             });
-            document.insert(list_key(direction).into(), entries.collect());
+            document[list_key(direction)] = entries.collect();
         }
-        document.into()
+        document
     }
 
     /// Leaves out the old text that EC2 would not accept today. What is left out is left alone.
     pub fn definition(&self, region: &str) -> Value {
         let group = self.own;
-        let mut document = Map::new();
-        document.insert("kind".into(), json!("aws.security_group"));
-        if check_name(&group.name).is_ok() && !group.vpc.is_empty() {
-            document.insert("name".into(), json!(group.name));
-            document.insert("vpc_id".into(), json!(group.vpc));
-        } else {
-            document.insert("group_id".into(), json!(group.id));
-        }
-        document.insert("region".into(), json!(region));
+        let mut document = match check_name(&group.name).is_ok() && !group.vpc.is_empty() {
+            true => json!({"kind": SecurityGroup::NAME, "name": group.name, "vpc_id": group.vpc}),
+            false => json!({"kind": SecurityGroup::NAME, "group_id": group.id}),
+        };
+        document["region"] = json!(region);
         if check_text(&group.description).is_ok() {
-            document.insert("description".into(), json!(group.description));
+            document["description"] = json!(group.description);
         }
-        let tags = tags(group, |key, value| check_tag(key, value).is_ok());
-        document.extend((!tags.is_empty()).then(|| ("tags".into(), json!(tags))));
+        add_tags(&mut document, group, |key, value| {
+            check_tag(key, value).is_ok()
+        });
         for direction in Direction::BOTH {
-            document.insert(list_key(direction).into(), self.gathered(direction).into());
+            document[list_key(direction)] = self.gathered(direction).into();
         }
-        document.into()
+        document
     }
 
     /// One entry for all the peers that share a service and a description.
     fn gathered(&self, direction: Direction) -> Vec<Value> {
         let mut shared: IndexMap<_, IndexMap<_, Vec<Value>>> = IndexMap::new();
-        for (rule, detail) in
-            (self.own.rules.iter()).filter(|(rule, _)| rule.direction == direction)
-        {
+        for (rule, detail) in self.own.rules_of(direction) {
             let is_network = matches!(rule.peer, Peer::Network(_));
             let description = Some(detail.description.as_str())
                 .filter(|text| check_rule_description(text, is_network).is_ok());
@@ -138,10 +128,12 @@ impl<'a> Naming<'a> {
     }
 }
 
-fn tags(group: &Group, keep: impl Fn(&str, &str) -> bool) -> Tags {
+fn add_tags(document: &mut Value, group: &Group, keep: impl Fn(&str, &str) -> bool) {
     let mut tags = group.tags.clone();
     tags.retain(|key, value| keep(key, value));
-    tags
+    if !tags.is_empty() {
+        document["tags"] = json!(tags);
+    }
 }
 
 fn entry(
@@ -152,12 +144,8 @@ fn entry(
     let Service { protocol, from, to } = service;
     let mut fields = vec![("proto", json!(protocol.to_string()))];
     if !service.has_ports() {
-        let message = [("icmp_type", from), ("icmp_code", to)].into_iter();
-        fields.extend(
-            message
-                .filter(|(_, number)| *number != ANY)
-                .map(|(key, number)| (key, json!(number))),
-        );
+        fields.extend((from != ANY).then(|| ("icmp_type", json!(from))));
+        fields.extend((to != ANY).then(|| ("icmp_code", json!(to))));
     } else if from == to {
         fields.push(("ports", json!(from)));
     } else {

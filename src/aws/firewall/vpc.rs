@@ -7,9 +7,9 @@ use std::sync::Arc;
 use tokio::sync::Mutex;
 
 use super::text::parse_id;
-use crate::aws::Aws;
 use crate::aws::api::Api;
-use crate::aws::location::Location;
+use crate::aws::{Client, tagging};
+
 use crate::aws::xml::Element;
 use crate::error::{Error, Result};
 
@@ -33,41 +33,31 @@ pub(crate) struct Vpc {
 #[derive(Default)]
 pub(crate) struct Vpcs(Mutex<HashMap<String, Arc<[Vpc]>>>);
 
-impl Vpcs {
-    pub async fn including(
-        &self,
-        aws: &Aws,
-        location: &Location,
-        wanted: &[&VpcName],
-    ) -> Result<Arc<[Vpc]>> {
-        let known = self.0.lock().await.get(&location.key()).cloned();
+impl Client<'_> {
+    pub async fn vpcs(self, wanted: &[&VpcName]) -> Result<Arc<[Vpc]>> {
+        let (Vpcs(cache), key) = (&self.aws.vpcs, self.location.key());
+        let known = cache.lock().await.get(&key).cloned();
         let has_all = |vpcs: &Arc<[Vpc]>| wanted.iter().all(|name| name.find(vpcs).is_ok());
         if let Some(vpcs) = known.filter(has_all) {
             return Ok(vpcs);
         }
         let query = Api::EC2.query("DescribeVpcs");
-        let vpcs: Arc<[Vpc]> = aws
-            .list(location, &query, "vpcSet", Vpc::read)
-            .await?
-            .into();
-        self.0.lock().await.insert(location.key(), vpcs.clone());
+        let vpcs: Arc<[Vpc]> = self.list(&query, "vpcSet", Vpc::read).await?.into();
+        cache.lock().await.insert(key, vpcs.clone());
         Ok(vpcs)
     }
 }
 
 impl Vpc {
     fn read(item: &Element) -> Result<Self> {
-        let name = (item.items("tagSet").iter()).find(|tag| tag.text_at("key") == Some("Name"));
+        let name = tagging::from_ec2(item).remove("Name");
         let is_associated =
             |block: &Element| block.text_at("ipv6CidrBlockState/state") == Some("associated");
         Ok(Self {
-            id: item.required("vpcId")?.to_owned(),
-            name: name.and_then(|tag| tag.text_at("value")).map(str::to_owned),
-            is_default: item.text_at("isDefault") == Some("true"),
-            has_ipv6: item
-                .items("ipv6CidrBlockAssociationSet")
-                .iter()
-                .any(is_associated),
+            id: item.required("vpcId")?,
+            name: name.filter(|name| !name.is_empty()),
+            is_default: item.is_true("isDefault"),
+            has_ipv6: item.items("ipv6CidrBlockAssociationSet").any(is_associated),
         })
     }
 
@@ -80,7 +70,11 @@ impl Vpc {
 }
 
 impl VpcName {
-    pub fn parse(written: &str) -> Self {
+    pub fn parse(written: Option<&str>) -> Self {
+        let Some(written) = written else {
+            return Self::Default;
+        };
+
         // Names such as `vpc-db` and `vpc-1` are common, and are no ids.
         let id =
             parse_id("vpc-", written).filter(|id| id.len() >= 8 && id.contains(char::is_numeric));

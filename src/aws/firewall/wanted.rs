@@ -45,7 +45,7 @@ impl Neighbours<'_> {
             neighbours: self,
             spec,
             own: &group,
-            admitted: group.peer_ids().collect(),
+            in_live_rules: group.peer_ids().collect(),
             new_peers: BTreeMap::new(),
         };
         let written = resolver.rules()?;
@@ -54,7 +54,11 @@ impl Neighbours<'_> {
         group.rules.retain(|rule, _| {
             spec.managed(rule.direction) != Managed::Everything || written.contains_key(rule)
         });
-        for (rule, (first, owner)) in written {
+        for (rule, first) in written {
+            let owner = match first.peer {
+                Reference::Known(_, owner) => owner,
+                _ => None,
+            };
             let detail = group.rules.entry(rule).or_insert_with(|| Detail {
                 owner,
                 ..Detail::default()
@@ -65,10 +69,7 @@ impl Neighbours<'_> {
             }
         }
         if let Some(tags) = &spec.tags {
-            group
-                .tags
-                .retain(|key, _| !spec.purge_tags || is_reserved(key));
-            group.tags.extend(tags.clone());
+            group.tags = tags.onto(&group.tags);
             let count = group.tags.keys().filter(|key| !is_reserved(key)).count();
             if count > MOST_TAGS {
                 return Err(Error::input(format!(
@@ -86,18 +87,10 @@ impl Neighbours<'_> {
 
     /// A group as EC2 creates it, with no id yet.
     fn new_group(&self, vpc: &str, name: &str, description: &str) -> Group {
-        let has_ipv6 = self
-            .live
-            .vpcs
-            .iter()
-            .any(|known| known.id == vpc && known.has_ipv6);
-        let everywhere = [
-            Some(IpNet::V4(Default::default())),
-            has_ipv6.then(|| IpNet::V6(Default::default())),
-        ];
-        let rules: Rules = (everywhere.into_iter().flatten())
-            .map(|network| (Permission::all_outbound(network), Detail::default()))
-            .collect();
+        let has_ipv6 = (self.live.vpcs.iter()).any(|known| known.id == vpc && known.has_ipv6);
+        let rule = |network| (Permission::all_outbound(network), Detail::default());
+        let mut rules = Rules::from([rule(IpNet::V4(Default::default()))]);
+        rules.extend(has_ipv6.then(|| rule(IpNet::V6(Default::default()))));
         Group {
             name: name.to_owned(),
             description: description.to_owned(),
@@ -113,16 +106,15 @@ struct Resolver<'a> {
     spec: &'a Spec,
     own: &'a Group,
     /// Ids in the group's present rules. They stay valid when that group is out of sight, or deleted.
-    admitted: HashSet<&'a str>,
+    in_live_rules: HashSet<&'a str>,
     /// By name in lower case.
     new_peers: BTreeMap<String, Group>,
 }
 
 impl Resolver<'_> {
-    /// Each rule with the entry that describes it, and the owner of its peer. Of repeats, the first with a
-    /// description counts.
-    fn rules(&mut self) -> Result<BTreeMap<Permission, (Written, Option<String>)>> {
-        let mut rules: BTreeMap<Permission, (Written, Option<String>)> = BTreeMap::new();
+    /// Each rule with the entry that describes it. Of repeats, the first with a description counts.
+    fn rules(&mut self) -> Result<BTreeMap<Permission, Written>> {
+        let mut rules = BTreeMap::new();
         let (mut errors, mut failed) = (Vec::new(), HashSet::new());
         for written in &self.spec.rules {
             let peers = match self.peers(&written.peer) {
@@ -133,24 +125,12 @@ impl Resolver<'_> {
                     continue;
                 }
             };
-            let owner = match &written.peer {
-                Reference::Known { owner, .. } => owner.clone(),
-                _ => None,
-            };
             for peer in peers {
-                let Written {
-                    direction, service, ..
-                } = *written;
-                let entry = rules.entry(Permission {
-                    direction,
-                    service,
-                    peer,
-                });
-                let (first, _) = entry.or_insert_with(|| (written.clone(), owner.clone()));
-                first.description = first
-                    .description
-                    .take()
-                    .or_else(|| written.description.clone());
+                let entry = rules.entry(written.permission(peer));
+                let first = entry.or_insert_with(|| written.clone());
+                if first.description.is_none() {
+                    first.description.clone_from(&written.description);
+                }
             }
         }
         Error::all(errors).map(|()| rules)
@@ -159,16 +139,15 @@ impl Resolver<'_> {
     fn peers(&mut self, reference: &Reference) -> Result<Vec<Peer>> {
         let live = self.neighbours.live;
         Ok(vec![match reference {
-            Reference::Known {
-                peer: Peer::Group(id),
-                owner: None,
-            } if !live.groups.contains_key(id) && !self.admitted.contains(id.as_str()) => {
+            Reference::Known(Peer::Group(id), None)
+                if !live.groups.contains_key(id) && !self.in_live_rules.contains(id.as_str()) =>
+            {
                 return Err(Error::missing(format!(
                     "this account has no group {id} in this region"
                 ))
                 .hint(format!("for another account's, write ACCOUNT/{id}")));
             }
-            Reference::Known { peer, .. } => peer.clone(),
+            Reference::Known(peer, _) => peer.clone(),
             Reference::Own => self.own(),
             Reference::Name(name, _) if name.eq_ignore_ascii_case(&self.own.name) => self.own(),
             Reference::Name(name, _) => self.named(name)?,
@@ -212,13 +191,8 @@ impl Resolver<'_> {
         });
         if let Some(description) = description {
             let new_group = || self.neighbours.new_group(vpc, name, description);
-            return Ok(Peer::Named(
-                self.new_peers
-                    .entry(folded)
-                    .or_insert_with(new_group)
-                    .name
-                    .clone(),
-            ));
+            let peer = self.new_peers.entry(folded).or_insert_with(new_group);
+            return Ok(Peer::Named(peer.name.clone()));
         }
         let error = Error::missing(format!("{vpc} has no group named `{name}`"));
         if files

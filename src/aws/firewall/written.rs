@@ -1,7 +1,7 @@
 //! The rules of a document, multiplied out to one for each port range and peer.
 
 use super::keys::RuleKeys;
-use super::permission::{ANY, Peer, Service};
+use super::permission::{ANY, Peer, Permission, Service};
 use super::text::{check_name, check_rule_description, check_text, parse_id};
 use crate::error::{Error, Place, Result};
 use crate::firewall::{Addresses, Direction, Network, Ports, Protocol};
@@ -22,10 +22,8 @@ pub(super) struct Written {
 /// A peer as the user named it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Reference {
-    Known {
-        peer: Peer,
-        owner: Option<String>,
-    },
+    /// With the account that owns it, if one is written.
+    Known(Peer, Option<String>),
     Own,
     /// With the description to create it with, if it may be created.
     Name(String, Option<String>),
@@ -74,17 +72,20 @@ pub(super) fn parse_list(
     Error::all(errors).map(|()| written)
 }
 
-impl Reference {
-    fn known(peer: Peer) -> Self {
-        Self::Known { peer, owner: None }
+impl Written {
+    pub fn permission(&self, peer: Peer) -> Permission {
+        Permission {
+            direction: self.direction,
+            service: self.service,
+            peer,
+        }
     }
+}
 
+impl Reference {
     fn network(&self) -> Option<ipnet::IpNet> {
         match self {
-            Self::Known {
-                peer: Peer::Network(network),
-                ..
-            } => Some(*network),
+            Self::Known(Peer::Network(network), _) => Some(*network),
             _ => None,
         }
     }
@@ -98,12 +99,8 @@ fn services(rule: &RuleKeys, warnings: &mut Vec<String>) -> Result<Vec<Service>>
     let pair = (rule.from_port, rule.to_port);
     let message = (rule.icmp_type, rule.icmp_code);
     let none = (None, None);
-    if [rule.ports.is_some(), pair != none, message != none]
-        .iter()
-        .filter(|given| **given)
-        .count()
-        > 1
-    {
+    let given = [rule.ports.is_some(), pair != none, message != none];
+    if given.iter().filter(|given| **given).count() > 1 {
         return Err(Error::input(
             "a rule takes only one of `ports`, `from_port` with `to_port`, and `icmp_type`",
         ));
@@ -235,7 +232,7 @@ fn network(word: &str, warnings: &mut Vec<String>) -> Result<Reference> {
             None => Error::input(why),
         })?;
     warnings.extend(network.warning());
-    Ok(Reference::known(Peer::Network(network.net())))
+    Ok(Reference::Known(Peer::Network(network.net()), None))
 }
 
 fn prefix_list(written: &Located<String>) -> Result<Reference> {
@@ -245,7 +242,7 @@ fn prefix_list(written: &Located<String>) -> Result<Reference> {
             written.value
         ))
     })?;
-    Ok(Reference::known(Peer::PrefixList(id)))
+    Ok(Reference::Known(Peer::PrefixList(id), None))
 }
 
 /// `sg-…`, `ACCOUNT/sg-…` or `ACCOUNT/sg-…/NAME`, where the name is only a reminder.
@@ -259,10 +256,9 @@ fn group_id(written: &Located<String>) -> Result<Reference> {
         (owner.len() == 12 && owner.bytes().all(|b| b.is_ascii_digit())) || owner == "amazon-elb"
     };
     match parse_id("sg-", id) {
-        Some(id) if owner.is_none_or(is_account) => Ok(Reference::Known {
-            peer: Peer::Group(id),
-            owner: owner.map(str::to_owned),
-        }),
+        Some(id) if owner.is_none_or(is_account) => {
+            Ok(Reference::Known(Peer::Group(id), owner.map(str::to_owned)))
+        }
         _ => Err(written
             .error(format!(
                 "`{}` is not the id of a security group",

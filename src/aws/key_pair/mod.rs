@@ -14,12 +14,12 @@ use serde_json::{Value, json};
 
 use material::{Key, Origin};
 
-use super::Aws;
 use super::api::{Api, Query};
 use super::location::Location;
 use super::tagging::{self, Tags, WrittenTags};
 use super::typed::{self, Described};
 use super::xml::Element;
+use super::{Aws, Client};
 use crate::context::Task;
 use crate::engine::{
     BatchPlan, Delta, Document, Done, Files, Identity, Intent, Kind, Lifecycle, Sides, Source,
@@ -30,6 +30,7 @@ use crate::load::{Located, State, UnknownPaths};
 use crate::placeholder::UNKNOWN;
 
 const KEY_KEYS: [&str; 3] = ["public_key", "public_key_path", "private_key_path"];
+const STALE: [&str; 2] = ["InvalidKeyPair.Duplicate", "InvalidKeyPair.NotFound"];
 
 pub(crate) struct KeyPair;
 
@@ -136,7 +137,7 @@ impl Kind for KeyPair {
     async fn read(aws: &Aws, documents: &[Document<Spec>], _: &Files, _: &Task) -> Result<Live> {
         let Document { spec, source, .. } = Document::only(documents)?;
         Ok(Live {
-            pair: pairs(aws, &spec.location, Some(&spec.name)).await?.pop(),
+            pair: pairs(aws.at(&spec.location), Some(&spec.name)).await?.pop(),
             own: load(spec.origin.as_ref(), source)?,
         })
     }
@@ -154,27 +155,21 @@ impl Kind for KeyPair {
     }
 
     async fn execute(aws: &Aws, write: &Write, _: &Task) -> Result<Done> {
-        let sent = match write {
-            Write::Generate { path, comment } => {
-                return material::generate(path, comment).map(|()| Done::default());
-            }
+        match write {
+            Write::Generate { path, comment } => material::generate(path, comment)?,
             Write::Import(location, query, origin) => {
                 let key = origin
                     .load()?
                     .ok_or_else(|| Error::failed("the private key file has disappeared"))?;
-                aws.query(
-                    location,
-                    &query
-                        .clone()
-                        .with("PublicKeyMaterial", BASE64_STANDARD.encode(key.text)),
-                )
-                .await
+                let material = BASE64_STANDARD.encode(key.text);
+                let query = query.clone().with("PublicKeyMaterial", material);
+                aws.at(location).write(&query, &STALE).await?;
             }
-            Write::Call(location, query) => aws.query(location, query).await,
-        };
-        let stale = ["InvalidKeyPair.Duplicate", "InvalidKeyPair.NotFound"];
-        sent.map(|_| Done::default())
-            .map_err(|error| typed::stale_on(&stale, error))
+            Write::Call(location, query) => {
+                aws.at(location).write(query, &STALE).await?;
+            }
+        }
+        Ok(Done::default())
     }
 }
 
@@ -202,64 +197,41 @@ fn resolve(written: &Located<String>, aws: &Aws) -> Result<PathBuf> {
                 .error("there is no home folder for `~` in this run")
                 .hint("write the whole path")),
         },
-        None => Ok(Path::new(&*written.place.file)
-            .parent()
-            .unwrap_or(Path::new(""))
-            .join(&written.value)),
+        None => Ok(Path::new(&*written.place.file).with_file_name(&written.value)),
     }
 }
 
-async fn pairs(aws: &Aws, location: &Location, name: Option<&str>) -> Result<Vec<Pair>> {
+async fn pairs(client: Client<'_>, name: Option<&str>) -> Result<Vec<Pair>> {
     let query = Api::EC2
         .query("DescribeKeyPairs")
         .list("KeyName", name)
         .with("IncludePublicKey", true);
-    match aws.list(location, &query, "keySet", Pair::from_xml).await {
-        Ok(pairs) => Ok(pairs
-            .into_iter()
-            .filter(|pair| name.is_none_or(|name| pair.name == name))
-            .collect()),
-        Err(error) if error.code() == "InvalidKeyPair.NotFound" => Ok(Vec::new()),
-        Err(error) => Err(error),
-    }
+    let mut pairs = match client.list(&query, "keySet", Pair::from_xml).await {
+        Err(error) if error.code() == "InvalidKeyPair.NotFound" => Vec::new(),
+        pairs => pairs?,
+    };
+    pairs.retain(|pair| name.is_none_or(|name| pair.name == name));
+    Ok(pairs)
 }
 
 impl Pair {
     fn from_xml(item: &Element) -> Result<Self> {
         Ok(Self {
-            name: item.required("keyName")?.to_owned(),
-            id: item.required("keyPairId")?.to_owned(),
-            fingerprint: item
-                .text_at("keyFingerprint")
-                .unwrap_or_default()
-                .to_owned(),
-            key: item
-                .text_at("publicKey")
-                .and_then(|text| Key::parse(text).ok()),
+            name: item.required("keyName")?,
+            id: item.required("keyPairId")?,
+            fingerprint: item.string("keyFingerprint"),
+            key: Key::parse(&item.string("publicKey")).ok(),
             tags: tagging::from_ec2(item),
         })
     }
 
     fn view(&self, tags: &Tags) -> Value {
-        view(
-            &self.name,
-            self.key.as_ref().map(|key| key.text.as_str()),
-            tags,
-        )
+        view(&self.name, self.key.as_ref().map(|key| &*key.text), tags)
     }
 
-    fn response(&self) -> Value {
-        self.response_with(&self.tags)
-    }
-
-    fn response_with(&self, tags: &Tags) -> Value {
-        typed::extended(
-            self.view(tags),
-            [
-                ("id", json!(self.id)),
-                ("fingerprint", json!(self.fingerprint)),
-            ],
-        )
+    fn response(&self, tags: &Tags) -> Value {
+        let ids = json!({"id": self.id, "fingerprint": self.fingerprint});
+        typed::extended(self.view(tags), ids)
     }
 
     /// `None` when there is no telling.
@@ -272,11 +244,7 @@ impl Pair {
 }
 
 fn view(name: &str, key: Option<&str>, tags: &Tags) -> Value {
-    typed::view([
-        ("name", json!(name)),
-        ("public_key", json!(key)),
-        ("tags", tagging::own(tags)),
-    ])
+    typed::view(json!({"name": name, "public_key": key, "tags": tagging::own(tags)}))
 }
 
 struct Planner<'a> {
@@ -326,7 +294,7 @@ impl Lifecycle for Planner<'_> {
     type Write = Write;
 
     fn observe(&self, live: Option<&Pair>) -> Delta {
-        Delta::of(live.map(Pair::response).unwrap_or_default())
+        Delta::of(live.map_or(Value::Null, |pair| pair.response(&pair.tags)))
     }
 
     fn describes(&self) -> bool {
@@ -391,11 +359,9 @@ impl Lifecycle for Planner<'_> {
     }
 
     fn update(&self, live: &Pair, tags: Tags, delta: &mut Delta) -> Result<Writes<Write>> {
-        delta.response = live.response_with(&tags);
-        let writes = tagging::ec2_writes(&live.id, &live.tags, &tags).into_iter();
-        Ok(writes
-            .map(|(intent, query)| (intent, self.call(query)))
-            .collect())
+        delta.response = live.response(&tags);
+        let writes = tagging::ec2_writes(&live.id, &live.tags, &tags);
+        Ok(typed::map_writes(writes, |query| self.call(query)))
     }
 
     fn delete(&self, live: &Pair, delta: &mut Delta) -> Result<Writes<Write>> {
@@ -405,23 +371,11 @@ impl Lifecycle for Planner<'_> {
     }
 }
 
-pub(super) async fn describe(
-    aws: &Aws,
-    location: &Location,
-    name: Option<&str>,
-) -> Result<Vec<Described>> {
-    let described = |pair: Pair| Described {
-        response: pair.response(),
-        exported: Ok(typed::exported(
-            KeyPair::NAME,
-            location,
-            &pair.name,
-            pair.view(&pair.tags),
-        )),
+pub(super) async fn describe(client: Client<'_>, name: Option<&str>) -> Result<Vec<Described>> {
+    let exported = |keys| typed::exported(KeyPair::NAME, client.location, keys);
+    let described = |pair: &Pair| Described {
+        response: pair.response(&pair.tags),
+        exported: Ok(exported(pair.view(&pair.tags))),
     };
-    Ok(pairs(aws, location, name)
-        .await?
-        .into_iter()
-        .map(described)
-        .collect())
+    Ok(pairs(client, name).await?.iter().map(described).collect())
 }

@@ -8,7 +8,7 @@ use crate::aws::api::{Api, Query};
 use crate::aws::typed;
 use crate::aws::xml::Element;
 use crate::error::{Error, Result};
-use crate::load::{Data, Node};
+use crate::load::{Data, Key, Node};
 use crate::merge::{self, Dialect, Path};
 
 /// The API's fields that are keys of the document.
@@ -39,12 +39,14 @@ const OPTIONS: [(&str, &str); 5] = [
     ),
 ];
 
+fn fields_of(holder: &str) -> Option<Vec<&'static str>> {
+    let (_, fields) = OPTIONS.iter().find(|(name, _)| *name == holder)?;
+    Some(fields.split_whitespace().collect())
+}
+
 /// Gives the API's spelling to every field under `holder`, and refuses those that it does not have.
 pub(super) fn parse_option(holder: &str, node: &Node) -> Result<Value> {
-    let names = OPTIONS
-        .iter()
-        .find(|(name, _)| *name == holder)
-        .map(|(_, fields)| fields.split_whitespace());
+    let names = fields_of(holder);
     let is_list = matches!(
         holder,
         "BlockDeviceMappings" | "ClassicLinkVPCSecurityGroups"
@@ -58,20 +60,7 @@ pub(super) fn parse_option(holder: &str, node: &Node) -> Result<Value> {
     };
     let one = |node: &Node| match (&names, &node.data) {
         (Some(names), Data::Map(entries)) => Error::gather(entries.iter().map(|(key, value)| {
-            let is_it = |name: &&str| folded(name) == folded(&key.name);
-            let Some(name) = names.clone().find(is_it) else {
-                let error =
-                    Error::input(format!("`{holder}` has no field `{}`", key.name)).at(&key.place);
-                return Err(match OWN_KEYS.iter().find(|(_, field)| is_it(field)) {
-                    Some((own, _)) => error.hint(format!("write `{own}` beside `options`")),
-                    None => error
-                        .hint(format!(
-                            "its fields are {}",
-                            names.clone().collect::<Vec<_>>().join(", ")
-                        ))
-                        .suggest(&key.name, names.clone()),
-                });
-            };
+            let name = field_name(holder, names, key)?;
             Ok((name, parse_option(name, value)?))
         }))
         .map(Value::from_iter),
@@ -86,6 +75,19 @@ pub(super) fn parse_option(holder: &str, node: &Node) -> Result<Value> {
         _ if is_list => Ok(json!([one(node)?])),
         _ => one(node),
     }
+}
+
+fn field_name<'a>(holder: &str, names: &[&'a str], key: &Key) -> Result<&'a str> {
+    let is_it = |name: &&str| folded(name) == folded(&key.name);
+    names.iter().copied().find(is_it).ok_or_else(|| {
+        let error = Error::input(format!("`{holder}` has no field `{}`", key.name)).at(&key.place);
+        match OWN_KEYS.iter().find(|(_, field)| is_it(field)) {
+            Some((own, _)) => error.hint(format!("write `{own}` beside `options`")),
+            None => error
+                .hint(format!("its fields are {}", names.join(", ")))
+                .suggest(&key.name, names.iter().copied()),
+        }
+    })
 }
 
 /// XML has only text, so both sides get their types from the field's name.
@@ -111,46 +113,31 @@ fn typed_value(field: &str, text: String) -> Value {
 
 /// The known options under `holder`, without those that read back empty because they are not set.
 fn read_options(holder: &str, element: &Element) -> Value {
-    let names = OPTIONS
-        .iter()
-        .find(|(name, _)| *name == holder)
-        .map(|(_, fields)| fields.split_whitespace());
-    if element
-        .children
-        .first()
-        .is_some_and(|child| child.name == "member")
-    {
-        return element
-            .children
-            .iter()
-            .map(|member| read_options(holder, member))
-            .collect();
-    }
-    match names {
-        Some(names) => typed::view(
-            names.filter_map(|name| Some((name, read_options(name, element.get(name)?)))),
-        ),
-        None => typed_value(holder, element.text.trim().to_owned()),
+    let field = |name| Some((name, read_options(name, element.get(name)?)));
+    match (element.children.first(), fields_of(holder)) {
+        (Some(first), _) if first.name == "member" => {
+            let members = element.children.iter();
+            members.map(|member| read_options(holder, member)).collect()
+        }
+        (_, Some(names)) => typed::view(names.into_iter().filter_map(field).collect()),
+        (_, None) => typed_value(holder, element.text.trim().to_owned()),
     }
 }
 
 /// A live launch configuration in a document's words.
 pub(super) fn view(item: &Element) -> Value {
-    let own = OWN_KEYS
-        .iter()
-        .filter_map(|(key, field)| Some((*key, item.get(field)?)))
-        .map(|(key, field)| match key {
-            "security_groups" => (key, to_json(field)),
-            "user_data" => {
-                let decoded = BASE64_STANDARD
-                    .decode(field.text.trim())
-                    .ok()
-                    .and_then(|bytes| String::from_utf8(bytes).ok());
-                (key, decoded.unwrap_or_else(|| field.text.clone()).into())
-            }
-            _ => (key, field.text.as_str().into()),
-        });
-    typed::view(own.chain([("options", read_options("options", item))]))
+    let decoded = |text: &str| String::from_utf8(BASE64_STANDARD.decode(text.trim()).ok()?).ok();
+    let own = OWN_KEYS.iter().filter_map(|&(key, field)| {
+        let field = item.get(field)?;
+        let value = match key {
+            "security_groups" => to_json(field),
+            "user_data" => json!(decoded(&field.text).as_ref().unwrap_or(&field.text)),
+            _ => json!(field.text),
+        };
+        Some((key, value))
+    });
+    let options = ("options", read_options("options", item));
+    typed::view(own.chain([options]).collect())
 }
 
 pub(super) struct Spelling;
@@ -185,18 +172,14 @@ impl Dialect for Spelling {
 pub(super) fn creation(view: &Value, kept_data: Option<&str>) -> Query {
     let mut query = Api::AUTO_SCALING.query("CreateLaunchConfiguration");
     for (key, field) in OWN_KEYS {
-        match view
-            .get(key)
-            .filter(|value| **value != "" && **value != json!([]))
-        {
-            Some(Value::String(text)) if key == "user_data" => query.push(
-                field,
-                kept_data.map_or_else(|| BASE64_STANDARD.encode(text), str::to_owned),
-            ),
-            Some(value) => push_members(&mut query, field, value),
-            None => {}
+        match &view[key] {
+            value if typed::is_empty(value) => {}
+            Value::String(text) if key == "user_data" => {
+                query.push(field, kept_data.unwrap_or(&BASE64_STANDARD.encode(text)))
+            }
+            value => push_members(&mut query, field, value),
         }
     }
-    push_members(&mut query, "", view.get("options").unwrap_or(&Value::Null));
+    push_members(&mut query, "", &view["options"]);
     query
 }

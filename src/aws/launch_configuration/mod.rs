@@ -11,11 +11,11 @@ use serde_json::{Map, Value, json};
 
 use fields::{Spelling, creation, parse_option};
 
-use super::Aws;
 use super::api::{Api, Query};
 use super::location::Location;
 use super::typed::{self, Described};
 use super::xml::Element;
+use super::{Aws, Client};
 use crate::context::Task;
 use crate::engine::{
     BatchPlan, Delta, Document, Done, Files, Identity, Intent, Kind, Lifecycle, Sides, Source,
@@ -66,14 +66,15 @@ pub(crate) struct Spec {
 }
 
 pub(crate) struct Live {
-    /// In a document's words.
     found: Option<Found>,
     groups: Result<Vec<String>>,
 }
 
 struct Found {
+    name: String,
+    /// In a document's words.
     view: Value,
-    arn: Value,
+    response: Value,
     /// In base64, since it need not be text.
     user_data: Option<String>,
 }
@@ -102,53 +103,35 @@ impl Kind for LaunchConfiguration {
             .and(source.node.get("options"))
             .map(|node| parse_option("options", node))
             .transpose()?;
-        if let Some(data) = keys
-            .user_data
-            .as_ref()
-            .filter(|data| data.len() > LARGEST_USER_DATA)
+        if let Some(data) = &keys.user_data
+            && data.len() > LARGEST_USER_DATA
         {
             return Err(data.error(format!(
                 "`user_data` has {} bytes, and AWS allows {LARGEST_USER_DATA}",
                 data.len()
             )));
         }
-        let copies_instance = options
-            .as_ref()
-            .is_some_and(|options| options.get("InstanceId").is_some());
+        let written = json!({
+            "name": name,
+            "image_id": keys.image_id.as_deref().map(str::trim),
+            "instance_type": keys.instance_type.map(|name| name.trim().to_lowercase()),
+            "key_name": keys.key_name,
+            "user_data": keys.user_data.map(|data| data.value),
+            "options": options,
+        });
+        let copies_instance = written["options"].get("InstanceId").is_some();
         if source.common.state == State::Present && !copies_instance {
-            let missing = [
-                ("image_id", &keys.image_id),
-                ("instance_type", &keys.instance_type),
-            ]
-            .into_iter()
-            .filter(|(_, value)| value.is_none());
-            Error::all(missing.map(|(key, _)| {
+            let required = ["image_id", "instance_type"].into_iter();
+            Error::all(required.filter(|key| written[key].is_null()).map(|key| {
                 Error::input(format!("`{key}` is missing"))
                     .at(&source.node.place)
                     .hint(format!("add `{key}:` here"))
             }))?;
         }
-        let written = [
-            ("name", json!(name)),
-            (
-                "image_id",
-                json!(keys.image_id.map(|id| id.trim().to_owned())),
-            ),
-            (
-                "instance_type",
-                json!(keys.instance_type.map(|name| name.trim().to_lowercase())),
-            ),
-            ("key_name", json!(keys.key_name)),
-            ("user_data", json!(keys.user_data.map(|data| data.value))),
-            ("options", json!(options)),
-        ];
         Ok(Spec {
             location: aws.locate(keys.region, keys.profile, keys.account).await?,
             name,
-            written: written
-                .into_iter()
-                .filter(|(_, value)| !value.is_null())
-                .collect(),
+            written: typed::without(written, Value::is_null),
             groups: keys
                 .security_groups
                 .filter(|_| source.common.state != State::Absent)
@@ -162,9 +145,10 @@ impl Kind for LaunchConfiguration {
 
     async fn read(aws: &Aws, documents: &[Document<Spec>], _: &Files, _: &Task) -> Result<Live> {
         let spec = &Document::only(documents)?.spec;
+        let client = aws.at(&spec.location);
         let (found, groups) = tokio::join!(
-            configurations(aws, &spec.location, Some(&spec.name)),
-            group_ids(aws, spec)
+            configurations(client, Some(&spec.name)),
+            group_ids(client, spec.groups.as_deref().unwrap_or_default())
         );
         Ok(Live {
             found: found?.pop(),
@@ -178,56 +162,41 @@ impl Kind for LaunchConfiguration {
     }
 
     async fn execute(aws: &Aws, write: &Write, task: &Task) -> Result<Done> {
-        let sent = match write {
-            Write::Create(location, query) => aws.query(location, query).await.map(drop),
+        match write {
+            Write::Create(location, query) => {
+                aws.at(location).write(query, &["AlreadyExists"]).await?;
+            }
             Write::Delete(location, query, limit) => {
                 let mut task = task.clone();
                 task.polling.timeout = limit.or(task.polling.timeout);
-                delete(aws, location, query, &task).await
+                delete(aws.at(location), query, &task).await?;
             }
-        };
-        sent.map(|()| Done::default())
-            .map_err(|error| typed::stale_on(&["AlreadyExists"], error))
+        }
+        Ok(Done::default())
     }
 }
 
-async fn configurations(aws: &Aws, location: &Location, name: Option<&str>) -> Result<Vec<Found>> {
+async fn configurations(client: Client<'_>, name: Option<&str>) -> Result<Vec<Found>> {
     let query = Api::AUTO_SCALING
         .query("DescribeLaunchConfigurations")
         .list("LaunchConfigurationNames.member", name);
     let read = |item: &Element| {
-        item.required("LaunchConfigurationName")?;
+        let view = fields::view(item);
+        let arn = json!({"arn": item.text_at("LaunchConfigurationARN")});
         Ok(Found {
-            view: fields::view(item),
+            name: item.required("LaunchConfigurationName")?,
+            response: typed::extended(view.clone(), arn),
+            view,
             user_data: item.text_at("UserData").map(str::to_owned),
-            arn: item.text_at("LaunchConfigurationARN").into(),
         })
     };
-    let all = aws
-        .list(location, &query, "LaunchConfigurations", read)
-        .await?;
-    Ok(all
-        .into_iter()
-        .filter(|found| name.is_none_or(|name| found.name() == name))
-        .collect())
-}
-
-impl Found {
-    fn name(&self) -> &str {
-        self.view
-            .get("name")
-            .and_then(Value::as_str)
-            .unwrap_or_default()
-    }
-
-    fn response(&self) -> Value {
-        typed::extended(self.view.clone(), [("arn", self.arn.clone())])
-    }
+    let mut all = client.list(&query, "LaunchConfigurations", read).await?;
+    all.retain(|found| name.is_none_or(|name| found.name == name));
+    Ok(all)
 }
 
 /// Auto Scaling takes only ids for the groups of a VPC.
-async fn group_ids(aws: &Aws, spec: &Spec) -> Result<Vec<String>> {
-    let written = spec.groups.as_deref().unwrap_or_default();
+async fn group_ids(client: Client<'_>, written: &[Located<String>]) -> Result<Vec<String>> {
     let names: Vec<_> = written
         .iter()
         .map(|group| group.trim())
@@ -238,15 +207,8 @@ async fn group_ids(aws: &Aws, spec: &Spec) -> Result<Vec<String>> {
         let query = Api::EC2
             .query("DescribeSecurityGroups")
             .filter("group-name", &names);
-        let read = |group: &Element| {
-            Ok((
-                group.required("groupName")?.to_owned(),
-                group.required("groupId")?.to_owned(),
-            ))
-        };
-        groups = aws
-            .list(&spec.location, &query, "securityGroupInfo", read)
-            .await?;
+        let read = |group: &Element| Ok((group.required("groupName")?, group.required("groupId")?));
+        groups = client.list(&query, "securityGroupInfo", read).await?;
     }
     let mut ids = Error::gather(written.iter().map(|group| {
         let name = group.trim();
@@ -260,7 +222,7 @@ async fn group_ids(aws: &Aws, spec: &Spec) -> Result<Vec<String>> {
             [id] => Ok(id.to_owned()),
             [] => Err(Error::missing(format!(
                 "there is no security group `{name}` in {}",
-                spec.location
+                client.location
             ))
             .at(&group.place)),
             _ => Err(group
@@ -290,7 +252,7 @@ impl Lifecycle for Planner<'_> {
     type Write = Write;
 
     fn observe(&self, live: Option<&Found>) -> Delta {
-        Delta::of(live.map(Found::response).unwrap_or_default())
+        Delta::of(live.map_or(Value::Null, |found| found.response.clone()))
     }
 
     fn describes(&self) -> bool {
@@ -308,11 +270,10 @@ impl Lifecycle for Planner<'_> {
     fn compare(&self, live: Option<&Found>, delta: &mut Delta) -> Result<Merged> {
         let Document { spec, source, .. } = self.document;
         let groups = self.live.groups.clone()?;
-        let groups = spec
-            .groups
-            .as_ref()
-            .map(|_| ("security_groups", json!(groups)));
-        let desired = typed::extended(spec.written.clone(), groups);
+        let mut desired = spec.written.clone();
+        if spec.groups.is_some() {
+            desired["security_groups"] = groups.into();
+        }
         let before = live.map(|found| &found.view);
         let merged = merge::merge(before, &desired, &Options::default(), &Spelling, false)
             .map_err(|error| error.locate(&source.node))?;
@@ -342,21 +303,14 @@ impl Lifecycle for Planner<'_> {
 
     fn create(&self, merged: Merged, delta: &mut Delta) -> Result<Writes<Write>> {
         let spec = &self.document.spec;
-        let old = self
-            .live
-            .found
-            .as_ref()
-            .filter(|_| spec.written.get("user_data").is_none());
-        let query = creation(
-            &merged.body,
-            old.and_then(|found| found.user_data.as_deref()),
-        );
+        let kept_data = match spec.written.get("user_data") {
+            None => (self.live.found.as_ref()).and_then(|found| found.user_data.as_deref()),
+            Some(_) => None,
+        };
+        let write = Write::Create(spec.location.clone(), creation(&merged.body, kept_data));
         delta.response = merged.after;
         delta.will_learn(&["arn"]);
-        Ok(vec![(
-            Intent::Create,
-            Write::Create(spec.location.clone(), query),
-        )])
+        Ok(vec![(Intent::Create, write)])
     }
 
     /// Every difference takes a replacement.
@@ -370,69 +324,41 @@ impl Lifecycle for Planner<'_> {
         let query = Api::AUTO_SCALING
             .query("DeleteLaunchConfiguration")
             .with("LaunchConfigurationName", &spec.name);
-        let limit = source
-            .common
-            .polling_timeout
-            .is_none()
-            .then_some(IN_USE_WAIT);
-        Ok(vec![(
-            Intent::Delete,
-            Write::Delete(spec.location.clone(), query, limit),
-        )])
+        let limit = (source.common.polling_timeout.is_none()).then_some(IN_USE_WAIT);
+        let write = Write::Delete(spec.location.clone(), query, limit);
+        Ok(vec![(Intent::Delete, write)])
     }
 }
 
-async fn delete(aws: &Aws, location: &Location, query: &Query, task: &Task) -> Result<()> {
+async fn delete(client: Client<'_>, query: &Query, task: &Task) -> Result<()> {
     let mut waiting = task.waiting(None);
     loop {
-        match aws.query(location, query).await {
+        // A ValidationError is how Auto Scaling says that there is none.
+        match client.write(query, &["ValidationError"]).await {
             Err(error) if error.code() == "ResourceInUse" => {
                 waiting.pause("in use", None).await.map_err(|stopped| match stopped.cause() {
                     Cause::Interrupted => stopped,
                     _ => error.during(stopped.message()).hint("give the Auto Scaling group another launch configuration first, or raise `polling_timeout`"),
                 })?;
             }
-            // It is how Auto Scaling says that there is none.
-            result => {
-                return result
-                    .map(drop)
-                    .map_err(|error| typed::stale_on(&["ValidationError"], error));
-            }
+            result => return result.map(drop),
         }
     }
 }
 
-pub(super) async fn describe(
-    aws: &Aws,
-    location: &Location,
-    name: Option<&str>,
-) -> Result<Vec<Described>> {
-    let described = |found: Found| {
-        let mut keys = found.view.clone();
-        if keys
-            .as_object_mut()
-            .and_then(|keys| keys.shift_remove("user_data"))
-            .is_some()
+pub(super) async fn describe(client: Client<'_>, name: Option<&str>) -> Result<Vec<Described>> {
+    let (kind, context) = (LaunchConfiguration::NAME, &client.aws.http.context);
+    let described = |mut found: Found| {
+        if let Value::Object(keys) = &mut found.view
+            && keys.shift_remove("user_data").is_some()
         {
-            aws.http.context.warn(&format!(
-                "{}/{}: left out user_data",
-                LaunchConfiguration::NAME,
-                found.name()
-            ));
+            context.warn(&format!("{kind}/{}: left out user_data", found.name));
         }
         Described {
-            response: found.response(),
-            exported: Ok(typed::exported(
-                LaunchConfiguration::NAME,
-                location,
-                found.name(),
-                keys,
-            )),
+            response: found.response,
+            exported: Ok(typed::exported(kind, client.location, found.view)),
         }
     };
-    Ok(configurations(aws, location, name)
-        .await?
-        .into_iter()
-        .map(described)
-        .collect())
+    let all = configurations(client, name).await?;
+    Ok(all.into_iter().map(described).collect())
 }

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::registry::no_such_type;
-use crate::aws::Aws;
-use crate::aws::api::Api;
-use crate::aws::location::Location;
+use crate::aws::api::{Api, only_reads};
+use crate::aws::client::JSON_1_0;
+use crate::aws::{Client, typed};
+
 use crate::context::{self, Poller, Task, Waiting};
 use crate::error::{Error, Result};
 use crate::http::{all_pages, json, unexpected_answer};
@@ -21,8 +22,7 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 /// One resource type in one region.
 #[derive(Clone, Copy)]
 pub(super) struct Control<'a> {
-    pub aws: &'a Aws,
-    pub location: &'a Location,
+    pub client: Client<'a>,
     pub type_name: &'a str,
 }
 
@@ -85,10 +85,10 @@ impl Progress {
 }
 
 impl Control<'_> {
+    /// A read, or a call with a `ClientToken`, is repeated when its fate is unknown.
     async fn call(&self, action: &str, input: &Value) -> Result<Value> {
-        let answer = self
-            .aws
-            .json(self.location, Api::CLOUD_CONTROL, action, input);
+        let repeatable = only_reads(action) || input.get("ClientToken").is_some();
+        let answer = (self.client).json(Api::CLOUD_CONTROL, JSON_1_0, action, input, repeatable);
         answer.await.map_err(no_such_type)
     }
 
@@ -143,11 +143,11 @@ impl Control<'_> {
     }
 
     /// Starts a create, update or delete. Its retries share a client token, so it happens once.
-    pub async fn start(&self, action: &str, fields: &[(&str, &str)]) -> Result<Progress> {
+    pub async fn start(&self, action: &str, fields: Value) -> Result<Progress> {
         // A token made from the definition would replay an old answer after create, delete, create.
         let token = Uuid::new_v4().to_string();
-        let common = [("TypeName", self.type_name), ("ClientToken", &token)];
-        let input = common.iter().chain(fields).copied().collect();
+        let common = json!({"TypeName": self.type_name, "ClientToken": token});
+        let input = typed::extended(common, fields);
         progress(self.call(action, &input).await?, action)
     }
 

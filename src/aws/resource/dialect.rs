@@ -80,11 +80,8 @@ impl Dialect for Schema {
     }
 
     fn service_owned(&self, path: &Path, item: &Value) -> bool {
-        self.tags().names(path)
-            && item
-                .get("Key")
-                .and_then(Value::as_str)
-                .is_some_and(|key| key.starts_with("aws:"))
+        let key = item["Key"].as_str().unwrap_or_default();
+        self.tags().names(path) && key.starts_with("aws:")
     }
 }
 
@@ -102,15 +99,9 @@ pub(super) fn keep_orders(schema: &Schema, path: &Path, written: &Value, options
             let item = shape.item();
             let named = item.has_field("Name") || item.has_field("Id");
             if named && shape.is_ordered() && !item.has_field("Value") {
-                let own = options
-                    .lists
-                    .keys()
-                    .find(|pattern| path.matches(pattern))
-                    .cloned();
-                let list = options
-                    .lists
-                    .entry(own.unwrap_or_else(|| path.to_string()))
-                    .or_default();
+                let own = options.lists.keys().find(|pattern| path.matches(pattern));
+                let pattern = own.cloned().unwrap_or_else(|| path.to_string());
+                let list = options.lists.entry(pattern).or_default();
                 if list.purge != Some(false) {
                     list.ordered.get_or_insert(true);
                 }

@@ -1,17 +1,17 @@
 //! `get` and `export` for `AWS::Service::Type` and `AWS::Service::Type/IDENTIFIER`.
 
-use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use super::conform::conform;
 use super::control::{Control, Found};
 use super::find::READS_AT_ONCE;
-use super::registry::{self, parse_type};
+use super::registry::parse_type;
 use super::schema::Schema;
 use crate::aws::address::not_found;
-use crate::aws::location::Location;
-use crate::aws::{Aws, firewall};
-use crate::context::Context;
+
+use crate::aws::client::read_all;
+use crate::aws::{Client, firewall};
+
 use crate::engine::Exported;
 use crate::error::{Error, Place, Result};
 use crate::export::{self, Exception, Field};
@@ -50,12 +50,12 @@ fn parse(address: &str) -> Result<(String, Selection<'_>)> {
 }
 
 async fn read_one(control: Control<'_>, identifier: &str) -> Result<Found> {
-    let (type_name, location) = (control.type_name, control.location);
+    let (type_name, location) = (control.type_name, control.client.location);
     let found = control.get(identifier).await?;
     found.ok_or_else(|| not_found(type_name, identifier, location))
 }
 
-async fn list(control: Control<'_>, parents: Option<Value>) -> Result<Vec<Found>> {
+async fn list(control: Control<'_>, parents: &Option<Value>) -> Result<Vec<Found>> {
     let listed = control.list(parents.as_ref()).await;
     listed.map_err(|error| match error.code() {
         "InvalidRequestException" => error.hint(format!(
@@ -66,13 +66,9 @@ async fn list(control: Control<'_>, parents: Option<Value>) -> Result<Vec<Found>
     })
 }
 
-pub(in crate::aws) async fn get(aws: &Aws, location: &Location, address: &str) -> Result<Value> {
-    let (type_name, selection) = parse(address)?;
-    let control = Control {
-        aws,
-        location,
-        type_name: &type_name,
-    };
+pub(in crate::aws) async fn get(client: Client<'_>, address: &str) -> Result<Value> {
+    let (type_name, selection) = &parse(address)?;
+    let control = Control { client, type_name };
     let entry =
         |found: Found| json!({"Identifier": found.identifier, "Properties": found.properties});
     Ok(match selection {
@@ -84,20 +80,12 @@ pub(in crate::aws) async fn get(aws: &Aws, location: &Location, address: &str) -
     })
 }
 
-pub(in crate::aws) async fn export(
-    aws: &Aws,
-    location: &Location,
-    address: &str,
-) -> Result<Vec<Exported>> {
-    let (type_name, selection) = parse(address)?;
-    let control = Control {
-        aws,
-        location,
-        type_name: &type_name,
-    };
+pub(in crate::aws) async fn export(client: Client<'_>, address: &str) -> Result<Vec<Exported>> {
+    let (type_name, selection) = &parse(address)?;
+    let control = Control { client, type_name };
     if type_name == "AWS::EC2::SecurityGroup" {
         return match selection {
-            Selection::One(id) => firewall::export(aws, location, id).await,
+            Selection::One(id) => firewall::export(client, id).await,
             Selection::All(_) => Err(Error::input("security groups are exported by their VPC")
                 .hint("run `cloudbare export vpc-…`")),
         };
@@ -106,24 +94,23 @@ pub(in crate::aws) async fn export(
         Selection::One(identifier) => vec![read_one(control, identifier).await?],
         Selection::All(parents) => {
             let listed = list(control, parents).await?;
-            let reads = Vec::from_iter(listed.iter().map(|one| control.get(&one.identifier)));
-            let reads = stream::iter(reads).buffered(READS_AT_ONCE);
-            let whole: Vec<_> = reads.try_collect().await?;
-            whole.into_iter().flatten().collect()
+            let reads = listed.iter().map(|one| control.get(&one.identifier));
+            read_all(reads.collect(), READS_AT_ONCE).await?
         }
     };
     found.sort_by(|a, b| a.identifier.cmp(&b.identifier));
-    let schema = registry::current_schema(aws, location, &type_name).await?;
+    let schema = control.current_schema().await?;
     let noun = type_name.rsplit("::").next().unwrap_or_default();
     let noun = noun.to_lowercase();
     let exported = found.iter().map(|found| Exported {
         name: format!("{noun}-{}", found.identifier.trim_start_matches('/')),
-        document: document(&aws.http.context, &schema, location, found),
+        document: document(client, &schema, found),
     });
     Ok(exported.collect())
 }
 
-fn document(context: &Context, schema: &Schema, location: &Location, found: &Found) -> Value {
+fn document(client: Client, schema: &Schema, found: &Found) -> Value {
+    let (context, location) = (&client.aws.http.context, client.location);
     let address = format!("{}/{}", schema.name, found.identifier);
     let mut definition =
         export::definition(context, &address, &found.properties, schema, exception);

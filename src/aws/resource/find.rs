@@ -1,18 +1,18 @@
 //! Finds the resources of one type, also those that a run which died has only just asked for.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::Value;
-use tokio::sync::OnceCell;
+use serde_json::{Value, json};
 
 use super::control::{Control, Found, Progress, RUNNING};
 use super::lookup::Lookup;
-use super::schema::{Pointer, Schema};
+use super::schema::Schema;
+use crate::aws::client::read_all;
 use crate::context::Task;
 use crate::error::{Error, Result};
-use crate::http::Lookups;
+use crate::http::{Lookups, json};
 use crate::merge::matches;
 
 pub(super) const READS_AT_ONCE: usize = 16;
@@ -23,12 +23,12 @@ const GET_LAG: Duration = Duration::from_secs(30);
 
 /// One round's reads, shared by all documents of the type.
 pub(super) struct Finder<'a> {
-    control: Control<'a>,
+    pub control: Control<'a>,
     task: &'a Task,
     listings: Lookups<Option<String>, Arc<Vec<Found>>>,
     resources: Lookups<String, Option<Found>>,
-    running: OnceCell<Result<Vec<Progress>>>,
-    newcomers: OnceCell<Result<Vec<Found>>>,
+    running: Lookups<(), Vec<Progress>>,
+    just_created: Lookups<(), Vec<Found>>,
 }
 
 impl<'a> Finder<'a> {
@@ -38,8 +38,8 @@ impl<'a> Finder<'a> {
             task,
             listings: Lookups::default(),
             resources: Lookups::default(),
-            running: OnceCell::new(),
-            newcomers: OnceCell::new(),
+            running: Lookups::default(),
+            just_created: Lookups::default(),
         }
     }
 
@@ -59,7 +59,7 @@ impl<'a> Finder<'a> {
         match lookup {
             Lookup::Later => Ok(None),
             Lookup::Identifier(identifier) => match self.get(identifier).await? {
-                None if thorough && self.outwait_creates_of(identifier).await? => {
+                None if thorough && self.wait_for_creates_of(identifier).await? => {
                     self.control.get(identifier).await
                 }
                 found => Ok(found),
@@ -67,18 +67,12 @@ impl<'a> Finder<'a> {
             Lookup::Search { wanted, parents } => {
                 let mut found = self.search(schema, wanted, parents.as_ref()).await?;
                 if found.is_empty() && thorough {
-                    let newcomers = self
-                        .newcomers
-                        .get_or_init(|| self.newcomers())
-                        .await
-                        .clone()?;
+                    let just_created = self.just_created.get((), self.just_created()).await?;
                     let is_it = |new: &Found| {
-                        [Some(wanted), parents.as_ref()]
-                            .into_iter()
-                            .flatten()
-                            .all(|wanted| matches(&new.properties, wanted, schema))
+                        let mut all = std::iter::once(wanted).chain(parents);
+                        all.all(|wanted| matches(&new.properties, wanted, schema))
                     };
-                    found.extend(newcomers.into_iter().filter(is_it));
+                    found.extend(just_created.into_iter().filter(is_it));
                 }
                 if found.len() > 1 {
                     let names: Vec<_> = found
@@ -111,63 +105,41 @@ impl<'a> Finder<'a> {
         let candidates = listed
             .iter()
             .filter(|entry| !ruled_out(schema, &entry.properties, wanted));
-        let mut identifiers: Vec<_> = candidates.map(|entry| entry.identifier.as_str()).collect();
-        identifiers.sort_unstable();
-        identifiers.dedup();
-        let reads: Vec<_> = identifiers
-            .into_iter()
-            .map(|identifier| self.get(identifier))
-            .collect();
-        let read: Vec<_> = stream::iter(reads)
-            .buffered(READS_AT_ONCE)
-            .try_collect()
-            .await?;
-        Ok(read
-            .into_iter()
-            .flatten()
-            .filter(|found| matches(&found.properties, wanted, schema))
-            .collect())
+        let identifiers: BTreeSet<_> = candidates.map(|entry| &entry.identifier).collect();
+        let reads = identifiers.into_iter().map(|it| self.get(it)).collect();
+        let mut found = read_all(reads, READS_AT_ONCE).await?;
+        found.retain(|found| matches(&found.properties, wanted, schema));
+        Ok(found)
     }
 
     /// Whether there was a create to wait for. One without an identifier yet may turn out to be this one.
-    async fn outwait_creates_of(&self, identifier: &str) -> Result<bool> {
-        let running = self
-            .running
-            .get_or_init(|| self.control.requests(&["CREATE"], &RUNNING))
-            .await
-            .clone()?;
-        let mut waited = false;
-        for request in running {
-            if request
-                .identifier()
-                .is_none_or(|other| other == identifier || identifier.starts_with('{'))
-            {
-                self.control.wait(request, self.task).await?;
-                waited = true;
-            }
+    async fn wait_for_creates_of(&self, identifier: &str) -> Result<bool> {
+        let list = self.control.requests(&["CREATE"], &RUNNING);
+        let mut running = self.running.get((), list).await?;
+        let may_be_it = |other: &str| other == identifier || identifier.starts_with('{');
+        running.retain(|request| request.identifier().is_none_or(may_be_it));
+        for request in &running {
+            self.control.wait(request.clone(), self.task).await?;
         }
-        Ok(waited)
+        Ok(!running.is_empty())
     }
 
     /// What recent creates have made, once the running ones have ended. A listing may not show these yet.
-    async fn newcomers(&self) -> Result<Vec<Found>> {
+    async fn just_created(&self) -> Result<Vec<Found>> {
         let statuses = [&RUNNING[..], &["SUCCESS"]].concat();
         let requests = self
             .control
             .requests(&["CREATE", "DELETE"], &statuses)
             .await?;
-        let mut young = Vec::new();
+        let mut reads = Vec::new();
         for request in requests
             .iter()
             .filter(|request| request.operation() == "CREATE")
         {
-            let age = request
-                .began()
-                .map(|began| SystemTime::now().duration_since(began).unwrap_or_default());
-            let age = if request.is_running() {
-                Duration::ZERO
-            } else {
-                age.unwrap_or(GET_LAG)
+            let age = match request.began() {
+                _ if request.is_running() => Duration::ZERO,
+                Some(began) => began.elapsed().unwrap_or_default(),
+                None => GET_LAG,
             };
             let ended = self.control.wait(request.clone(), self.task).await?;
             let deletes_it = |other: &Progress| {
@@ -179,28 +151,23 @@ impl<'a> Finder<'a> {
                 .identifier()
                 .filter(|_| age < LIST_LAG && !requests.iter().any(deletes_it))
             {
-                let patience = if ended.failure().is_none() {
-                    GET_LAG.saturating_sub(age)
-                } else {
-                    Duration::ZERO
+                let max_wait = match ended.failure() {
+                    None => GET_LAG.saturating_sub(age),
+                    Some(_) => Duration::ZERO,
                 };
-                young.push(self.once_visible(identifier.to_owned(), patience));
+                reads.push(self.once_visible(identifier.to_owned(), max_wait));
             }
         }
-        let read: Vec<_> = stream::iter(young)
-            .buffered(READS_AT_ONCE)
-            .try_collect()
-            .await?;
-        let mut found: Vec<_> = read.into_iter().flatten().collect();
+        let mut found = read_all(reads, READS_AT_ONCE).await?;
         found.sort_by(|a, b| a.identifier.cmp(&b.identifier));
         found.dedup_by(|a, b| a.identifier == b.identifier);
         Ok(found)
     }
 
-    async fn once_visible(&self, identifier: String, patience: Duration) -> Result<Option<Found>> {
+    async fn once_visible(&self, identifier: String, max_wait: Duration) -> Result<Option<Found>> {
         let mut waiting = self.task.waiting(None);
         let mut found = self.get(&identifier).await?;
-        while found.is_none() && waiting.elapsed() < patience {
+        while found.is_none() && waiting.elapsed() < max_wait {
             waiting
                 .pause(&format!("waiting for the new {identifier} to show"), None)
                 .await?;
@@ -212,15 +179,8 @@ impl<'a> Finder<'a> {
 
 /// Whether the little that a listing gives already says no. Lists and maps may be cut short there, so only text counts.
 fn ruled_out(schema: &Schema, listed: &Value, wanted: &Value) -> bool {
-    wanted
-        .as_object()
-        .into_iter()
-        .flatten()
-        .any(|(key, value)| {
-            let is_given = listed
-                .get(key)
-                .and_then(Value::as_str)
-                .is_some_and(|text| !text.is_empty());
-            is_given && !matches(listed, &Pointer::top(key).holding(value.clone()), schema)
-        })
+    let mut fields = wanted.as_object().into_iter().flatten();
+    fields.any(|(key, value)| {
+        json::text(listed, key).is_some() && !matches(listed, &json!({key: value}), schema)
+    })
 }

@@ -47,12 +47,10 @@ impl Desired {
             .as_ref()
             .map(Node::unknown_paths)
             .unwrap_or_default();
-        for (key, _) in wanted
-            .iter()
-            .flat_map(Node::entries)
-            .filter(|(_, value)| value.holds_unknown())
-        {
-            unknown.nest(&key.name, UnknownPaths::whole());
+        for (key, value) in wanted.iter().flat_map(Node::entries) {
+            if value.holds_unknown() {
+                unknown.nest(&key.name, UnknownPaths::whole());
+            }
         }
         let mut whole = definition
             .as_ref()
@@ -75,28 +73,20 @@ impl Desired {
             }
             (None, None) => (by_name(schema, &whole).map_err(at("type"))?, None),
         };
-        let is_open = |value: &Value| {
+        let has_unknown = |value: &Value| {
             let mut keys = value.as_object().into_iter().flat_map(Map::keys);
             keys.any(|key| !unknown.under(key).is_empty())
         };
-        let is_later = match (&lookup, &wanted) {
+        let is_unknown = |part: &Pointer| part.overlaps(&unknown);
+        let is_later = match &lookup {
             _ if identifier.is_some() => false,
-            (_, Some(wanted)) if wanted.holds_unknown() => true,
-            (
-                Lookup::Search {
-                    parents: Some(parents),
-                    ..
-                },
-                _,
-            ) if is_open(parents) => true,
-            (_, Some(_)) => false,
-            (Lookup::Search { wanted, .. }, None) => is_open(wanted),
-            (_, None) if schema.invents_identifier() => schema
-                .other_identifiers
-                .iter()
-                .flatten()
-                .any(|part| part.meets(&unknown)),
-            (_, None) => schema.identifier.iter().any(|part| part.meets(&unknown)),
+            Lookup::Search { parents, .. } if parents.as_ref().is_some_and(has_unknown) => true,
+            _ if wanted.is_some() => wanted.as_ref().is_some_and(Node::holds_unknown),
+            Lookup::Search { wanted, .. } => has_unknown(wanted),
+            _ if schema.invents_identifier() => {
+                schema.other_identifiers.iter().flatten().any(is_unknown)
+            }
+            _ => schema.identifier.iter().any(is_unknown),
         };
         Ok(Self {
             lookup: if is_later { Lookup::Later } else { lookup },
@@ -181,12 +171,8 @@ fn by_match(
 ) -> Result<(Lookup, Option<Error>)> {
     check_readable(schema, &wanted)?;
     let unfindable = pin(schema, &wanted, definition, unknown)?;
-    let by_name = identifier_in(&schema.identifier, &wanted).filter(|_| {
-        wanted
-            .as_object()
-            .is_some_and(|all| all.len() == schema.identifier.len())
-    });
-    let lookup = match by_name {
+    let is_only_identifier = wanted.as_object().map(Map::len) == Some(schema.identifier.len());
+    let lookup = match identifier_in(&schema.identifier, &wanted).filter(|_| is_only_identifier) {
         Some(identifier) => Lookup::Identifier(identifier),
         None => search(schema, wanted, definition)?,
     };
@@ -194,11 +180,7 @@ fn by_match(
 }
 
 fn check_readable(schema: &Schema, wanted: &Value) -> Result<()> {
-    match schema
-        .write_only
-        .iter()
-        .find(|pointer| !pointer.all(wanted).is_empty())
-    {
+    match Pointer::first_in(&schema.write_only, wanted) {
         Some(hidden) => Err(Error::input(format!(
             "AWS never returns {}, so nothing can be found by it",
             hidden.dotted()
@@ -228,10 +210,7 @@ fn pin(
             ));
         }
     }
-    let by_aws = schema
-        .read_only
-        .iter()
-        .find(|pointer| !pointer.all(found_by).is_empty());
+    let by_aws = Pointer::first_in(&schema.read_only, found_by);
     let own_tag = schema
         .tags()
         .get(found_by)
@@ -347,12 +326,7 @@ fn search(schema: &Schema, wanted: Value, definition: &Value) -> Result<Lookup> 
         ))
         .hint("add `identifier` for one that exists"));
     }
-    let value = |name: &str| {
-        Pointer::top(name)
-            .get(definition)
-            .or(wanted.get(name))
-            .cloned()
-    };
+    let value = |name: &str| Pointer::top(name).get(definition).or(wanted.get(name));
     if let Some(missing) = schema.required_parents().find(|name| value(name).is_none()) {
         return Err(
             Error::input(format!("AWS lists {} only by {missing}", schema.name))
@@ -362,7 +336,7 @@ fn search(schema: &Schema, wanted: Value, definition: &Value) -> Result<Lookup> 
     let parents: Map<_, _> = schema
         .parents()
         .into_iter()
-        .filter_map(|name| Some((name.to_owned(), value(name)?)))
+        .filter_map(|name| Some((name.to_owned(), value(name)?.clone())))
         .collect();
     let parents = (!parents.is_empty()).then(|| parents.into());
     Ok(Lookup::Search { wanted, parents })

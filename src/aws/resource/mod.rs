@@ -29,12 +29,12 @@ use find::{Finder, READS_AT_ONCE};
 use lookup::{Desired, Lookup};
 use plan::Reading;
 pub(super) use registry::Schemas;
-use spec::{Keys, Managed, Spec};
+use spec::{Keys, Spec, Target};
 use write::Operation;
 
-use super::Aws;
 use super::action::Call;
 use super::location::Location;
+use super::{Aws, typed};
 use crate::context::Task;
 use crate::engine::{BatchPlan, Delta, Document, Done, Files, Identity, Intent, Kind, Source};
 use crate::error::{Error, Place, Result};
@@ -43,7 +43,7 @@ use crate::load::State;
 pub(crate) struct Resource;
 
 pub(crate) enum Write {
-    Action(Call),
+    Action(Location, Call),
     /// With the name of its type.
     Resource(Location, String, Operation),
 }
@@ -58,8 +58,8 @@ impl Kind for Resource {
     type Cloud = Aws;
     type Keys = Keys;
     type Spec = Spec;
-    /// One for each document; `None` for an action.
-    type Live = Vec<Option<Result<Reading>>>;
+    /// One for each document. An action stands alone, and has none.
+    type Live = Vec<Result<Reading>>;
     type Write = Write;
 
     async fn parse(keys: Keys, source: &Source, aws: &Aws) -> Result<Spec> {
@@ -67,7 +67,7 @@ impl Kind for Resource {
     }
 
     fn identity(spec: &Spec) -> Identity {
-        spec.identity()
+        spec.identity.clone()
     }
 
     async fn read(
@@ -76,108 +76,58 @@ impl Kind for Resource {
         _: &Files,
         task: &Task,
     ) -> Result<Self::Live> {
-        let mut finder = None;
-        let mut specs = Vec::new();
-        for document in documents {
-            match &*document.spec {
-                Spec::Action(call) => aws.check_account(&call.location).await?,
-                Spec::Resource(spec) => {
-                    aws.check_account(&spec.location).await?;
-                    let control = Control {
-                        aws,
-                        location: &spec.location,
-                        type_name: &spec.type_name,
-                    };
-                    finder.get_or_insert_with(|| Finder::new(control, task));
-                    specs.push((spec, document));
-                }
-            }
-        }
-        let Some(finder) = &finder else {
-            return Ok(documents.iter().map(|_| None).collect());
+        let client = aws.for_batch(documents, |spec| &spec.location).await?;
+        let Target::Resource(type_name) = &Document::only(documents)?.spec.target else {
+            return Ok(Vec::new());
         };
-        let reads: Vec<_> = specs
-            .into_iter()
-            .map(|(spec, document)| read_one(aws, finder, spec, document))
-            .collect();
-        Ok(stream::iter(reads)
-            .buffered(READS_AT_ONCE * 2)
-            .map(Some)
-            .collect()
-            .await)
+        let finder = Finder::new(Control { client, type_name }, task);
+        let reads = Vec::from_iter(documents.iter().map(|one| read_one(&finder, one)));
+        let readings = stream::iter(reads).buffered(READS_AT_ONCE * 2);
+        Ok(readings.collect().await)
     }
 
     fn plan(documents: &[Document<Spec>], live: &Self::Live, _: &Files) -> BatchPlan<Write> {
         let mut claimed = Vec::new();
-        let plan = |(document, reading): (&Document<Spec>, &Option<Result<Reading>>)| match (
-            &*document.spec,
-            reading,
-        ) {
-            (Spec::Action(call), _) => {
-                let input = Some(&call.input)
-                    .filter(|input| input.as_object().is_some_and(|input| !input.is_empty()));
-                Ok(Delta::default().post(
-                    &call.action,
-                    input,
-                    &document.source,
-                    Write::Action(call.clone()),
-                ))
+        let plan = |(index, document): (usize, &Document<Spec>)| {
+            let location = &document.spec.location;
+            match &document.spec.target {
+                Target::Action(call) => {
+                    let input = Some(&call.input).filter(|input| !typed::is_empty(input));
+                    let write = Write::Action(location.clone(), call.clone());
+                    Ok(Delta::default().post(&call.action, input, &document.source, write))
+                }
+                Target::Resource(type_name) => {
+                    let unread = || Error::failed("the resource was not read");
+                    let reading = live.get(index).ok_or_else(unread)?;
+                    let reading = reading.as_ref().map_err(Error::clone)?;
+                    claim(&mut claimed, document, reading)?;
+                    let (delta, operations) = plan::plan(document, reading)?;
+                    let write = |it| Write::Resource(location.clone(), type_name.clone(), it);
+                    Ok((delta, typed::map_writes(operations, write)))
+                }
             }
-            (Spec::Resource(spec), Some(Ok(reading))) => {
-                claim(&mut claimed, document, reading)?;
-                let (delta, operations) = plan::plan(document, reading)?;
-                let write = |(intent, operation)| {
-                    (
-                        intent,
-                        Write::Resource(spec.location.clone(), spec.type_name.clone(), operation),
-                    )
-                };
-                Ok((delta, operations.into_iter().map(write).collect()))
-            }
-            (Spec::Resource(_), Some(Err(error))) => Err(error.clone()),
-            (Spec::Resource(_), None) => Err(Error::failed("the resource was not read")),
         };
-        documents.iter().zip(live).map(plan).collect()
+        documents.iter().enumerate().map(plan).collect()
     }
 
     async fn execute(aws: &Aws, write: &Write, task: &Task) -> Result<Done> {
         match write {
-            Write::Action(call) => Ok(Done {
-                answer: call.send(aws).await?,
-                async_url: None,
-            }),
+            Write::Action(location, call) => Ok(typed::done(call.send(aws.at(location)).await?)),
             Write::Resource(location, type_name, operation) => {
-                operation
-                    .run(
-                        Control {
-                            aws,
-                            location,
-                            type_name,
-                        },
-                        task,
-                    )
-                    .await
+                let client = aws.at(location);
+                operation.run(Control { client, type_name }, task).await
             }
         }
     }
 }
 
-async fn read_one(
-    aws: &Aws,
-    finder: &Finder<'_>,
-    spec: &Managed,
-    document: &Document<Spec>,
-) -> Result<Reading> {
-    let node = &document.source.node;
+async fn read_one(finder: &Finder<'_>, document: &Document<Spec>) -> Result<Reading> {
+    let (spec, node) = (&document.spec, &document.source.node);
     let at_type = |error: Error| error.at(node.place_of(["type"]));
-    let mut schema = registry::schema(aws, &spec.location, &spec.type_name)
-        .await
-        .map_err(at_type)?;
+    let mut schema = finder.control.schema().await.map_err(at_type)?;
     let mut desired = Desired::of(&schema, node, spec.identifier.as_deref());
     if desired.is_err() && schema.cached {
-        schema = registry::current_schema(aws, &spec.location, &spec.type_name)
-            .await
-            .map_err(at_type)?;
+        schema = finder.control.current_schema().await.map_err(at_type)?;
         desired = Desired::of(&schema, node, spec.identifier.as_deref());
     }
     let desired = desired?;

@@ -9,6 +9,7 @@ use super::dialect::keep_orders;
 use super::lookup::{Desired, Lookup};
 use super::patch;
 use super::schema::{Pointer, Schema};
+use super::shape::one_or_many;
 use super::write::{Operation, is_not_updatable};
 use crate::engine::{Delta, Document, Intent, Lifecycle, Sides, Writes, decide};
 use crate::error::{Cause, Error, Result};
@@ -32,20 +33,12 @@ pub(super) fn plan<S>(
     document: &Document<S>,
     reading: &Reading,
 ) -> Result<(Delta, Writes<Operation>)> {
-    let Reading {
-        schema,
-        desired,
-        found,
-    } = reading;
-    decide(
+    let planner = Planner {
         document,
-        found.as_ref(),
-        &Planner {
-            document,
-            schema,
-            desired,
-        },
-    )
+        schema: &reading.schema,
+        desired: &reading.desired,
+    };
+    decide(document, reading.found.as_ref(), &planner)
 }
 
 impl<S> Lifecycle for Planner<'_, S> {
@@ -60,15 +53,11 @@ impl<S> Lifecycle for Planner<'_, S> {
             response_gains: More::Named(schema.shape().field_names().map(str::to_owned).collect()),
             ..Delta::default()
         };
-        if let Some(Found {
-            identifier,
-            properties,
-        }) = live
-        {
-            delta.address = Some(format!("{}/{identifier}", schema.name));
-            delta.response = properties.clone();
-            delta.aliases = vec![identifier.clone()];
-            delta.pinned_to = holders(schema, properties);
+        if let Some(found) = live {
+            delta.address = Some(format!("{}/{}", schema.name, found.identifier));
+            delta.response = found.properties.clone();
+            delta.aliases = vec![found.identifier.clone()];
+            delta.pinned_to = containers(schema, &found.properties);
         }
         if self.document.state() == State::Absent && self.desired.lookup == Lookup::Later {
             (delta.warnings)
@@ -82,11 +71,7 @@ impl<S> Lifecycle for Planner<'_, S> {
     }
 
     fn compare(&self, live: Option<&Found>, delta: &mut Delta) -> Result<Merged> {
-        let Document {
-            source,
-            force_update,
-            ..
-        } = self.document;
+        let (source, force) = (&self.document.source, self.document.force_update);
         let mut definition = self.desired.definition.clone().unwrap_or_default();
         if let Some(found) = live {
             self.check_findable(found)?;
@@ -98,13 +83,7 @@ impl<S> Lifecycle for Planner<'_, S> {
         };
         keep_orders(self.schema, &Path::default(), &definition, &mut options);
         let properties = live.map(|found| &found.properties);
-        let merged = merge::merge(
-            properties,
-            &definition,
-            &options,
-            self.schema,
-            *force_update,
-        );
+        let merged = merge::merge(properties, &definition, &options, self.schema, force);
         let merged = merged.map_err(|error| error.locate(&source.node))?;
         delta.show_merged(&merged);
         delta.remedy = Some(
@@ -154,7 +133,12 @@ impl<S> Lifecycle for Planner<'_, S> {
     ) -> Result<Writes<Operation>> {
         let before = merge::writable(&found.properties, self.schema);
         let forced = (self.desired.definition.as_ref()).filter(|_| self.document.force_update);
-        let patch = patch::between(self.schema, &before, &merged.body, forced);
+        let patch = patch::between(
+            self.schema,
+            &[],
+            [Some(&before), Some(&merged.body)],
+            forced,
+        );
         delta.differs = !merged.changes.is_empty() || !patch.is_empty();
         // The create sent all of it, so a patch would change nothing.
         delta.not_visible_yet = delta.differs && self.document.has_sent(&Intent::Create);
@@ -225,18 +209,14 @@ impl<S> Planner<'_, S> {
     fn fixed_changes(&self, merged: &Merged) -> Vec<(String, bool)> {
         let schema = self.schema;
         if !schema.updatable || self.document.retried.iter().any(is_not_updatable) {
-            let field = |path: Path| {
-                (
-                    path.to_string(),
-                    merged.unknown.below(path.keys()).is_empty(),
-                )
-            };
+            let is_known = |path: &Path| merged.unknown.below(path.keys()).is_empty();
+            let field = |path: Path| (path.to_string(), is_known(&path));
             return merged.changed_fields().into_iter().map(field).collect();
         }
         let change = |pointer: &Pointer| {
             let keys = || pointer.0.iter().map(String::as_str);
             let is_hidden = schema.write_only.iter().any(|hidden| hidden.covers(keys()));
-            let is_known = !pointer.meets(&merged.unknown);
+            let is_known = !pointer.overlaps(&merged.unknown);
             let differs = !is_known || pointer.all(&merged.before) != pointer.all(&merged.after);
             (differs && !is_hidden).then(|| (pointer.dotted(), is_known))
         };
@@ -263,7 +243,7 @@ impl<S> Planner<'_, S> {
 
 /// The identifiers of what a resource lies in for life: the ids among its create-only properties, and the other
 /// parts of a compound identifier.
-fn holders(schema: &Schema, properties: &Value) -> Vec<String> {
+fn containers(schema: &Schema, properties: &Value) -> Vec<String> {
     let is_id = |pointer: &&Pointer| {
         ["Id", "Ids", "Arn"]
             .iter()
@@ -275,10 +255,6 @@ fn holders(schema: &Schema, properties: &Value) -> Vec<String> {
         .filter(|_| schema.identifier.len() > 1);
     let values = schema.create_only.iter().filter(is_id).chain(compound);
     let values = values.flat_map(|pointer| pointer.all(properties));
-    let items = values.flat_map(|value| {
-        value
-            .as_array()
-            .map_or(std::slice::from_ref(value), Vec::as_slice)
-    });
+    let items = values.flat_map(one_or_many);
     items.filter_map(Value::as_str).map(str::to_owned).collect()
 }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
+use super::control::Control;
 use super::schema::Schema;
-use crate::aws::Aws;
+use crate::aws::Client;
 use crate::aws::api::Api;
 use crate::aws::location::Location;
 use crate::context::CacheFile;
@@ -27,47 +28,49 @@ pub(super) fn parse_type(written: &str) -> Result<String> {
     Ok(parts.join("::"))
 }
 
-pub(super) async fn schema(aws: &Aws, location: &Location, name: &str) -> Result<Arc<Schema>> {
-    let load = async {
-        let file = cache_file(aws, location, name).await?;
-        match file.and_then(|file| stored(&file, name)) {
-            Some(schema) => Ok(Arc::new(schema)),
-            None => current_schema(aws, location, name).await,
-        }
-    };
-    aws.schemas
-        .get((location.key(), name.to_owned(), false), load)
-        .await
-}
-
-/// The schema as AWS has it now, for when the stored one does not know a property.
-pub(super) async fn current_schema(
-    aws: &Aws,
-    location: &Location,
-    name: &str,
-) -> Result<Arc<Schema>> {
-    let fetch = async {
-        let query = Api::CLOUDFORMATION
-            .query("DescribeType")
-            .with("Type", "RESOURCE")
-            .with("TypeName", name);
-        // The schema is the same in every account, and a failure here is shared with other documents.
-        let anywhere = Location {
-            account: None,
-            ..location.clone()
+impl Control<'_> {
+    pub async fn schema(self) -> Result<Arc<Schema>> {
+        let (Client { aws, location }, name) = (self.client, self.type_name);
+        let load = async {
+            let file = cache_file(self.client, name).await?;
+            match file.and_then(|file| stored(&file, name)) {
+                Some(schema) => Ok(Arc::new(schema)),
+                None => self.current_schema().await,
+            }
         };
-        let answer = aws.query(&anywhere, &query).await.map_err(no_such_type)?;
-        let text = answer.required("Schema")?;
-        let provisioning = answer.text_at("ProvisioningType").unwrap_or_default();
-        let schema = Schema::parse(name, text, provisioning)?;
-        if let Some(file) = cache_file(aws, location, name).await? {
-            file.write(format!("{provisioning}\n{text}").as_bytes());
-        }
-        Ok(Arc::new(schema))
-    };
-    aws.schemas
-        .get((location.key(), name.to_owned(), true), fetch)
-        .await
+        let key = (location.key(), name.to_owned(), false);
+        aws.schemas.get(key, load).await
+    }
+
+    /// The schema as AWS has it now, for when the stored one does not know a property.
+    pub async fn current_schema(self) -> Result<Arc<Schema>> {
+        let (Client { aws, location }, name) = (self.client, self.type_name);
+        let fetch = async {
+            let query = Api::CLOUDFORMATION
+                .query("DescribeType")
+                .with("Type", "RESOURCE")
+                .with("TypeName", name);
+            // The schema is the same in every account, and a failure here is shared with other documents.
+            let anywhere = Location {
+                account: None,
+                ..location.clone()
+            };
+            let answer = aws
+                .at(&anywhere)
+                .query(&query)
+                .await
+                .map_err(no_such_type)?;
+            let text = answer.required("Schema")?;
+            let provisioning = answer.text_at("ProvisioningType").unwrap_or_default();
+            let schema = Schema::parse(name, &text, provisioning)?;
+            if let Some(file) = cache_file(self.client, name).await? {
+                file.write(format!("{provisioning}\n{text}").as_bytes());
+            }
+            Ok(Arc::new(schema))
+        };
+        let key = (location.key(), name.to_owned(), true);
+        aws.schemas.get(key, fetch).await
+    }
 }
 
 pub(super) fn no_such_type(error: Error) -> Error {
@@ -80,20 +83,16 @@ pub(super) fn no_such_type(error: Error) -> Error {
 }
 
 /// `None` for a type outside `AWS::`, since those differ between accounts.
-async fn cache_file<'a>(
-    aws: &'a Aws,
-    location: &Location,
-    name: &str,
-) -> Result<Option<CacheFile<'a>>> {
+async fn cache_file<'a>(client: Client<'a>, name: &str) -> Result<Option<CacheFile<'a>>> {
     if !name.starts_with("AWS::") {
         return Ok(None);
     }
     // With the endpoint in the name, an emulator's schema never stands in for AWS's.
-    let endpoint = aws.endpoint(location, Api::CLOUDFORMATION).await?.url;
-    let source = format!("{endpoint} {} {name}", location.region);
+    let endpoint = client.endpoint(Api::CLOUDFORMATION).await?.url;
+    let source = format!("{endpoint} {} {name}", client.location.region);
     let digest = Uuid::new_v5(&Uuid::NAMESPACE_URL, source.as_bytes()).simple();
     let name = format!("aws/{}-{digest}", name.replace("::", "-"));
-    Ok(Some(aws.http.context.cache_file(&name)))
+    Ok(Some(client.aws.http.context.cache_file(&name)))
 }
 
 fn stored(file: &CacheFile, name: &str) -> Option<Schema> {

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::shape::Shape;
+use super::shape::{Shape, one_or_many};
 use crate::error::{Error, Result};
+use crate::http::json::items;
 use crate::load::UnknownPaths;
 use crate::merge::{Path, Step};
 
@@ -44,7 +45,7 @@ impl Pointer {
     }
 
     /// Whether it names an unknown value, a place above one, or a place inside one.
-    pub fn meets(&self, unknown: &UnknownPaths) -> bool {
+    pub fn overlaps(&self, unknown: &UnknownPaths) -> bool {
         unknown.0.iter().any(|path| {
             let keys = path.iter().filter(|step| step.parse::<usize>().is_err());
             self.keys().zip(keys).all(|(own, other)| own == other)
@@ -62,12 +63,14 @@ impl Pointer {
     /// Every value that it names, through lists.
     pub fn all<'v>(&self, document: &'v Value) -> Vec<&'v Value> {
         self.keys().fold(vec![document], |values, key| {
-            let items = values.into_iter().flat_map(|value| match value {
-                Value::Array(items) => items.as_slice(),
-                _ => std::slice::from_ref(value),
-            });
+            let items = values.into_iter().flat_map(one_or_many);
             items.filter_map(|item| item.get(key)).collect()
         })
+    }
+
+    /// The first of the pointers that names a value in the document.
+    pub fn first_in<'p>(pointers: &'p [Self], document: &Value) -> Option<&'p Self> {
+        pointers.iter().find(|it| !it.all(document).is_empty())
     }
 
     /// A document that holds only this property.
@@ -110,15 +113,16 @@ impl Schema {
         };
         let document: Value =
             serde_json::from_str(text).map_err(|error| unreadable(error.to_string()))?;
-        let list = |keyword: &str| document.get(keyword).map(pointers).unwrap_or_default();
+        let list = |keyword: &str| pointers(&document[keyword]);
         let identifier = list("primaryIdentifier");
         if identifier.is_empty() {
             return Err(unreadable("it has no primary identifier".into()));
         }
-        let others = document
-            .get("additionalIdentifiers")
-            .and_then(Value::as_array);
-        let transforms = document.get("propertyTransform").and_then(Value::as_object);
+        let others = items(&document["additionalIdentifiers"]);
+        let transforms = document["propertyTransform"]
+            .as_object()
+            .into_iter()
+            .flatten();
         let transform = |(pointer, code): (&String, &Value)| {
             Some((Pointer::parse(pointer)?, code.as_str()?.to_owned()))
         };
@@ -129,12 +133,8 @@ impl Schema {
             create_only: list("createOnlyProperties"),
             seldom_updatable: list("conditionalCreateOnlyProperties"),
             identifier,
-            other_identifiers: others.into_iter().flatten().map(pointers).collect(),
-            transforms: transforms
-                .into_iter()
-                .flatten()
-                .filter_map(transform)
-                .collect(),
+            other_identifiers: others.map(pointers).collect(),
+            transforms: transforms.filter_map(transform).collect(),
             updatable: provisioning != "IMMUTABLE" && handles(&document, "update"),
             cached: false,
             document,
@@ -157,36 +157,24 @@ impl Schema {
     }
 
     pub(super) fn required(&self) -> impl Iterator<Item = &str> {
-        texts(self.document.get("required"))
+        texts(&self.document["required"])
     }
 
     /// The properties without which the type cannot be listed.
     pub(super) fn required_parents(&self) -> impl Iterator<Item = &str> {
-        texts(
-            self.document
-                .pointer("/handlers/list/handlerSchema/required"),
-        )
+        texts(&self.document["handlers"]["list"]["handlerSchema"]["required"])
     }
 
     /// The properties that a listing takes. Some types want one of several, and mark none as required.
     pub(super) fn parents(&self) -> Vec<&str> {
-        let Some(input) = self.document.pointer("/handlers/list/handlerSchema") else {
-            return Vec::new();
-        };
-        let choices = ["oneOf", "anyOf"]
-            .into_iter()
-            .filter_map(|keyword| input.get(keyword)?.as_array());
-        let one_of = choices
-            .flatten()
-            .flat_map(|choice| texts(choice.get("required")));
+        let input = &self.document["handlers"]["list"]["handlerSchema"];
+        let choices = items(&input["oneOf"]).chain(items(&input["anyOf"]));
+        let one_of = choices.flat_map(|choice| texts(&choice["required"]));
         self.required_parents().chain(one_of).collect()
     }
 
     pub(super) fn tags(&self) -> Pointer {
-        let named = self
-            .document
-            .pointer("/tagging/tagProperty")
-            .and_then(Value::as_str);
+        let named = self.document["tagging"]["tagProperty"].as_str();
         named
             .and_then(Pointer::parse)
             .unwrap_or_else(|| Pointer::top("Tags"))
@@ -199,13 +187,10 @@ fn handles(document: &Value, operation: &str) -> bool {
         .is_none_or(|handlers| handlers.get(operation).is_some())
 }
 
-fn texts(list: Option<&Value>) -> impl Iterator<Item = &str> {
-    list.and_then(Value::as_array)
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
+fn texts(list: &Value) -> impl Iterator<Item = &str> {
+    items(list).filter_map(Value::as_str)
 }
 
 fn pointers(list: &Value) -> Vec<Pointer> {
-    texts(Some(list)).filter_map(Pointer::parse).collect()
+    texts(list).filter_map(Pointer::parse).collect()
 }

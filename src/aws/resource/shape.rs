@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::http::json::items;
 use crate::merge::{Path, Step};
 
 /// Every subschema that applies, with references and `oneOf` and its siblings opened. With none, anything goes.
@@ -28,12 +29,7 @@ impl<'a> Shape<'a> {
             waiting
                 .extend(reference.and_then(|reference| root.pointer(reference.split_once('#')?.1)));
             for keyword in ["oneOf", "anyOf", "allOf"] {
-                waiting.extend(
-                    part.get(keyword)
-                        .and_then(Value::as_array)
-                        .into_iter()
-                        .flatten(),
-                );
+                waiting.extend(items(&part[keyword]));
             }
         }
         Self { root, parts }
@@ -121,10 +117,7 @@ impl<'a> Shape<'a> {
 
     /// The JSON types that it may have; empty when the schema does not say.
     pub fn types(&self) -> Vec<&'a str> {
-        let named = self.keyword("type").flat_map(|types| match types {
-            Value::Array(types) => types.as_slice(),
-            _ => std::slice::from_ref(types),
-        });
+        let named = self.keyword("type").flat_map(one_or_many);
         let mut types: Vec<_> = named.filter_map(Value::as_str).collect();
         types.sort_unstable();
         types.dedup();
@@ -133,8 +126,7 @@ impl<'a> Shape<'a> {
 
     pub fn choices(&self) -> impl Iterator<Item = &'a str> {
         self.keyword("enum")
-            .filter_map(Value::as_array)
-            .flatten()
+            .flat_map(items)
             .filter_map(Value::as_str)
     }
 
@@ -147,5 +139,13 @@ impl<'a> Shape<'a> {
     /// Whether it is a list without order in which a repeated item counts once.
     pub fn is_set(&self) -> bool {
         !self.is_ordered() && self.keyword("uniqueItems").any(|unique| unique == true)
+    }
+}
+
+/// The items of a list, or else the value alone.
+pub(super) fn one_or_many(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        _ => std::slice::from_ref(value),
     }
 }

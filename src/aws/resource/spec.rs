@@ -11,10 +11,12 @@ use super::lookup::{name_properties, qualifies_name, text};
 use super::registry::parse_type;
 use crate::aws::Aws;
 use crate::aws::action::{self, Call, Service, folded};
+use crate::aws::api::only_reads;
 use crate::aws::location::Location;
-use crate::aws::typed::id_segment;
+use crate::aws::typed::{id_segment, is_empty};
 use crate::engine::{Identity, Source};
 use crate::error::{Error, Result};
+use crate::http::json::items;
 use crate::load::{Located, State};
 
 /// Any resource that AWS Cloud Control can manage, or with `state: special-post`, any Query or JSON action.
@@ -43,19 +45,17 @@ pub(crate) struct Keys {
     account: Option<Located<String>>,
 }
 
-pub(crate) enum Spec {
-    Resource(Managed),
-    Action(Call),
+pub(crate) struct Spec {
+    pub(super) location: Location,
+    pub(super) identity: Identity,
+    pub(super) identifier: Option<String>,
+    pub(super) target: Target,
 }
 
-pub(crate) struct Managed {
-    pub(super) location: Location,
-    pub(super) type_name: String,
-    pub(super) identifier: Option<String>,
-    /// What the user calls it.
-    name: String,
-    /// What tells it from the others of its type.
-    distinction: String,
+pub(super) enum Target {
+    /// With the name of its type.
+    Resource(String),
+    Action(Call),
 }
 
 impl Spec {
@@ -88,35 +88,18 @@ impl Spec {
                 .error(key, format!("`{key}` does not go with this `state`"))
                 .hint(hint));
         }
-        match is_action {
-            true => parse_action(keys, source, location),
-            false => parse_resource(keys, source, location).map(Self::Resource),
-        }
-    }
-
-    pub(super) fn identity(&self) -> Identity {
-        match self {
-            Self::Action(call) => Identity {
-                // So that the actions of one service keep their written order.
-                id: format!("{}/actions/{}", call.location.key(), call.service.name),
-                address: call.address(),
-                name: call.action.clone(),
-                account: call.location.to_string(),
-                only_fetches: call.only_fetches(),
-                ..Identity::default()
-            },
-            Self::Resource(spec) => {
-                let batch = format!("{}/{}", spec.location.key(), spec.type_name);
-                Identity {
-                    id: format!("{batch}/{}", id_segment(&spec.distinction)),
-                    address: format!("{}/{}", spec.type_name, spec.name),
-                    name: spec.name.clone(),
-                    account: spec.location.to_string(),
-                    batch: Some(batch),
-                    ..Identity::default()
-                }
-            }
-        }
+        let identifier = keys.identifier.as_deref().cloned();
+        let (target, mut identity) = match is_action {
+            true => parse_action(keys, source, &location)?,
+            false => parse_resource(keys, source, &location)?,
+        };
+        identity.account = location.to_string();
+        Ok(Self {
+            location,
+            identity,
+            identifier,
+            target,
+        })
     }
 }
 
@@ -126,25 +109,30 @@ fn missing(source: &Source, key: &str, example: &str) -> Error {
         .hint(format!("add it, as in `{key}: {example}`"))
 }
 
-fn parse_action(keys: Keys, source: &Source, location: Location) -> Result<Spec> {
+fn parse_action(keys: Keys, source: &Source, location: &Location) -> Result<(Target, Identity)> {
     let service = keys
         .service
         .ok_or_else(|| missing(source, "service", "iam"))?;
     let action = keys
         .action
         .ok_or_else(|| missing(source, "action", "ListAccessKeys"))?;
-    let call = Call::new(
-        location,
-        Service::find(&service).map_err(|error| error.at(&service.place))?,
-        action::parse_name(&action).map_err(|error| error.at(&action.place))?,
-        keys.definition,
-    );
-    Ok(Spec::Action(call.map_err(|error| {
-        error.at(source.node.place_of(["definition"]))
-    })?))
+    let service = Service::find(&service).map_err(|error| error.at(&service.place))?;
+    let action = action::parse_name(&action).map_err(|error| error.at(&action.place))?;
+    let identity = Identity {
+        // So that the actions of one service keep their written order.
+        id: format!("{}/actions/{}", location.key(), service.name),
+        address: format!("aws:{}/{action}", service.name),
+        name: action.clone(),
+        // On AWS the input says what to fetch, as a URL does elsewhere, so having one makes no difference.
+        only_fetches: only_reads(&action),
+        ..Identity::default()
+    };
+    let call = Call::new(service, action, keys.definition)
+        .map_err(|error| error.at(source.node.place_of(["definition"])))?;
+    Ok((Target::Action(call), identity))
 }
 
-fn parse_resource(keys: Keys, source: &Source, location: Location) -> Result<Managed> {
+fn parse_resource(keys: Keys, source: &Source, location: &Location) -> Result<(Target, Identity)> {
     let written = keys
         .type_name
         .ok_or_else(|| missing(source, "type", "AWS::Logs::LogGroup"))?;
@@ -152,6 +140,7 @@ fn parse_resource(keys: Keys, source: &Source, location: Location) -> Result<Man
     if source.common.state == State::Present && keys.definition.is_none() {
         return Err(missing(source, "definition", "{}"));
     }
+    // What the user calls it, and what tells it from the others of its type.
     let (name, distinction) = match (&keys.identifier, &keys.wanted, &keys.definition) {
         (Some(identifier), Some(_), _) => {
             return Err(identifier
@@ -177,24 +166,22 @@ fn parse_resource(keys: Keys, source: &Source, location: Location) -> Result<Man
                 .hint("add `identifier`, `match`, or a definition with its name"));
         }
     };
-    Ok(Managed {
-        location,
-        type_name,
-        identifier: keys.identifier.map(|identifier| identifier.value),
+    let batch = format!("{}/{type_name}", location.key());
+    let identity = Identity {
+        id: format!("{batch}/{}", id_segment(&distinction)),
+        address: format!("{type_name}/{name}"),
         name,
-        distinction,
-    })
+        batch: Some(batch),
+        ..Identity::default()
+    };
+    Ok((Target::Resource(type_name), identity))
 }
 
 /// An empty value equals an absent one, so it would match resources that have nothing to do with the document.
 fn has_gaps(wanted: &Value) -> bool {
-    match wanted {
-        Value::Null => true,
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty() || items.iter().any(has_gaps),
-        Value::Object(fields) => fields.is_empty() || fields.values().any(has_gaps),
-        _ => false,
-    }
+    is_empty(wanted)
+        || items(wanted).any(has_gaps)
+        || (wanted.as_object()).is_some_and(|fields| fields.values().any(has_gaps))
 }
 
 fn sorted(value: &Value) -> String {
@@ -210,10 +197,10 @@ fn name_in_match(wanted: &Value) -> String {
             .iter()
             .find_map(|key| fields.get(*key))
             .or(fields.values().next()),
-        Value::Array(items) => items
+        Value::Array(tags) => tags
             .iter()
-            .find(|tag| tag.get("Key").is_some_and(|key| key == "Name"))
-            .or(items.first()),
+            .find(|tag| tag["Key"] == "Name")
+            .or(tags.first()),
         _ => None,
     };
     inner.map_or_else(|| text(wanted), name_in_match)

@@ -3,6 +3,8 @@
 use ipnet::IpNet;
 use serde_json::Value;
 
+use super::lookup::text;
+
 /// JSON text, which services re-indent or return as an object.
 pub(super) fn same_json(live: &Value, written: &Value) -> bool {
     let document = |value: &Value| match value {
@@ -26,9 +28,7 @@ pub(super) fn same_in_policy(field: &str, live: &Value, written: &Value) -> bool
         }
     }
     let (live, written) = (unwrapped(live), unwrapped(written));
-    let account = written
-        .as_str()
-        .map_or_else(|| written.to_string(), str::to_owned);
+    let account = text(written);
     live == written
         || field == "AWS"
             && live

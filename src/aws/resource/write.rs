@@ -1,14 +1,15 @@
-//! Sends a create, update or delete, waits for it, and judges its failure.
+//! Sends a create, update or delete, waits for it, and classifies its failure.
 
 use serde_json::{Value, json};
 
 use super::control::{Control, Progress, RUNNING, is_not_found};
+use crate::aws::typed::done;
 use crate::context::Task;
 use crate::engine::Done;
 use crate::error::{Cause, Error, Result};
 
-/// A handler's failures that may pass.
-const PASSING: [&str; 5] = [
+/// A handler's failures that may not happen again.
+const TRANSIENT: [&str; 5] = [
     "Throttling",
     "ServiceInternalError",
     "ServiceTimeout",
@@ -46,29 +47,19 @@ impl Operation {
     }
 
     async fn start(&self, control: Control<'_>) -> Result<Progress> {
-        match self {
+        let (action, input) = match self {
             Self::Create { state, .. } => {
-                control
-                    .start("CreateResource", &[("DesiredState", &state.to_string())])
-                    .await
+                ("CreateResource", json!({"DesiredState": state.to_string()}))
             }
             Self::Update {
                 identifier, patch, ..
-            } => {
-                let patch = json!(patch).to_string();
-                control
-                    .start(
-                        "UpdateResource",
-                        &[("Identifier", identifier), ("PatchDocument", &patch)],
-                    )
-                    .await
-            }
-            Self::Delete { identifier } => {
-                control
-                    .start("DeleteResource", &[("Identifier", identifier)])
-                    .await
-            }
-        }
+            } => (
+                "UpdateResource",
+                json!({"Identifier": identifier, "PatchDocument": json!(patch).to_string()}),
+            ),
+            Self::Delete { identifier } => ("DeleteResource", json!({"Identifier": identifier})),
+        };
+        control.start(action, input).await
     }
 
     /// The answer is the resource's identifier.
@@ -76,10 +67,10 @@ impl Operation {
         let started = match self.start(control).await {
             Ok(started) => started,
             Err(error) if error.code() == "ConcurrentOperationException" => {
-                self.outwait_others(control, task).await?;
+                self.wait_for_others(control, task).await?;
                 return Err(error.because(Cause::Stale));
             }
-            Err(error) => return self.judge(error, None),
+            Err(error) => return self.classify(error, None),
         };
         if task.polling.force_async && started.is_running() {
             return Ok(Done {
@@ -93,16 +84,13 @@ impl Operation {
             .or(started.identifier())
             .or(self.identifier());
         match ended.failure() {
-            Some(error) => self.judge(error, identifier),
-            None => Ok(Done {
-                answer: identifier.into(),
-                async_url: None,
-            }),
+            Some(error) => self.classify(error, identifier),
+            None => Ok(done(identifier)),
         }
     }
 
     /// A run that died may have left a request running on the resource.
-    async fn outwait_others(&self, control: Control<'_>, task: &Task) -> Result<()> {
+    async fn wait_for_others(&self, control: Control<'_>, task: &Task) -> Result<()> {
         for request in control
             .requests(&["CREATE", "UPDATE", "DELETE"], &RUNNING)
             .await?
@@ -114,8 +102,8 @@ impl Operation {
         Ok(())
     }
 
-    fn judge(&self, error: Error, identifier: Option<&str>) -> Result<Done> {
-        let passing = PASSING.contains(&error.code());
+    fn classify(&self, error: Error, identifier: Option<&str>) -> Result<Done> {
+        let transient = TRANSIENT.contains(&error.code());
         let exists = matches!(error.code(), "AlreadyExists" | "AlreadyExistsException");
         Err(match self {
             Self::Delete { .. } if is_not_found(&error) => return Ok(Done::default()),
@@ -129,7 +117,7 @@ impl Operation {
                 None if error.code() == "Throttling" => error.because(Cause::Stale),
                 None => error,
             },
-            _ if passing => error.because(Cause::Stale),
+            _ if transient => error.because(Cause::Stale),
             _ => error,
         })
     }

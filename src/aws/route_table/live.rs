@@ -1,17 +1,19 @@
 //! Reads a VPC's route tables, and what their documents name.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::route::{LOCAL, Origin, Route, Target};
 use super::{RouteTable, Spec};
-use crate::aws::Aws;
-use crate::aws::api::{Api, Query};
-use crate::aws::firewall::VpcName;
+use crate::aws::Client;
+use crate::aws::api::Api;
+
 use crate::aws::location::Location;
 use crate::aws::tagging::{self, Tags};
 use crate::aws::typed::{self, Described};
 use crate::aws::xml::Element;
-use crate::engine::{Exported, Kind};
+use crate::engine::{Document, Exported, Kind};
 use crate::error::{Cause, Error, Result};
 
 pub(super) const NAME_TAG: &str = "Name";
@@ -41,25 +43,19 @@ impl Table {
                 Some("disassociated" | "disassociating" | "failed")
             )
         };
-        let links = || item.items("associationSet").iter().filter(is_current);
+        let links = || item.items("associationSet").filter(is_current);
         let association = |link: &Element| {
+            let user = link.text_at("subnetId").or(link.text_at("gatewayId"))?;
             Some(Association {
-                id: link.text_at("routeTableAssociationId")?.to_owned(),
-                user: link
-                    .text_at("subnetId")
-                    .or(link.text_at("gatewayId"))?
-                    .to_owned(),
+                id: link.required("routeTableAssociationId").ok()?,
+                user: user.to_owned(),
             })
         };
         Ok(Self {
-            id: item.required("routeTableId")?.to_owned(),
-            vpc: item.required("vpcId")?.to_owned(),
-            main: links().any(|link| link.text_at("main") == Some("true")),
-            routes: item
-                .items("routeSet")
-                .iter()
-                .filter_map(Route::from_xml)
-                .collect(),
+            id: item.required("routeTableId")?,
+            vpc: item.required("vpcId")?,
+            main: links().any(|link| link.is_true("main")),
+            routes: item.items("routeSet").filter_map(Route::from_xml).collect(),
             associations: links().filter_map(association).collect(),
             tags: tagging::from_ec2(item),
         })
@@ -84,19 +80,14 @@ impl Table {
         subnets.sort();
         let mut tags = self.tags.clone();
         let name = tags.remove(NAME_TAG);
-        typed::view([
-            ("name", json!(name)),
-            ("vpc_id", json!(self.vpc)),
-            (
-                "routes",
-                routes
-                    .iter()
-                    .map(|route| (route.destination.to_string(), route.target()))
-                    .collect(),
-            ),
-            ("subnets", json!(subnets)),
-            ("tags", tagging::own(&tags)),
-        ])
+        let entry = |route: &Route| (route.destination.to_string(), json!(route.target()));
+        typed::view(json!({
+            "name": name,
+            "vpc_id": self.vpc,
+            "routes": Value::from_iter(routes.into_iter().map(entry)),
+            "subnets": subnets,
+            "tags": tagging::own(&tags),
+        }))
     }
 
     pub fn view(&self) -> Value {
@@ -106,10 +97,8 @@ impl Table {
     }
 
     pub fn response(&self) -> Value {
-        typed::extended(
-            self.view_of(|_| true),
-            [("id", json!(self.id)), ("main", json!(self.main))],
-        )
+        let more = json!({"id": self.id, "main": self.main});
+        typed::extended(self.view_of(|_| true), more)
     }
 
     /// With its routes even when there are none, so that one added later is noticed.
@@ -117,27 +106,21 @@ impl Table {
         let is_namesake = |other: &Self| {
             other.id != self.id && other.vpc == self.vpc && other.name() == self.name()
         };
-        let Some(name) = self.name().filter(|name| {
-            !name.trim().is_empty() && name.trim() == *name && !others.iter().any(is_namesake)
-        }) else {
+        let name = self.name().unwrap_or_default();
+        if name.is_empty() || name.trim() != name || others.iter().any(is_namesake) {
             return Err(Error::failed(format!(
                 "{} has no Name tag of its own in {}, so no document could find it",
                 self.id, self.vpc
             ))
             .hint("give it one"));
-        };
-        let view = self.view();
-        let or_empty = |key, empty| (key, view.get(key).cloned().unwrap_or(empty));
-        let lists = [
-            or_empty("routes", json!({})),
-            or_empty("subnets", json!([])),
-        ];
-        let mut exported = typed::exported(
-            RouteTable::NAME,
-            location,
-            name,
-            typed::extended(view.clone(), lists),
-        );
+        }
+        let mut keys = self.view();
+        for (key, empty) in [("routes", json!({})), ("subnets", json!([]))] {
+            if keys[key].is_null() {
+                keys[key] = empty;
+            }
+        }
+        let mut exported = typed::exported(RouteTable::NAME, location, keys);
         exported.name = format!("{}-{}", exported.name, self.vpc);
         Ok(exported)
     }
@@ -153,86 +136,59 @@ pub(super) struct Named {
 impl Named {
     fn from_xml(item: &Element, id: &str) -> Result<Self> {
         let network = item.text_at("cidrBlock").map(str::to_owned);
-        let names = tagging::from_ec2(item)
-            .remove(NAME_TAG)
-            .into_iter()
-            .chain(network)
-            .collect();
+        let name = tagging::from_ec2(item).remove(NAME_TAG);
         Ok(Self {
-            id: item.required(id)?.to_owned(),
-            names,
+            id: item.required(id)?,
+            names: name.into_iter().chain(network).collect(),
         })
     }
 }
 
 /// One VPC.
+#[derive(Default)]
 pub(crate) struct Network {
-    /// Its id. That there is none is a mistake only for a table that is to exist.
-    pub(super) vpc: Result<String>,
+    pub(super) vpc: String,
+    /// Says that there is no such VPC, which is a mistake only for a table that is to exist.
+    pub(super) missing: Option<Error>,
     pub(super) tables: Vec<Table>,
     pub(super) gateway: Option<String>,
     pub(super) subnets: Vec<Named>,
     pub(super) instances: Vec<Named>,
 }
 
-fn describe_tables() -> Query {
-    Api::EC2
+async fn tables(client: Client<'_>, vpc: Option<&str>) -> Result<Vec<Table>> {
+    let mut query = Api::EC2
         .query("DescribeRouteTables")
-        .with("MaxResults", 100)
+        .with("MaxResults", 100);
+    if let Some(vpc) = vpc {
+        query = query.filter("vpc-id", [vpc]);
+    }
+    client.list(&query, "routeTableSet", Table::from_xml).await
 }
 
-/// `specs` are the documents of one VPC. Only what they need is read.
-pub(super) async fn read(
-    aws: &Aws,
-    location: &Location,
-    vpc: &VpcName,
-    specs: &[&Spec],
-) -> Result<Network> {
-    let vpcs = aws.vpcs.including(aws, location, &[vpc]).await?;
-    let vpc = match vpc.find(&vpcs) {
-        Ok(vpc) => vpc.id.clone(),
+/// The documents are those of one VPC. Only what they need is read.
+pub(super) async fn read(client: Client<'_>, documents: &[Document<Spec>]) -> Result<Network> {
+    let vpc = &Document::only(documents)?.spec.vpc;
+    let vpc = match vpc.find(&client.vpcs(&[vpc]).await?) {
         Err(error) if error.cause() == Cause::Missing => {
             return Ok(Network {
-                vpc: Err(error),
-                tables: Vec::new(),
-                gateway: None,
-                subnets: Vec::new(),
-                instances: Vec::new(),
+                missing: Some(error),
+                ..Network::default()
             });
         }
-        Err(error) => return Err(error),
+        found => found?.id.clone(),
     };
-    let in_vpc = |query: Query| query.filter("vpc-id", [&vpc]);
-    let targets = || {
-        specs
-            .iter()
-            .flat_map(|spec| spec.routes.iter().flatten())
-            .map(|(_, target)| &target.value)
-    };
-    let wants_gateway = targets().any(|target| *target == Target::InternetGateway);
-    let wants_subnets = specs.iter().any(|spec| {
-        spec.subnets
-            .as_ref()
-            .is_some_and(|subnets| !subnets.is_empty())
-    });
-    let mut names = Vec::new();
-    for target in targets() {
-        if let Target::InstanceNamed(name) = target {
-            names.push(name.as_str());
+    let in_vpc = |action| Api::EC2.query(action).filter("vpc-id", [&vpc]);
+    let (mut wants_gateway, mut wants_subnets, mut names) = (false, false, BTreeSet::new());
+    for Document { spec, .. } in documents {
+        wants_subnets |= spec.subnets.iter().any(|subnets| !subnets.is_empty());
+        for (_, target) in spec.routes.iter().flatten() {
+            wants_gateway |= target.value == Target::InternetGateway;
+            if let Target::InstanceNamed(name) = &target.value {
+                names.insert(name);
+            }
         }
     }
-    names.sort_unstable();
-    names.dedup();
-
-    let tables = async {
-        aws.list(
-            location,
-            &in_vpc(describe_tables()),
-            "routeTableSet",
-            Table::from_xml,
-        )
-        .await
-    };
     let gateway = async {
         if !wants_gateway {
             return Ok(None);
@@ -240,53 +196,39 @@ pub(super) async fn read(
         let query = Api::EC2
             .query("DescribeInternetGateways")
             .filter("attachment.vpc-id", [&vpc]);
-        let id = |gateway: &Element| gateway.required("internetGatewayId").map(str::to_owned);
-        Ok(aws
-            .list(location, &query, "internetGatewaySet", id)
-            .await?
-            .pop())
+        let id = |gateway: &Element| gateway.required("internetGatewayId");
+        Ok(client.list(&query, "internetGatewaySet", id).await?.pop())
     };
     let subnets = async {
         if !wants_subnets {
             return Ok(Vec::new());
         }
-        let query = in_vpc(Api::EC2.query("DescribeSubnets"));
-        aws.list(location, &query, "subnetSet", |subnet| {
-            Named::from_xml(subnet, "subnetId")
-        })
-        .await
+        let read = |subnet: &Element| Named::from_xml(subnet, "subnetId");
+        let query = in_vpc("DescribeSubnets");
+        client.list(&query, "subnetSet", read).await
     };
     let instances = async {
         let mut instances = Vec::new();
         // A call takes 200 filter values.
-        for names in names.chunks(190) {
-            let query = in_vpc(Api::EC2.query("DescribeInstances"))
+        for names in Vec::from_iter(names).chunks(190) {
+            let states = ["pending", "running", "stopping", "stopped"];
+            let query = in_vpc("DescribeInstances")
                 .filter("tag:Name", names)
-                .filter(
-                    "instance-state-name",
-                    ["pending", "running", "stopping", "stopped"],
-                );
-            let members = |reservation: &Element| -> Result<Vec<_>> {
-                reservation
-                    .items("instancesSet")
-                    .iter()
-                    .map(|instance| Named::from_xml(instance, "instanceId"))
-                    .collect()
-            };
-            instances.extend(
-                aws.list(location, &query, "reservationSet", members)
-                    .await?
-                    .into_iter()
-                    .flatten(),
-            );
+                .filter("instance-state-name", states);
+            let read = |instance: &Element| Named::from_xml(instance, "instanceId");
+            let members =
+                |reservation: &Element| reservation.items("instancesSet").map(read).collect();
+            let reservations: Vec<Vec<_>> = client.list(&query, "reservationSet", members).await?;
+            instances.extend(reservations.concat());
         }
         Ok(instances)
     };
     let (mut tables, gateway, subnets, instances) =
-        tokio::try_join!(tables, gateway, subnets, instances)?;
+        tokio::try_join!(tables(client, Some(&vpc)), gateway, subnets, instances)?;
     tables.retain(|table| table.vpc == vpc);
     Ok(Network {
-        vpc: Ok(vpc),
+        vpc,
+        missing: None,
         tables,
         gateway,
         subnets,
@@ -296,18 +238,10 @@ pub(super) async fn read(
 
 /// `which` is a table's id, a VPC's id with `/NAME`, or a name alone.
 pub(in crate::aws) async fn describe(
-    aws: &Aws,
-    location: &Location,
+    client: Client<'_>,
     which: Option<&str>,
 ) -> Result<Vec<Described>> {
-    let tables = aws
-        .list(
-            location,
-            &describe_tables(),
-            "routeTableSet",
-            Table::from_xml,
-        )
-        .await?;
+    let tables = tables(client, None).await?;
     let is_meant = |table: &&Table| {
         which.is_none_or(|which| {
             let name = which
@@ -318,7 +252,7 @@ pub(in crate::aws) async fn describe(
     };
     let described = |table: &Table| Described {
         response: table.response(),
-        exported: table.exported(location, &tables),
+        exported: table.exported(client.location, &tables),
     };
     Ok(tables.iter().filter(is_meant).map(described).collect())
 }

@@ -92,17 +92,12 @@ impl Kind for RouteTable {
     async fn parse(keys: Keys, source: &Source, aws: &Aws) -> Result<Spec> {
         let name = typed::parse_name(keys.name)?;
         let mut tags = WrittenTags::parse(keys.tags, keys.purge_tags)?;
-        if tags
-            .tags
-            .insert(NAME_TAG.into(), name.clone())
-            .is_some_and(|written| written != name)
-        {
+        let written = tags.tags.insert(NAME_TAG.into(), name.clone());
+        if written.is_some_and(|written| written != name) {
+            let message = "the Name tag differs from `name`, by which the table is found";
             return Err(source
                 .node
-                .error(
-                    "tags.Name",
-                    "the Name tag differs from `name`, by which the table is found",
-                )
+                .error("tags.Name", message)
                 .hint("remove the tag"));
         }
         let is_absent = source.common.state == State::Absent;
@@ -110,10 +105,7 @@ impl Kind for RouteTable {
         Ok(Spec {
             location: aws.locate(keys.region, keys.profile, keys.account).await?,
             name,
-            vpc: keys
-                .vpc_id
-                .as_deref()
-                .map_or(VpcName::Default, VpcName::parse),
+            vpc: VpcName::parse(keys.vpc_id.as_deref()),
             routes: keys
                 .routes
                 .filter(|_| !is_absent)
@@ -127,12 +119,8 @@ impl Kind for RouteTable {
     }
 
     fn identity(spec: &Spec) -> Identity {
-        let batch = format!(
-            "{}/{}/{}",
-            spec.location.key(),
-            Self::NAME,
-            typed::id_segment(&spec.vpc.to_string())
-        );
+        let in_region = |name: &str| typed::identity(Self::NAME, &spec.location, name);
+        let batch = in_region(&spec.vpc.to_string()).id;
         let vpc = match &spec.vpc {
             VpcName::Id(id) => format!("{id}/"),
             VpcName::Tag(_) | VpcName::Default => String::new(),
@@ -141,26 +129,27 @@ impl Kind for RouteTable {
             id: format!("{batch}/{}", typed::id_segment(&spec.name)),
             address: format!("{}/{vpc}{}", Self::NAME, spec.name),
             batch: Some(batch),
-            ..typed::identity(Self::NAME, &spec.location, &spec.name)
+            ..in_region(&spec.name)
         }
     }
 
     async fn read(aws: &Aws, documents: &[Document<Spec>], _: &Files, _: &Task) -> Result<Network> {
-        let specs: Vec<_> = documents.iter().map(|document| &*document.spec).collect();
-        for spec in &specs {
-            aws.check_account(&spec.location).await?;
-        }
-        let first = &Document::only(documents)?.spec;
-        live::read(aws, &first.location, &first.vpc, &specs).await
+        let client = aws.for_batch(documents, |spec| &spec.location).await?;
+        live::read(client, documents).await
     }
 
-    fn plan(documents: &[Document<Spec>], network: &Network, _: &Files) -> BatchPlan<Self::Write> {
+    fn plan(batch: &[Document<Spec>], network: &Network, _: &Files) -> BatchPlan<Self::Write> {
         let plan = |document: &Document<Spec>| {
-            let (delta, writes) = Planner::new(document, documents, network).plan()?;
-            let placed = |(intent, query)| (intent, (document.spec.location.clone(), query));
-            Ok((delta, writes.into_iter().map(placed).collect()))
+            let planner = Planner {
+                document,
+                network,
+                batch,
+            };
+            let (delta, writes) = planner.plan()?;
+            let placed = |query| (document.spec.location.clone(), query);
+            Ok((delta, typed::map_writes(writes, placed)))
         };
-        documents.iter().map(plan).collect()
+        batch.iter().map(plan).collect()
     }
 
     async fn execute(aws: &Aws, (location, query): &Self::Write, _: &Task) -> Result<Done> {
@@ -168,14 +157,8 @@ impl Kind for RouteTable {
         if query.action == "CreateRouteTable" {
             query = query.with("ClientToken", Uuid::new_v4()).repeatable();
         }
-        let answer = aws
-            .query(location, &query)
-            .await
-            .map_err(|error| typed::stale_on(&STALE, error))?;
-        Ok(Done {
-            answer: answer.text_at("routeTable/routeTableId").into(),
-            async_url: None,
-        })
+        let answer = aws.at(location).write(&query, &STALE).await?;
+        Ok(typed::done(answer.text_at("routeTable/routeTableId")))
     }
 
     fn review(documents: &[Document<Spec>]) -> Vec<Result<Vec<String>>> {

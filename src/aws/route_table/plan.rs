@@ -16,45 +16,28 @@ use crate::load::{Located, State};
 use crate::report::Action;
 
 /// For how many reads a run keeps the table that it made, while another run may yet delete its table of that name.
-const READS_BEFORE_GIVING_WAY: usize = 7;
+const READS_BEFORE_YIELDING: usize = 7;
 
 type Writes = engine::Writes<Query>;
 
 pub(super) struct Planner<'a> {
-    document: &'a Document<Spec>,
-    spec: &'a Spec,
-    network: &'a Network,
-    /// The VPC's other documents that write.
-    others: Vec<&'a Document<Spec>>,
+    pub document: &'a Document<Spec>,
+    pub network: &'a Network,
+    /// All the documents of the VPC.
+    pub batch: &'a [Document<Spec>],
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(
-        document: &'a Document<Spec>,
-        all: &'a [Document<Spec>],
-        network: &'a Network,
-    ) -> Self {
-        let others = all.iter().filter(|other| {
-            other.spec.name != document.spec.name && other.state() == State::Present
-        });
-        Self {
-            document,
-            spec: &document.spec,
-            network,
-            others: others.collect(),
-        }
-    }
-
     pub fn plan(&self) -> Result<(Delta, Writes)> {
-        let is_named = |table: &&Table| table.name() == Some(&self.spec.name);
+        let is_named = |table: &&Table| table.name() == Some(&self.document.spec.name);
         let named: Vec<_> = self.network.tables.iter().filter(is_named).collect();
         let is_own = |table: &&&Table| {
             let mut history = self.document.history.iter();
             history.any(|(intent, id)| *intent == Intent::Create && *id == *table.id)
         };
-        let has_given_way = self.document.has_sent(&give_way());
+        let has_yielded = self.document.has_sent(&delete_duplicate());
         match (named.as_slice(), named.iter().find(is_own)) {
-            ([], _) if has_given_way => {
+            ([], _) if has_yielded => {
                 let message = "another run made a route table of this name at the same time, and now neither is left";
                 Err(Error::failed(message).hint("apply again, once the other run has ended"))
             }
@@ -77,14 +60,15 @@ impl<'a> Planner<'a> {
         let ranks_first = named.iter().all(|other| rank(other) <= rank(own));
         let mut delta = self.observe(Some(own));
         delta.action = Action::Update;
-        if ranks_first && self.document.rereads < READS_BEFORE_GIVING_WAY {
+        if ranks_first && self.document.rereads < READS_BEFORE_YIELDING {
             delta.not_visible_yet = true;
             return Ok((delta, Vec::new()));
         }
-        match own.associations.is_empty() {
-            true => Ok((delta, vec![(give_way(), call("DeleteRouteTable", own))])),
-            false => Err(self.ambiguous(named)),
+        if !own.associations.is_empty() {
+            return Err(self.ambiguous(named));
         }
+        let delete = (delete_duplicate(), call("DeleteRouteTable", own));
+        Ok((delta, vec![delete]))
     }
 
     fn ambiguous(&self, named: &[&Table]) -> Error {
@@ -92,7 +76,7 @@ impl<'a> Planner<'a> {
         let message = format!(
             "{} route tables are named `{}`: {}",
             ids.len(),
-            self.spec.name,
+            self.document.spec.name,
             ids.join(", ")
         );
         let error = self.document.source.node.error("name", message);
@@ -101,18 +85,11 @@ impl<'a> Planner<'a> {
 
     /// The table as EC2 would create it.
     fn blank(&self) -> Result<Table> {
-        let at_key = |error: &Error| {
-            error
-                .clone()
-                .at(self.document.source.node.place_of(["vpc_id"]))
-        };
+        if let Some(error) = self.network.missing.clone() {
+            return Err(error.at(self.document.source.node.place_of(["vpc_id"])));
+        }
         // Every table of a VPC starts with the same local routes.
-        let routes = self
-            .network
-            .tables
-            .iter()
-            .take(1)
-            .flat_map(|table| &table.routes);
+        let routes = (self.network.tables.first().into_iter()).flat_map(|table| &table.routes);
         let local = routes
             .filter(|route| route.origin == Origin::Local)
             .map(|route| Route {
@@ -120,31 +97,28 @@ impl<'a> Planner<'a> {
                 ..route.clone()
             });
         Ok(Table {
-            vpc: self.network.vpc.as_ref().map_err(at_key)?.clone(),
+            vpc: self.network.vpc.clone(),
             routes: local.collect(),
             ..Table::default()
         })
     }
 
     fn routes(&self, table: &Table, draft: &mut Draft) -> Result<()> {
-        let Some(written) = &self.spec.routes else {
+        let Some(written) = &self.document.spec.routes else {
             return Ok(());
         };
         Error::all(written.iter().filter_map(|(destination, target)| {
             self.route(table, destination, target, draft).err()
         }))?;
+        let purge = self.document.spec.purge_routes;
         let is_purged = |route: &Route| {
-            self.spec.purge_routes
-                && route.origin == Origin::User
-                && !written.contains_key(&route.destination)
+            purge && route.origin == Origin::User && !written.contains_key(&route.destination)
         };
         for route in table.routes.iter().filter(|route| is_purged(route)) {
             let query =
                 call("DeleteRoute", table).with(route.destination.parameter(), &route.spelling);
-            draft.removing.push((
-                Intent::part("remove the route to", [&route.spelling]),
-                query,
-            ));
+            let intent = Intent::part("remove the route to", [&route.spelling]);
+            draft.removing.push((intent, query));
         }
         draft.table.routes.retain(|route| !is_purged(route));
         Ok(())
@@ -179,14 +153,9 @@ impl<'a> Planner<'a> {
             Some(route) => ("ReplaceRoute", route.spelling.clone()),
             None => ("CreateRoute", destination.to_string()),
         };
-        let query = with_target(
-            call(action, table).with(destination.parameter(), &spelling),
-            &target,
-        );
-        draft.adding.push((
-            Intent::part("route", [format!("{destination} to {target}")]),
-            query,
-        ));
+        let query = call(action, table).with(destination.parameter(), &spelling);
+        let intent = Intent::part("route", [format!("{destination} to {target}")]);
+        draft.adding.push((intent, with_target(query, &target)));
         draft.table.routes.retain(|route| !is_there(route));
         draft.table.routes.push(Route {
             destination: destination.clone(),
@@ -209,8 +178,8 @@ impl<'a> Planner<'a> {
         resolved.map_err(|error| error.at(&target.place))
     }
 
-    fn subnets(&self, table: &Table, draft: &mut Draft) -> Result<()> {
-        let Some(written) = &self.spec.subnets else {
+    fn subnets(&self, table: &Table, draft: &mut Draft, delta: &mut Delta) -> Result<()> {
+        let Some(written) = &self.document.spec.subnets else {
             return Ok(());
         };
         let resolve = |subnet: &Located<String>| {
@@ -220,7 +189,7 @@ impl<'a> Planner<'a> {
                     .hint("name one subnet of this VPC by its id, its Name or its range")
             })?;
             match self
-                .claimant(&id)
+                .other_owner(&id)
                 .filter(|_| self.document.state() == State::Present)
             {
                 Some(other) => Err(subnet
@@ -232,23 +201,17 @@ impl<'a> Planner<'a> {
                 None => Ok(id),
             }
         };
-        let wanted: BTreeSet<_> = Error::gather(written.iter().map(resolve))?
-            .into_iter()
-            .collect();
-        for subnet in wanted
-            .iter()
-            .filter(|subnet| table.subnets().all(|link| link.user != **subnet))
-        {
+        let wanted = BTreeSet::from_iter(Error::gather(written.iter().map(resolve))?);
+        let is_new = |subnet: &&String| table.subnets().all(|link| link.user != **subnet);
+        for subnet in wanted.iter().filter(is_new) {
             let elsewhere = self.network.tables.iter().find_map(|other| {
                 Some((other, other.subnets().find(|link| link.user == *subnet)?))
             });
             let query = match elsewhere {
                 // In one call, so that the subnet never falls back to the main table.
                 Some((other, link)) => {
-                    draft.notes.push(format!(
-                        "{subnet} leaves {}",
-                        other.name().unwrap_or(&other.id)
-                    ));
+                    let name = other.name().unwrap_or(&other.id);
+                    delta.notes.push(format!("{subnet} leaves {name}"));
                     call("ReplaceRouteTableAssociation", table).with("AssociationId", &link.id)
                 }
                 None => call("AssociateRouteTable", table).with("SubnetId", subnet),
@@ -262,7 +225,7 @@ impl<'a> Planner<'a> {
             });
         }
         for link in table.subnets().filter(|link| !wanted.contains(&link.user)) {
-            if self.claimant(&link.user).is_none() {
+            if self.other_owner(&link.user).is_none() {
                 draft.removing.push(disassociate(link));
             }
             draft.table.associations.retain(|kept| kept.id != link.id);
@@ -270,15 +233,16 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    /// The other document that lists this subnet.
-    fn claimant(&self, id: &str) -> Option<&'a Document<Spec>> {
+    /// The other present document that lists this subnet.
+    fn other_owner(&self, id: &str) -> Option<&'a Document<Spec>> {
         let is_it = |subnet: &Located<String>| {
             pick("subnet", subnet, &self.network.subnets).is_ok_and(|found| found == id)
         };
-        self.others
-            .iter()
-            .copied()
-            .find(|other| other.spec.subnets.iter().flatten().any(is_it))
+        self.batch.iter().find(|other| {
+            other.spec.name != self.document.spec.name
+                && other.state() == State::Present
+                && other.spec.subnets.iter().flatten().any(is_it)
+        })
     }
 }
 
@@ -291,7 +255,7 @@ impl Lifecycle for Planner<'_> {
         Delta {
             aliases: live.iter().map(|table| table.id.clone()).collect(),
             pinned_to: live.iter().map(|table| table.vpc.clone()).collect(),
-            warnings: self.spec.warnings.clone(),
+            warnings: self.document.spec.warnings.clone(),
             ..Delta::of(live.map(Table::response).unwrap_or_default())
         }
     }
@@ -308,10 +272,10 @@ impl Lifecycle for Planner<'_> {
         };
         let planned = [
             self.routes(&table, &mut draft),
-            self.subnets(&table, &mut draft),
+            self.subnets(&table, &mut draft, delta),
         ];
         Error::all(planned.into_iter().filter_map(Result::err))?;
-        draft.table.tags = self.spec.tags.onto(&table.tags);
+        draft.table.tags = self.document.spec.tags.onto(&table.tags);
         delta.show(Sides::new(
             live.map(Table::view).unwrap_or_default(),
             draft.table.view(),
@@ -324,7 +288,6 @@ impl Lifecycle for Planner<'_> {
                 route.target()
             )
         }));
-        delta.notes.append(&mut draft.notes);
         Ok(draft)
     }
 
@@ -334,10 +297,8 @@ impl Lifecycle for Planner<'_> {
         delta.will_learn(&["id"]);
         // The Name goes in this call, since a table without it could not be found again.
         let query = Api::EC2.query("CreateRouteTable").with("VpcId", &table.vpc);
-        Ok(vec![(
-            Intent::Create,
-            tagging::at_creation(query, "route-table", &table.tags),
-        )])
+        let query = tagging::at_creation(query, "route-table", &table.tags);
+        Ok(vec![(Intent::Create, query)])
     }
 
     fn update(&self, live: &Table, draft: Draft, delta: &mut Delta) -> Result<Writes> {
@@ -359,7 +320,7 @@ impl Lifecycle for Planner<'_> {
         let unclaimed = table
             .associations
             .iter()
-            .filter(|link| self.claimant(&link.user).is_none());
+            .filter(|link| self.other_owner(&link.user).is_none());
         let mut writes: Writes = unclaimed.map(disassociate).collect();
         // A subnet that another document takes over moves in one step, and the delete waits a round for that.
         if writes.len() == table.associations.len() {
@@ -375,24 +336,20 @@ pub(super) struct Draft {
     table: Table,
     adding: Writes,
     removing: Writes,
-    notes: Vec<String>,
 }
 
 fn call(action: &str, table: &Table) -> Query {
     Api::EC2.query(action).with("RouteTableId", &table.id)
 }
 
-fn give_way() -> Intent {
+fn delete_duplicate() -> Intent {
     Intent::only("delete the duplicate that this run made")
 }
 
 fn disassociate(link: &Association) -> (Intent, Query) {
-    (
-        Intent::part("disassociate", [&link.user]),
-        Api::EC2
-            .query("DisassociateRouteTable")
-            .with("AssociationId", &link.id),
-    )
+    let query = Api::EC2.query("DisassociateRouteTable");
+    let intent = Intent::part("disassociate", [&link.user]);
+    (intent, query.with("AssociationId", &link.id))
 }
 
 fn pick(noun: &str, written: &str, candidates: &[Named]) -> Result<String> {

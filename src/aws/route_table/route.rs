@@ -186,8 +186,7 @@ impl Route {
             spelling: spelling.to_owned(),
             targets: TARGET_ELEMENTS
                 .iter()
-                .filter_map(|name| item.text_at(name))
-                .map(str::to_owned)
+                .filter_map(|name| item.required(name).ok())
                 .collect(),
             origin,
             blackhole: item.text_at("state") == Some("blackhole"),

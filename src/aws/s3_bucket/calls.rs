@@ -5,12 +5,12 @@ use http::Method;
 use quick_xml::escape::escape;
 use url::Url;
 
-use crate::aws::Aws;
 use crate::aws::api::Api;
 use crate::aws::client::Endpoint;
 use crate::aws::error::BUCKET_REGION;
 use crate::aws::location::{Location, parse_region};
 use crate::aws::xml::Element;
+use crate::aws::{Aws, Client};
 use crate::error::{Error, Result};
 use crate::http::{Request, Response, escape_segment, unexpected_answer};
 
@@ -37,12 +37,12 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    pub fn new(location: &Location, bucket: &str, action: &'static str) -> Self {
+    pub fn new(location: &Location, bucket: &str, action: &'static str, body: String) -> Self {
         Self {
             location: location.clone(),
             bucket: bucket.to_owned(),
             action,
-            body: String::new(),
+            body,
         }
     }
 
@@ -71,21 +71,13 @@ impl Call {
     }
 
     pub async fn send(&self, aws: &Aws) -> Result<Response> {
-        let request = self.request(&aws.endpoint(&self.location, Api::S3).await?)?;
-        aws.send(&self.location, Api::S3, &request).await
-    }
-
-    /// The answer, whose root must be `root`; `None` if S3 answers with the code `unset`.
-    pub async fn read(&self, aws: &Aws, root: &str, unset: &str) -> Result<Option<Element>> {
-        match self.send(aws).await {
-            Ok(response) => rooted(&response, root).map(Some),
-            Err(error) if error.code() == unset => Ok(None),
-            Err(error) => Err(error),
-        }
+        let client = aws.at(&self.location);
+        let request = self.request(&client.endpoint(Api::S3).await?)?;
+        client.send(Api::S3, &request).await
     }
 }
 
-fn rooted(response: &Response, root: &str) -> Result<Element> {
+pub(super) fn rooted(response: &Response, root: &str) -> Result<Element> {
     let answer = Element::parse(&response.body)?;
     if answer.name != root {
         let message = format!("S3 answered with <{}>, not <{root}>", answer.name);
@@ -109,10 +101,11 @@ fn url(endpoint: &Endpoint, bucket: &str) -> Result<Url> {
 }
 
 /// Where the bucket is, which need not be where it was looked for. `None` if there is none.
-pub(super) async fn locate(aws: &Aws, first: &Location, bucket: &str) -> Result<Option<Location>> {
-    let mut location = first.clone();
+pub(super) async fn locate(client: Client<'_>, bucket: &str) -> Result<Option<Location>> {
+    let mut location = client.location.clone();
     loop {
-        let answer = Call::new(&location, bucket, "HeadBucket").send(aws).await;
+        let head = Call::new(&location, bucket, "HeadBucket", String::new());
+        let answer = head.send(client.aws).await;
         let region = match &answer {
             Ok(response) => response.header(BUCKET_REGION),
             Err(error) => error.0.body.as_ref().and_then(|it| it["Region"].as_str()),
@@ -121,7 +114,7 @@ pub(super) async fn locate(aws: &Aws, first: &Location, bucket: &str) -> Result<
         match answer {
             Ok(_) => return Ok(Some(Location { region, ..location })),
             Err(error) if error.status() == Some(404) => return Ok(None),
-            Err(_) if region != location.region && location.region == first.region => {
+            Err(_) if region != location.region && location.region == client.location.region => {
                 location.region = region
             }
             // A HEAD has no body, so there is no code to go by.
@@ -133,13 +126,13 @@ pub(super) async fn locate(aws: &Aws, first: &Location, bucket: &str) -> Result<
     }
 }
 
-pub(super) async fn bucket_names(aws: &Aws, location: &Location) -> Result<Vec<String>> {
-    let mut request = Request::new(Method::GET, aws.endpoint(location, Api::S3).await?.url);
+pub(super) async fn bucket_names(client: Client<'_>) -> Result<Vec<String>> {
+    let mut request = Request::new(Method::GET, client.endpoint(Api::S3).await?.url);
     request.label = Some("ListBuckets".into());
-    let response = aws.send(location, Api::S3, &request).await?;
+    let response = client.send(Api::S3, &request).await?;
     let answer = rooted(&response, "ListAllMyBucketsResult")?;
-    let name = |bucket: &Element| bucket.required("Name").map(str::to_owned);
-    answer.items("Buckets").iter().map(name).collect()
+    let name = |bucket: &Element| bucket.required("Name");
+    answer.items("Buckets").map(name).collect()
 }
 
 #[cfg(test)]

@@ -7,18 +7,20 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::{StreamExt, TryStreamExt, stream};
+
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use calls::{Call, document, element, text};
 
-use super::Aws;
+use super::client::read_all;
+use super::error::stale_on;
 use super::location::Location;
 use super::tagging::{self, Tags, WrittenTags};
 use super::typed::{self, Described};
-use super::xml::Element;
+use super::{Aws, Client};
+
 use crate::context::Task;
 use crate::engine::{
     BatchPlan, Delta, Document, Done, Files, Identity, Intent, Kind, Lifecycle, Sides, Source,
@@ -29,6 +31,11 @@ use crate::load::{Located, State};
 
 const NAME_RULE: &str = "a new bucket's name has 3 to 63 lower-case letters, digits, dots and dashes, starts and ends with a letter or digit, and is no IP address";
 const READS_AT_ONCE: usize = 8;
+const STALE: [&str; 3] = [
+    "NoSuchBucket",
+    "BucketAlreadyOwnedByYou",
+    "OperationAborted",
+];
 
 pub(crate) struct S3Bucket;
 
@@ -102,13 +109,9 @@ impl Kind for S3Bucket {
 
     fn identity(spec: &Spec) -> Identity {
         // A name is one bucket in all regions and accounts of a partition.
-        let id = format!(
-            "aws:s3:{}/{}",
-            super::api::domain(&spec.location.region),
-            spec.name
-        );
+        let partition = super::api::domain(&spec.location.region);
         Identity {
-            id,
+            id: format!("aws:s3:{partition}/{}", spec.name),
             ..typed::identity(Self::NAME, &spec.location, &spec.name)
         }
     }
@@ -120,7 +123,7 @@ impl Kind for S3Bucket {
         _: &Task,
     ) -> Result<Self::Live> {
         let spec = &Document::only(documents)?.spec;
-        read(aws, &spec.location, &spec.name, Some(spec)).await
+        read(aws.at(&spec.location), &spec.name, Some(spec)).await
     }
 
     fn plan(documents: &[Document<Spec>], live: &Self::Live, _: &Files) -> BatchPlan<Call> {
@@ -139,31 +142,18 @@ impl Kind for S3Bucket {
                 "BucketAlreadyExists" => {
                     error.hint("another account has this name; choose another")
                 }
-                _ => typed::stale_on(
-                    &[
-                        "NoSuchBucket",
-                        "BucketAlreadyOwnedByYou",
-                        "OperationAborted",
-                    ],
-                    error,
-                ),
+                _ => stale_on(&STALE, error),
             }),
         }
     }
 
     fn review(documents: &[Document<Spec>]) -> Vec<Result<Vec<String>>> {
-        let warning = |spec: &Spec| {
-            (!is_valid_for_new(&spec.name)).then(|| {
-                format!(
-                    "`{}` works only if the bucket exists: {NAME_RULE}",
-                    spec.name
-                )
-            })
+        let review = |document: &Document<Spec>| {
+            let name = &document.spec.name;
+            let warning = format!("`{name}` works only if the bucket exists: {NAME_RULE}");
+            Ok(Vec::from_iter((!is_valid_for_new(name)).then_some(warning)))
         };
-        documents
-            .iter()
-            .map(|document| Ok(Vec::from_iter(warning(&document.spec))))
-            .collect()
+        documents.iter().map(review).collect()
     }
 }
 
@@ -189,86 +179,59 @@ fn is_valid_for_new(name: &str) -> bool {
 }
 
 /// Permission to read a part is needed only if `spec` manages it; with no `spec`, all parts are needed.
-async fn read(
-    aws: &Aws,
-    location: &Location,
-    name: &str,
-    spec: Option<&Spec>,
-) -> Result<Option<Bucket>> {
-    let Some(location) = calls::locate(aws, location, name).await? else {
+async fn read(client: Client<'_>, name: &str, spec: Option<&Spec>) -> Result<Option<Bucket>> {
+    let Some(location) = calls::locate(client, name).await? else {
         return Ok(None);
     };
-    let part = async |action, root, unset, needed: bool| match Call::new(&location, name, action)
-        .read(aws, root, unset)
-        .await
-    {
-        Err(error) if error.code() == "AccessDenied" && !needed => Ok(None),
-        result => result,
+    // The answer's root must be `root`, and S3 answers with the code `unset` for a part that is not set.
+    let part = async |action, root, unset: &str, needed: bool| {
+        let call = Call::new(&location, name, action, String::new());
+        match call.send(client.aws).await {
+            Err(error) if error.code() == unset => Ok(None),
+            Err(error) if error.code() == "AccessDenied" && !needed => Ok(None),
+            response => calls::rooted(&response?, root).map(Some),
+        }
     };
-    let parts = tokio::try_join!(
-        part(
-            "GetBucketWebsite",
-            "WebsiteConfiguration",
-            "NoSuchWebsiteConfiguration",
-            spec.is_none_or(|spec| spec.website.is_some())
-        ),
-        part(
-            "GetBucketTagging",
-            "Tagging",
-            "NoSuchTagSet",
-            spec.is_none_or(|spec| spec.tags.are_managed())
-        ),
+    let website = part(
+        "GetBucketWebsite",
+        "WebsiteConfiguration",
+        "NoSuchWebsiteConfiguration",
+        spec.is_none_or(|spec| spec.website.is_some()),
     );
-    let (website, tagging) = match parts {
+    let needs_tags = spec.is_none_or(|spec| spec.tags.are_managed());
+    let tags = part("GetBucketTagging", "Tagging", "NoSuchTagSet", needs_tags);
+    let (website, tags) = match tokio::try_join!(website, tags) {
         Err(error) if error.code() == "NoSuchBucket" => return Ok(None),
         parts => parts?,
-    };
-    let tag = |tag: &Element| {
-        Some((
-            tag.text_at("Key")?.to_owned(),
-            tag.text_at("Value").unwrap_or_default().to_owned(),
-        ))
     };
     Ok(Some(Bucket {
         location,
         name: name.to_owned(),
         website: website.as_ref().map(website::from_xml).unwrap_or_default(),
-        tags: tagging
-            .iter()
-            .flat_map(|tagging| tagging.items("TagSet"))
-            .filter_map(tag)
-            .collect(),
+        tags: tagging::from_xml(&tags.unwrap_or_default(), "TagSet", ["Key", "Value"]),
     }))
 }
 
 impl Bucket {
     fn view(&self) -> Value {
-        typed::view([
-            ("name", json!(self.name)),
-            ("region", json!(self.location.region)),
-            ("website", self.website.clone()),
-            ("tags", tagging::own(&self.tags)),
-        ])
+        typed::view(json!({
+            "name": self.name,
+            "region": self.location.region,
+            "website": self.website,
+            "tags": tagging::own(&self.tags),
+        }))
     }
 
     fn response(&self) -> Value {
         let endpoint =
             (!self.website.is_null()).then(|| website::endpoint(&self.name, &self.location.region));
         let url = endpoint.as_ref().map(|host| format!("http://{host}"));
-        typed::extended(
-            self.view(),
-            [
-                ("website_endpoint", json!(endpoint)),
-                ("website_url", json!(url)),
-            ],
-        )
+        let more = json!({"website_endpoint": endpoint, "website_url": url});
+        typed::extended(self.view(), more)
     }
 
     fn call(&self, action: &'static str, body: String) -> Call {
-        Call {
-            body,
-            ..Call::new(&self.location, &self.name, action)
-        }
+        Call::new(&self.location, &self.name, action, body)
     }
 
     fn creation(&self) -> Call {
@@ -397,40 +360,22 @@ impl Lifecycle for Document<Spec> {
     }
 }
 
-pub(super) async fn describe(
-    aws: &Aws,
-    location: &Location,
-    name: Option<&str>,
-) -> Result<Vec<Described>> {
+pub(super) async fn describe(client: Client<'_>, name: Option<&str>) -> Result<Vec<Described>> {
     let names = match name {
         Some(name) => check_name(name).map(|()| vec![name.to_owned()])?,
-        None => calls::bucket_names(aws, location).await?,
+        None => calls::bucket_names(client).await?,
     };
-    let reads: Vec<_> = names
-        .iter()
-        .map(|name| read(aws, location, name, None))
-        .collect();
-    let buckets: Vec<_> = stream::iter(reads)
-        .buffered(READS_AT_ONCE)
-        .try_collect()
-        .await?;
-    let described = |bucket: Bucket| {
-        let keys = typed::extended(
-            bucket.view(),
-            bucket
-                .website
-                .is_null()
-                .then_some(("website", json!(false))),
-        );
+    let reads = names.iter().map(|name| read(client, name, None)).collect();
+    let buckets = read_all(reads, READS_AT_ONCE).await?;
+    let described = |bucket: &Bucket| {
+        let mut keys = bucket.view();
+        if bucket.website.is_null() {
+            keys["website"] = false.into();
+        }
         Described {
             response: bucket.response(),
-            exported: Ok(typed::exported(
-                S3Bucket::NAME,
-                &bucket.location,
-                &bucket.name,
-                keys,
-            )),
+            exported: Ok(typed::exported(S3Bucket::NAME, &bucket.location, keys)),
         }
     };
-    Ok(buckets.into_iter().flatten().map(described).collect())
+    Ok(buckets.iter().map(described).collect())
 }

@@ -10,6 +10,7 @@ use crate::aws::tagging::check_text;
 use crate::aws::typed;
 use crate::aws::xml::Element;
 use crate::error::{Error, Result};
+use crate::http::json::items;
 use crate::load::{Data, Located, Node};
 
 const MOST_RULES: usize = 50;
@@ -151,34 +152,30 @@ pub(super) fn parse(node: &Node) -> Result<Value> {
             format!("S3 allows {MOST_RULES} routing rules"),
         ));
     }
-    Ok(typed::view([
-        ("index_document", json!(index.value)),
-        ("error_document", json!(website.error_document)),
-        (
-            "routing_rules",
-            Error::gather(rules.iter().map(parse_rule))?.into(),
-        ),
-    ]))
+    Ok(typed::view(json!({
+        "index_document": index.value,
+        "error_document": website.error_document,
+        "routing_rules": Error::gather(rules.iter().map(parse_rule))?,
+    })))
 }
 
 fn parse_host(node: &Node) -> Result<Value> {
     let host = match node.as_str().map(|text| text.trim().trim_end_matches('/')) {
         None => node.parse()?,
-        Some(text) => match text.split_once("://") {
-            None => Host {
-                host_name: text.to_owned(),
-                protocol: None,
-            },
-            Some((scheme, name)) => Host {
-                host_name: name.to_owned(),
-                protocol: Some(Node::from_json(scheme.into(), &node.place).parse()?),
-            },
-        },
+        Some(text) => {
+            let parts = text.split_once("://");
+            let protocol =
+                parts.map(|(scheme, _)| Node::from_json(scheme.into(), &node.place).parse());
+            Host {
+                host_name: parts.map_or(text, |(_, name)| name).to_owned(),
+                protocol: protocol.transpose()?,
+            }
+        }
     };
     if host.host_name.is_empty() {
         return Err(Error::input("`redirect_all_requests_to` has no host").at(&node.place));
     }
-    Ok(without_nulls(json!(host)))
+    Ok(without_nulls(host))
 }
 
 fn parse_rule(rule: &Located<RoutingRule>) -> Result<Value> {
@@ -187,10 +184,8 @@ fn parse_rule(rule: &Located<RoutingRule>) -> Result<Value> {
             .error("a redirect replaces the key or its prefix, not both")
             .hint("keep one"));
     }
-    let (condition, redirect) = (
-        without_nulls(json!(rule.condition)),
-        without_nulls(json!(rule.redirect)),
-    );
+    let condition = without_nulls(&rule.condition);
+    let redirect = without_nulls(&rule.redirect);
     if condition == json!({}) {
         return Err(rule
             .error("`condition` is empty")
@@ -207,77 +202,52 @@ fn parse_rule(rule: &Located<RoutingRule>) -> Result<Value> {
 }
 
 /// An empty text stays: replacing a prefix with nothing removes it.
-fn without_nulls(mut value: Value) -> Value {
-    if let Value::Object(fields) = &mut value {
-        fields.retain(|_, field| !field.is_null());
-    }
-    value
+fn without_nulls(map: impl Serialize) -> Value {
+    typed::without(json!(map), Value::is_null)
 }
 
 pub(super) fn from_xml(root: &Element) -> Value {
-    let fields = |holder: Option<&Element>, names: &[(&str, &str)]| {
-        let field =
-            |(key, name): &(&str, &str)| Some(((*key).to_owned(), holder?.get(name)?.text.clone()));
-        holder
-            .map(|_| names.iter().filter_map(field).collect::<Value>())
-            .unwrap_or_default()
+    let fields = |holder: &Element, path: &str, names: &[(&str, &str)]| -> Value {
+        let field = |&(key, name): &(&str, &str)| {
+            Some((key.to_owned(), &*holder.get(path)?.get(name)?.text))
+        };
+        names.iter().filter_map(field).collect()
     };
     let rule = |rule: &Element| {
-        typed::view([
-            ("condition", fields(rule.get("Condition"), &CONDITION)),
-            ("redirect", fields(rule.get("Redirect"), &REDIRECT)),
-        ])
+        typed::view(json!({
+            "condition": fields(rule, "Condition", &CONDITION),
+            "redirect": fields(rule, "Redirect", &REDIRECT),
+        }))
     };
-    typed::view([
-        (
-            "index_document",
-            root.text_at("IndexDocument/Suffix").into(),
-        ),
-        ("error_document", root.text_at("ErrorDocument/Key").into()),
-        (
-            "routing_rules",
-            root.items("RoutingRules").iter().map(rule).collect(),
-        ),
-        (
-            "redirect_all_requests_to",
-            fields(root.get("RedirectAllRequestsTo"), &REDIRECT),
-        ),
-    ])
+    typed::view(json!({
+        "index_document": root.text_at("IndexDocument/Suffix"),
+        "error_document": root.text_at("ErrorDocument/Key"),
+        "routing_rules": Value::from_iter(root.items("RoutingRules").map(rule)),
+        "redirect_all_requests_to": fields(root, "RedirectAllRequestsTo", &REDIRECT),
+    }))
 }
 
 pub(super) fn to_xml(website: &Value) -> String {
-    let fields = |name: &str, holder: Option<&Value>, names: &[(&str, &str)]| {
-        let field = |(key, name): &(&str, &str)| Some(text(name, holder?.get(key)?.as_str()?));
-        let inner: String = names.iter().filter_map(field).collect();
-        if inner.is_empty() {
-            inner
-        } else {
-            element(name, &inner)
-        }
+    let unless_empty = |name: &str, inner: String| match inner.is_empty() {
+        true => inner,
+        false => element(name, &inner),
+    };
+    let fields = |name: &str, holder: &Value, names: &[(&str, &str)]| {
+        let field = |(key, name): &(&str, &str)| Some(text(name, holder[key].as_str()?));
+        unless_empty(name, names.iter().filter_map(field).collect())
     };
     let rule = |rule: &Value| {
-        let parts = [
-            fields("Condition", rule.get("condition"), &CONDITION),
-            fields("Redirect", rule.get("redirect"), &REDIRECT),
-        ];
-        element("RoutingRule", &parts.concat())
+        let condition = fields("Condition", &rule["condition"], &CONDITION);
+        let redirect = fields("Redirect", &rule["redirect"], &REDIRECT);
+        element("RoutingRule", &(condition + &redirect))
     };
-    let rules = website.get("routing_rules").and_then(Value::as_array);
+    let host = &website["redirect_all_requests_to"];
+    let rules = items(&website["routing_rules"]);
     let parts = [
-        fields("ErrorDocument", Some(website), &[("error_document", "Key")]),
-        fields(
-            "IndexDocument",
-            Some(website),
-            &[("index_document", "Suffix")],
-        ),
-        fields(
-            "RedirectAllRequestsTo",
-            website.get("redirect_all_requests_to"),
-            &REDIRECT,
-        ),
-        rules
-            .map(|rules| element("RoutingRules", &rules.iter().map(rule).collect::<String>()))
-            .unwrap_or_default(),
+        fields("ErrorDocument", website, &[("error_document", "Key")]),
+        fields("IndexDocument", website, &[("index_document", "Suffix")]),
+        fields("RedirectAllRequestsTo", host, &REDIRECT),
+        unless_empty("RoutingRules", rules.map(rule).collect()),
     ];
     document("WebsiteConfiguration", &parts.concat())
 }
