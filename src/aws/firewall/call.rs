@@ -30,16 +30,17 @@ pub(super) enum Call {
     Swap(Permission, (Permission, Detail), IfFull),
     Tag(Intent, Query),
     /// Revokes the rules by which groups that are to be deleted hold on to each other, once none of them is in use.
-    Unlink {
-        rules: Rules,
-        cycle: Vec<String>,
-        wait_for_users: bool,
-    },
-    Delete {
-        vpc: String,
-        /// The run also deletes something that may be using it.
-        wait_for_users: bool,
-    },
+    Unlink(Rules, Deletion),
+    Delete(Deletion),
+}
+
+/// The delete of one group, or of a cycle of groups whose rules name each other.
+#[derive(Clone)]
+pub(super) struct Deletion {
+    pub vpc: String,
+    pub groups: Vec<String>,
+    /// The run also deletes something that may be using them.
+    pub wait_for_users: bool,
 }
 
 /// What it means when a write runs into the rule quota.
@@ -62,13 +63,11 @@ impl Call {
             Self::Create(group) if group.name == own => Intent::Create,
             Self::Create(group) => Intent::part("create", [&group.name]),
             Self::Authorize(rules, _) => Intent::part("authorize", rules.keys()),
-            Self::Revoke(rules) | Self::Unlink { rules, .. } => {
-                Intent::part("revoke", rules.keys())
-            }
+            Self::Revoke(rules) | Self::Unlink(rules, _) => Intent::part("revoke", rules.keys()),
             Self::Describe(rules) => Intent::part("describe", rules.keys()),
             Self::Swap(old, new, _) => Intent::part("change", [format!("{old} to {}", new.0)]),
             Self::Tag(intent, _) => intent.clone(),
-            Self::Delete { .. } => Intent::Delete,
+            Self::Delete(_) => Intent::Delete,
         }
     }
 
@@ -78,7 +77,7 @@ impl Call {
         match self {
             Self::Create(group) => json!({"added": names(&group.rules)}),
             Self::Authorize(rules, _) => json!({"added": names(rules)}),
-            Self::Revoke(rules) | Self::Unlink { rules, .. } => json!({"removed": names(rules)}),
+            Self::Revoke(rules) | Self::Unlink(rules, _) => json!({"removed": names(rules)}),
             Self::Swap(old, new, _) => {
                 json!({"added": [new.0.to_string()], "removed": [old.to_string()]})
             }

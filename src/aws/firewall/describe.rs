@@ -7,7 +7,6 @@ use super::permission::{Peer, Permission};
 use crate::aws::Client;
 use crate::aws::action::Service;
 use crate::aws::api::{Api, Query};
-
 use crate::aws::xml::Element;
 use crate::error::{Error, Result};
 use crate::firewall::{Direction, Network};
@@ -62,7 +61,7 @@ impl Client<'_> {
 
     /// The network interfaces in these groups. They only inform messages and safety checks, so a missing permission
     /// gives an empty list.
-    pub(super) async fn interfaces(self, groups: &[&str]) -> Result<Vec<Interface>> {
+    pub(super) async fn interfaces(self, groups: &[String]) -> Result<Vec<Interface>> {
         let mut interfaces = Vec::new();
         for groups in groups.chunks(MAX_FILTER_VALUES) {
             let query = Api::EC2

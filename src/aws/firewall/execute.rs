@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::call::{self, Call, IfFull, Write};
-
+use super::call::{self, Call, Deletion, IfFull, Write};
 use super::permission::Rules;
 use super::{LAG, in_words};
 use crate::aws::Client;
@@ -17,7 +16,7 @@ pub(super) const FULL: &str = "RulesPerSecurityGroupLimitExceeded";
 /// Our own code, for a quota error after which `allow_gap` applies.
 pub(super) const NO_HITLESS_ORDER: &str = "NoHitlessOrder";
 /// The interfaces of a deleted load balancer or function can linger this long.
-const MAX_WAIT_FOR_USERS: Duration = Duration::from_secs(15 * 60);
+const MAX_WAIT: Duration = Duration::from_secs(15 * 60);
 
 /// Each of these means that the read was behind: a write of ours or of someone else's has overtaken it.
 const STALE: [&str; 7] = [
@@ -61,18 +60,11 @@ pub(super) async fn execute(ec2: Client<'_>, write: &Write, task: &Task) -> Resu
             sent.map_err(|error| when_full(error, if_full))?;
         }
         Call::Tag(_, query) => send(ec2, query).await?,
-        Call::Unlink {
-            rules,
-            cycle,
-            wait_for_users,
-        } => {
-            await_unused(ec2, cycle, *wait_for_users, task).await?;
+        Call::Unlink(rules, deletion) => {
+            await_unused(ec2, deletion, task).await?;
             revoke(ec2, group, rules).await?;
         }
-        Call::Delete {
-            vpc,
-            wait_for_users,
-        } => delete(ec2, group, vpc, *wait_for_users, task).await?,
+        Call::Delete(deletion) => delete(ec2, group, deletion, task).await?,
     }
     Ok(done(call.effect()))
 }
@@ -128,35 +120,19 @@ async fn revoke(ec2: Client<'_>, group: &str, rules: &Rules) -> Result<()> {
 }
 
 /// The interfaces that use any of the groups, and for how long it is worth waiting for them to go.
-async fn users(
-    ec2: Client<'_>,
-    groups: &[&str],
-    wait_for_users: bool,
-) -> Result<(Vec<String>, Duration)> {
-    let interfaces = ec2.interfaces(groups).await?;
-    let will_go = wait_for_users || interfaces.iter().all(|interface| interface.is_leaving);
+async fn users(ec2: Client<'_>, deletion: &Deletion) -> Result<(Vec<String>, Duration)> {
+    let interfaces = ec2.interfaces(&deletion.groups).await?;
+    let will_go = deletion.wait_for_users || interfaces.iter().all(|it| it.is_leaving);
     let labels = interfaces.into_iter().map(|interface| interface.label);
-    Ok((
-        labels.collect(),
-        if will_go {
-            MAX_WAIT_FOR_USERS
-        } else {
-            Duration::ZERO
-        },
-    ))
+    let limit = if will_go { MAX_WAIT } else { Duration::ZERO };
+    Ok((labels.collect(), limit))
 }
 
 /// A group that turns out to be undeletable must still have its rules.
-async fn await_unused(
-    ec2: Client<'_>,
-    groups: &[String],
-    wait_for_users: bool,
-    task: &Task,
-) -> Result<()> {
-    let groups: Vec<&str> = groups.iter().map(String::as_str).collect();
+async fn await_unused(ec2: Client<'_>, deletion: &Deletion, task: &Task) -> Result<()> {
     let mut waiting = task.waiting(None);
     loop {
-        let (users, limit) = users(ec2, &groups, wait_for_users).await?;
+        let (users, limit) = users(ec2, deletion).await?;
         if users.is_empty() {
             return Ok(());
         }
@@ -169,13 +145,7 @@ async fn await_unused(
     }
 }
 
-async fn delete(
-    ec2: Client<'_>,
-    group: &str,
-    vpc: &str,
-    wait_for_users: bool,
-    task: &Task,
-) -> Result<()> {
+async fn delete(ec2: Client<'_>, group: &str, deletion: &Deletion, task: &Task) -> Result<()> {
     let query = (Api::EC2.query("DeleteSecurityGroup").with("GroupId", group)).repeatable();
     let mut waiting = task.waiting(None);
     loop {
@@ -186,8 +156,8 @@ async fn delete(
             Err(error) if error.code() == "InvalidGroup.NotFound" => return Ok(()),
             result => return result,
         };
-        let (mut holders, mut limit) = users(ec2, &[group], wait_for_users).await?;
-        for other in ec2.groups_of(vpc).await? {
+        let (mut holders, mut limit) = users(ec2, deletion).await?;
+        for other in ec2.groups_of(&deletion.vpc).await? {
             if other.id != group && other.peer_ids().any(|id| id == group) {
                 holders.push(format!("the rules of {other}"));
                 limit = Duration::ZERO;

@@ -12,7 +12,6 @@ use super::view::Naming;
 use super::vpc::VpcName;
 use super::written::Reference;
 use crate::aws::{Aws, Client};
-
 use crate::engine::{Delta, Document, Exported, Files, Sides};
 use crate::error::{Error, Result};
 use crate::firewall::{Direction, Protocol};

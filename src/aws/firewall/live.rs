@@ -85,7 +85,7 @@ impl Live {
             .iter()
             .filter(|document| document.state() == State::Absent);
         let to_delete = to_delete.filter_map(|document| live.find(&document.spec).ok()?.group);
-        let to_delete: Vec<&str> = to_delete.map(|group| group.id.as_str()).collect();
+        let to_delete: Vec<_> = to_delete.map(|group| group.id.clone()).collect();
         live.interfaces = ec2.interfaces(&to_delete).await?;
         Ok(live)
     }

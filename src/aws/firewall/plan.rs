@@ -119,16 +119,14 @@ fn removal<'a>(
 ) -> Option<Removal<'a>> {
     let (mut deleted, mut kept) = (Vec::new(), HashMap::new());
     for (document, subject) in documents.iter().zip(subjects) {
-        let Ok(Subject {
-            group: Some(group),
-            wanted,
-        }) = subject
-        else {
+        let Ok(Subject { group, wanted }) = subject else {
             continue;
         };
-        match (document.state(), wanted) {
-            (State::Absent, _) => deleted.push(*group),
-            (State::Present, Some(wanted)) => drop(kept.insert(group.id.as_str(), &wanted.group)),
+        match (document.state(), group, wanted) {
+            (State::Absent, Some(group), _) => deleted.push(*group),
+            (State::Present, Some(group), Some(wanted)) => {
+                kept.insert(group.id.as_str(), &wanted.group);
+            }
             _ => {}
         }
     }
@@ -170,16 +168,12 @@ impl Planner<'_> {
     fn create_peers(&self, delta: &mut Delta) -> Vec<Call> {
         let mut calls = Vec::new();
         for peer in &self.wanted.new_peers {
-            if self
-                .claimed
-                .borrow_mut()
-                .insert((peer.vpc.clone(), peer.name.to_lowercase()))
-            {
+            let key = (peer.vpc.clone(), peer.name.to_lowercase());
+            if self.claimed.borrow_mut().insert(key) {
                 calls.push(create(peer, Rules::new()));
                 let sides = Sides::of_rules(Value::Null, self.naming().side(peer));
-                delta
-                    .diffs
-                    .push(sides.labelled(format!("{}/{}", peer.vpc, peer.name)));
+                let label = format!("{}/{}", peer.vpc, peer.name);
+                delta.diffs.push(sides.labelled(label));
             }
         }
         calls
@@ -296,10 +290,8 @@ fn show(naming: &Naming, groups: [Option<&Group>; 2], initial: Option<&Group>, d
 fn warnings(document: &Document<Spec>, after: &Group) -> Vec<String> {
     let (spec, only_reads) = (&document.spec, document.state() == State::Check);
     let mut warnings = spec.warnings.clone();
-    if spec
-        .description
-        .as_ref()
-        .is_some_and(|text| text.trim() != after.description.trim())
+    if let Some(text) = &spec.description
+        && text.trim() != after.description.trim()
     {
         warnings.push(format!(
             "the description stays {:?}, since EC2 cannot change a group's description",

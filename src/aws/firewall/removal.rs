@@ -6,7 +6,7 @@ use std::rc::Rc;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 
-use super::call::Call;
+use super::call::{Call, Deletion};
 use super::execute::held;
 use super::group::Group;
 use super::live::Live;
@@ -67,7 +67,6 @@ impl<'a> Removal<'a> {
             location,
             kept,
             holders,
-
             cycles,
             wait_for_users: (files.deleted.iter())
                 .any(|id| id.starts_with(&key) && !id.contains(COLLECTION)),
@@ -95,22 +94,18 @@ impl<'a> Removal<'a> {
         if holders.any(|holder| in_batch(&holder.id) && !in_cycle(&holder.id)) {
             return Ok(Vec::new());
         }
-        let wait_for_users = self.wait_for_users;
+        let deletion = Deletion {
+            vpc: group.vpc.clone(),
+            groups: cycle.iter().map(ToString::to_string).collect(),
+            wait_for_users: self.wait_for_users,
+        };
         if cycle.len() <= 1 {
-            let vpc = group.vpc.clone();
-            return Ok(vec![Call::Delete {
-                vpc,
-                wait_for_users,
-            }]);
+            return Ok(vec![Call::Delete(deletion)]);
         }
         let links = by_direction(&group.rules, |rule, _| {
             (rule.peer.group_id()).is_some_and(|id| id != group.id && in_cycle(id))
         });
-        let unlink = |rules| Call::Unlink {
-            rules,
-            cycle: cycle.iter().map(ToString::to_string).collect(),
-            wait_for_users,
-        };
+        let unlink = |rules| Call::Unlink(rules, deletion.clone());
         Ok(links.map(unlink).collect())
     }
 

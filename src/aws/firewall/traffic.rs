@@ -142,7 +142,6 @@ fn as_written(spec: &Spec) -> Group {
             Reference::Name(name, _) => Peer::Named(name.clone()),
             Reference::Balancer(name) => Peer::Named(format!("{BALANCER}{name}")),
         };
-
         let detail = Detail {
             line: Some(rule.place.line),
             ..Detail::default()

@@ -8,9 +8,8 @@ use tokio::sync::Mutex;
 
 use super::text::parse_id;
 use crate::aws::api::Api;
-use crate::aws::{Client, tagging};
-
 use crate::aws::xml::Element;
+use crate::aws::{Client, tagging};
 use crate::error::{Error, Result};
 
 /// A VPC as a document names it.
@@ -74,7 +73,6 @@ impl VpcName {
         let Some(written) = written else {
             return Self::Default;
         };
-
         // Names such as `vpc-db` and `vpc-1` are common, and are no ids.
         let id =
             parse_id("vpc-", written).filter(|id| id.len() >= 8 && id.contains(char::is_numeric));

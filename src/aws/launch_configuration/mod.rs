@@ -2,6 +2,7 @@
 
 mod fields;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -67,7 +68,7 @@ pub(crate) struct Spec {
 
 pub(crate) struct Live {
     found: Option<Found>,
-    groups: Result<Vec<String>>,
+    groups: Result<BTreeSet<String>>,
 }
 
 struct Found {
@@ -196,7 +197,7 @@ async fn configurations(client: Client<'_>, name: Option<&str>) -> Result<Vec<Fo
 }
 
 /// Auto Scaling takes only ids for the groups of a VPC.
-async fn group_ids(client: Client<'_>, written: &[Located<String>]) -> Result<Vec<String>> {
+async fn group_ids(client: Client<'_>, written: &[Located<String>]) -> Result<BTreeSet<String>> {
     let names: Vec<_> = written
         .iter()
         .map(|group| group.trim())
@@ -210,7 +211,7 @@ async fn group_ids(client: Client<'_>, written: &[Located<String>]) -> Result<Ve
         let read = |group: &Element| Ok((group.required("groupName")?, group.required("groupId")?));
         groups = client.list(&query, "securityGroupInfo", read).await?;
     }
-    let mut ids = Error::gather(written.iter().map(|group| {
+    let ids = Error::gather(written.iter().map(|group| {
         let name = group.trim();
         let ids: Vec<_> = groups
             .iter()
@@ -233,9 +234,7 @@ async fn group_ids(client: Client<'_>, written: &[Located<String>]) -> Result<Ve
                 .hint("write its id")),
         }
     }))?;
-    ids.sort();
-    ids.dedup();
-    Ok(ids)
+    Ok(BTreeSet::from_iter(ids))
 }
 
 struct Planner<'a> {
@@ -272,7 +271,7 @@ impl Lifecycle for Planner<'_> {
         let groups = self.live.groups.clone()?;
         let mut desired = spec.written.clone();
         if spec.groups.is_some() {
-            desired["security_groups"] = groups.into();
+            desired["security_groups"] = json!(groups);
         }
         let before = live.map(|found| &found.view);
         let merged = merge::merge(before, &desired, &Options::default(), &Spelling, false)

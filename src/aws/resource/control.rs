@@ -10,7 +10,6 @@ use super::registry::no_such_type;
 use crate::aws::api::{Api, only_reads};
 use crate::aws::client::JSON_1_0;
 use crate::aws::{Client, typed};
-
 use crate::context::{self, Poller, Task, Waiting};
 use crate::error::{Error, Result};
 use crate::http::{all_pages, json, unexpected_answer};

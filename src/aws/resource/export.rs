@@ -8,10 +8,8 @@ use super::find::READS_AT_ONCE;
 use super::registry::parse_type;
 use super::schema::Schema;
 use crate::aws::address::not_found;
-
 use crate::aws::client::read_all;
 use crate::aws::{Client, firewall};
-
 use crate::engine::Exported;
 use crate::error::{Error, Place, Result};
 use crate::export::{self, Exception, Field};

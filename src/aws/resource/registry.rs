@@ -55,11 +55,8 @@ impl Control<'_> {
                 account: None,
                 ..location.clone()
             };
-            let answer = aws
-                .at(&anywhere)
-                .query(&query)
-                .await
-                .map_err(no_such_type)?;
+            let answer = aws.at(&anywhere).query(&query).await;
+            let answer = answer.map_err(no_such_type)?;
             let text = answer.required("Schema")?;
             let provisioning = answer.text_at("ProvisioningType").unwrap_or_default();
             let schema = Schema::parse(name, &text, provisioning)?;

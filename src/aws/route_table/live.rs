@@ -8,7 +8,6 @@ use super::route::{LOCAL, Origin, Route, Target};
 use super::{RouteTable, Spec};
 use crate::aws::Client;
 use crate::aws::api::Api;
-
 use crate::aws::location::Location;
 use crate::aws::tagging::{self, Tags};
 use crate::aws::typed::{self, Described};

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,7 +19,6 @@ use super::location::Location;
 use super::tagging::{self, Tags, WrittenTags};
 use super::typed::{self, Described};
 use super::{Aws, Client};
-
 use crate::context::Task;
 use crate::engine::{
     BatchPlan, Delta, Document, Done, Files, Identity, Intent, Kind, Lifecycle, Sides, Source,
