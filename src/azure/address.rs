@@ -68,11 +68,11 @@ impl Addresses for Azure {
             .api_version
             .filter(|_| !target.id.is_group() && target.id.provider().is_some());
         let mut ids = Error::gather(members.iter().map(|item| {
-            Id::parse(item["id"].as_str().unwrap_or_default())
-                .map_err(|why| Error::failed(format!("Azure listed an unusable id: {why}")))
+            Id::of(item).map_err(|why| Error::failed(format!("Azure listed an unusable id: {why}")))
         }))?;
         ids.sort_by_key(Id::key);
-        let reads = stream::iter(ids).map(|id| self.export_member(id, pinned.clone(), task));
+        let reads =
+            stream::iter(ids).map(|id| self.export_member(Target::of(id, pinned.clone()), task));
         let members: Vec<_> = reads.buffered(CONCURRENT_READS).try_collect().await?;
         exported.extend(members.into_iter().flatten());
         Ok(exported)
@@ -113,13 +113,7 @@ impl Azure {
     }
 
     /// `None` if it has been deleted since it was listed.
-    async fn export_member(
-        &self,
-        id: Id,
-        api_version: Option<String>,
-        task: &Task,
-    ) -> Result<Option<Exported>> {
-        let target = Target::of(id, api_version);
+    async fn export_member(&self, target: Target, task: &Task) -> Result<Option<Exported>> {
         let fetched = self.fetch(&target).await;
         let (found, version) = fetched.map_err(|error| error.during(&target.id))?;
         let export = |live| export::document(&target.id, &version, &live, task);

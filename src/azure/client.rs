@@ -7,7 +7,6 @@ use http::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_json::value::RawValue;
 use url::Url;
 
 use super::auth::Auth;
@@ -102,18 +101,8 @@ impl Azure {
         Ok(self.find(&get(url)).await?.document())
     }
 
-    /// Like [`Azure::read`], once any operation that runs on the resource has ended.
-    pub async fn read_settled(&self, url: &Url, task: &Task) -> Result<Option<Value>> {
-        Ok(self.find_settled(&get(url), task).await?.document())
-    }
-
-    /// The items of every page, unparsed; none if the collection's group or parent does not exist.
-    pub async fn list_as_text(&self, url: &Url) -> Result<Vec<Box<str>>> {
-        let items: Vec<Box<RawValue>> = self.list(&get(url), None).await?;
-        Ok(items.into_iter().map(Box::from).collect())
-    }
-
-    /// The items of a list, from its first page or from the link `start`.
+    /// The items of a list, from its first page or from the link `start`. There are none if the collection's
+    /// group or parent does not exist.
     pub(super) async fn list<T: DeserializeOwned>(
         &self,
         first: &Request,
@@ -169,6 +158,7 @@ impl Azure {
         }
     }
 
+    /// Like [`Azure::find`], once any operation that runs on the resource has ended.
     pub(super) async fn find_settled(&self, request: &Request, task: &Task) -> Result<Found> {
         let mut waiting = task.waiting(None);
         loop {

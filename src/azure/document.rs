@@ -47,16 +47,16 @@ pub fn written(resource_type: &str, definition: &Value) -> Value {
     let network = resource_type.starts_with("microsoft.network/");
     each_map(&mut definition, "", &mut |field, map| {
         // The az CLI adds this beside every id that it prints.
-        if field != "tags"
-            && map
-                .get("id")
-                .and_then(Value::as_str)
-                .is_some_and(|id| id.starts_with('/'))
-        {
+        let id = map.get("id").and_then(Value::as_str);
+        if field != "tags" && id.is_some_and(|id| id.starts_with('/')) {
             map.shift_remove("resourceGroup");
         }
         if network && field == "properties" {
-            quote_ports(map);
+            for (key, value) in map.iter_mut() {
+                if key.ends_with("PortRange") || key.ends_with("PortRanges") {
+                    quote(value);
+                }
+            }
             clear_alternatives(map);
         }
     });
@@ -109,13 +109,6 @@ fn quote(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(quote),
         _ => {}
     }
-}
-
-fn quote_ports(properties: &mut Map<String, Value>) {
-    let ports = properties
-        .iter_mut()
-        .filter(|(key, _)| key.ends_with("PortRange") || key.ends_with("PortRanges"));
-    ports.for_each(|(_, value)| quote(value));
 }
 
 /// Writing one alternative removes the live others, which the merge would keep.

@@ -92,8 +92,8 @@ fn is_locked(document: &Value) -> bool {
 
 /// Providers differ in letter case, and in whether they wrap the error.
 fn field<'a>(document: &'a Value, name: &str) -> &'a Value {
-    let mut fields = document.as_object().into_iter().flatten();
-    let found = fields.find(|(key, value)| key.eq_ignore_ascii_case(name) && !value.is_null());
+    let found = json::fields(document)
+        .find(|(key, value)| key.eq_ignore_ascii_case(name) && !value.is_null());
     found.map_or(&Value::Null, |(_, value)| value)
 }
 
@@ -127,11 +127,8 @@ fn describe(document: &Value, fallback: String, response: &Response) -> Error {
         message += &format!(" (target: {target})");
     }
     for detail in layers.take(MAX_DETAILS) {
-        let parts = Vec::from_iter(
-            text(detail, "code")
-                .into_iter()
-                .chain(text(detail, "message")),
-        );
+        let parts = ["code", "message"].map(|name| text(detail, name));
+        let parts = Vec::from_iter(parts.into_iter().flatten());
         if parts.last().is_some_and(|last| !message.contains(last)) {
             message += &format!(" [{}]", parts.join(": "));
         }

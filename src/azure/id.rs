@@ -3,6 +3,7 @@
 use std::fmt;
 
 use percent_encoding::{AsciiSet, percent_decode_str, utf8_percent_encode};
+use serde_json::Value;
 use url::Url;
 
 use crate::error::Error;
@@ -92,6 +93,11 @@ impl Id {
     pub fn parse(text: &str) -> Result<Id, String> {
         let mut segments = text.trim_matches('/').split('/');
         segments.try_fold(Id::default(), Id::child)
+    }
+
+    /// The id of a live resource.
+    pub fn of(resource: &Value) -> Result<Id, String> {
+        Id::parse(resource["id"].as_str().unwrap_or_default())
     }
 
     /// A subscription, or one of its groups unless `group` is empty.

@@ -51,13 +51,13 @@ fn newest(provider: &Value, namespace: &str, types: &[&str]) -> Result<String> {
     let is_stable = |version: &str| !version.contains(|c: char| c.is_ascii_alphabetic());
     for depth in (1..=types.len()).rev() {
         let name = types[..depth].join("/");
-        let entry = listed
+        let Some((_, versions)) = listed
             .clone()
-            .find(|(it, _)| it.eq_ignore_ascii_case(&name));
-        let versions = entry
-            .into_iter()
-            .flat_map(|(_, versions)| json::items(versions))
-            .filter_map(Value::as_str);
+            .find(|(it, _)| it.eq_ignore_ascii_case(&name))
+        else {
+            continue;
+        };
+        let versions = json::items(versions).filter_map(Value::as_str);
         if let Some(version) = versions.max_by_key(|version| (is_stable(version), *version)) {
             return Ok(version.to_owned());
         }

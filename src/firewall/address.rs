@@ -210,14 +210,15 @@ impl Addresses {
         v4.chain(v6).collect()
     }
 
+    pub fn cidrs(&self) -> Vec<String> {
+        self.networks().iter().map(ToString::to_string).collect()
+    }
+
     /// Its networks as text, with `internet` standing for all of that.
     pub fn words(&self) -> Vec<String> {
-        let plain = |set: &Self| -> Vec<String> {
-            set.networks().iter().map(ToString::to_string).collect()
-        };
-        let words = plain(self);
+        let words = self.cidrs();
         if self.covers(&INTERNET) {
-            let named = [vec!["internet".to_owned()], plain(&self.minus(&INTERNET))].concat();
+            let named = [vec!["internet".to_owned()], self.minus(&INTERNET).cidrs()].concat();
             if named.len() < words.len() {
                 return named;
             }
@@ -325,10 +326,10 @@ impl FromIterator<IpNet> for Addresses {
 
 impl FromIterator<Self> for Addresses {
     fn from_iter<I: IntoIterator<Item = Self>>(sets: I) -> Self {
-        let sets: Vec<Self> = sets.into_iter().collect();
+        let (v4, v6): (Vec<_>, Vec<_>) = sets.into_iter().map(|set| (set.v4, set.v6)).unzip();
         Self {
-            v4: sets.iter().flat_map(|set| set.v4.iter()).collect(),
-            v6: sets.iter().flat_map(|set| set.v6.iter()).collect(),
+            v4: Ranges::from_iter(v4),
+            v6: Ranges::from_iter(v6),
         }
     }
 }

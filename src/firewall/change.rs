@@ -60,12 +60,8 @@ impl Change {
                     Goal::verdict(other, rule.access.opposite()),
                     Goal::not_overruled(&own[..position], rule.access),
                 ];
-                for region in Region::of(rule, Placement::Usual) {
-                    search(region, &goals, Placement::Usual, &mut |part| {
-                        regions.extend(Some(part).filter(|part| !is_wrong_family_icmp(part)));
-                        true
-                    });
-                }
+                let parts = search(Region::of(rule, Placement::Usual), goals, Placement::Usual);
+                regions.extend(parts.filter(|part| !is_wrong_family_icmp(part)));
             }
         }
         self.opened.extend(summarise(direction, opened));

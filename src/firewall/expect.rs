@@ -3,40 +3,32 @@
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::explain::checked_peers;
 use super::{Access, Direction, Question, Ruleset, Words};
 
 /// Traffic that the planned rules must wholly allow or wholly deny, or nothing is written.
-#[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Expectation {
     /// Services that must be allowed, such as `tcp:443`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub allow: Option<Words>,
     /// Services that must be denied.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub deny: Option<Words>,
     /// The sources of inbound traffic: networks, groups, `internet` or `any`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<Words>,
     /// The destinations of outbound traffic.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<Words>,
     /// Which of the machines behind the firewall this is about. The default is all of them.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<Words>,
 }
 
 impl Expectation {
     /// What it asks and the answer that it wants, or what is wrong with the way it is written.
     pub fn question(&self) -> Result<(Question, Access), String> {
-        let (access, services) = match (&self.allow, &self.deny) {
-            (Some(services), None) => (Access::Allow, services),
-            (None, Some(services)) => (Access::Deny, services),
-            _ => return Err("an expectation takes exactly one of `allow` and `deny`".into()),
-        };
+        let (access, services) = Access::one_of(self.allow.as_ref(), self.deny.as_ref())
+            .ok_or("an expectation takes exactly one of `allow` and `deny`")?;
         let (direction, peers) = match (&self.from, &self.to) {
             (Some(peers), None) => (Direction::Inbound, peers),
             (None, Some(peers)) => (Direction::Outbound, peers),

@@ -7,7 +7,7 @@ use super::search::{Goal, search};
 use super::summary::summarise;
 use super::{
     Access, Addresses, Direction, Network, Peers, Ports, Rule, Ruleset, Services, Symbol,
-    SymbolKind,
+    SymbolKind, Words,
 };
 use crate::engine::Verdict;
 
@@ -43,18 +43,14 @@ impl Question {
         Ok(Self {
             direction,
             services: Services::parse(services)?,
-            peers: checked_peers(peers)?,
+            peers: checked_peers(&Words::from_iter(peers))?,
             targets: Vec::new(),
         })
     }
 }
 
-pub(super) fn checked_peers(words: &[String]) -> Result<Vec<String>, String> {
-    let words: Vec<&str> = words
-        .iter()
-        .flat_map(|word| word.split(','))
-        .map(str::trim)
-        .collect();
+pub(super) fn checked_peers(words: &Words) -> Result<Vec<String>, String> {
+    let words: Vec<&str> = words.split().collect();
     if words.is_empty() || words.contains(&"") {
         return Err("a peer is missing; name an address, a group, `internet` or `any`".into());
     }
@@ -142,17 +138,15 @@ impl Ruleset {
             for (rule, part) in decide(rules, asked.clone()) {
                 explanation.record(rule, part.clone(), None);
                 let otherwise = [Goal::verdict(rules, rule.access.opposite())];
-                search(part, &otherwise, Placement::Usual, &mut |joined| {
-                    if is_asked_about(&asked, &joined) {
-                        let unseen = joined.peer.memberships != asked.peer.memberships
-                            && !peers.addresses.is_any();
-                        let condition = unseen.then(|| joined.peer.names());
-                        for (rule, part) in decide(rules, joined) {
-                            explanation.record(rule, part, condition.clone());
-                        }
+                let others = search(vec![part], otherwise, Placement::Usual);
+                for joined in others.filter(|joined| is_asked_about(&asked, joined)) {
+                    let unseen = joined.peer.memberships != asked.peer.memberships
+                        && !peers.addresses.is_any();
+                    let condition = unseen.then(|| joined.peer.names());
+                    for (rule, part) in decide(rules, joined) {
+                        explanation.record(rule, part, condition.clone());
                     }
-                    true
-                });
+                }
             }
         }
         explanation

@@ -23,7 +23,6 @@ impl Gap {
         after: &Ruleset,
         rules: impl IntoIterator<Item = &'a Rule>,
     ) -> Option<Self> {
-        let mut gap = None;
         for rule in rules {
             let direction = rule.direction;
             for access in [Access::Deny, Access::Allow] {
@@ -32,15 +31,10 @@ impl Gap {
                     Goal::verdict(after.rules(direction), access.opposite()),
                     Goal::verdict(during.rules(direction), access),
                 ];
-                for region in Region::of(rule, Placement::Anywhere) {
-                    search(region, &goals, Placement::Anywhere, &mut |part| {
-                        let packet = part.example(direction);
-                        gap = Some(Self { packet, access });
-                        false
-                    });
-                    if gap.is_some() {
-                        return gap;
-                    }
+                let regions = Region::of(rule, Placement::Anywhere);
+                if let Some(part) = search(regions, goals, Placement::Anywhere).next() {
+                    let packet = part.example(direction);
+                    return Some(Self { packet, access });
                 }
             }
         }

@@ -26,6 +26,7 @@ mod report;
 mod rule;
 mod search;
 mod service;
+pub(crate) mod spelling;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -42,4 +43,4 @@ pub use ranges::Ranges;
 pub use rule::{Access, Direction, Rule, Ruleset};
 pub use service::{Ports, Protocol, Services};
 pub use summary::Flow;
-pub use words::Words;
+pub use words::{Words, located_words};

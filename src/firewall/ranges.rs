@@ -108,6 +108,12 @@ impl FromIterator<(u128, u128)> for Ranges {
     }
 }
 
+impl FromIterator<Self> for Ranges {
+    fn from_iter<I: IntoIterator<Item = Self>>(sets: I) -> Self {
+        sets.into_iter().flat_map(|set| set.0.to_vec()).collect()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -12,7 +12,7 @@ pub enum Placement {
 }
 
 /// The machines at one end that have one of `addresses` and are in all of `memberships`, and in nothing else.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Side {
     pub memberships: Vec<Symbol>,
     pub addresses: Addresses,
@@ -94,12 +94,13 @@ impl Side {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// The order of the fields is the order in which reports list regions.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Region {
     pub services: Services,
-    pub source_ports: Ports,
     pub peer: Side,
     pub target: Side,
+    pub source_ports: Ports,
 }
 
 impl Region {

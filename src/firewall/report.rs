@@ -22,15 +22,12 @@ impl Change {
                 internet: opens && flow.is_from_internet(),
             }
         };
+        let opened = self.opened.iter().map(line(true));
+        let closed = self.closed.iter().map(line(false));
         Traffic {
-            lines: self
-                .opened
-                .iter()
-                .map(line(true))
-                .chain(self.closed.iter().map(line(false)))
-                .collect(),
-            opened: self.opened.iter().flat_map(entries).collect(),
-            closed: self.closed.iter().flat_map(entries).collect(),
+            lines: opened.chain(closed).collect(),
+            opened: self.opened.iter().flat_map(Flow::entries).collect(),
+            closed: self.closed.iter().flat_map(Flow::entries).collect(),
             caveats: (unseen.iter())
                 .map(|name| format!("the addresses in {name} cannot be seen from here"))
                 .collect(),
@@ -38,44 +35,18 @@ impl Change {
     }
 }
 
-/// One entry for each protocol and each network or symbol, so that a script need not take phrases apart.
-fn entries(flow: &Flow) -> Vec<report::Flow> {
-    let peers = flow.peers();
-    let mut entries = Vec::new();
-    for detail in flow.details() {
-        for service in flow.services() {
-            entries.extend(peers.iter().map(|(peer, internet)| report::Flow {
-                direction: flow.direction.to_string(),
-                service: service.clone(),
-                peer: peer.clone(),
-                detail: detail.clone(),
-                internet: *internet,
-            }));
-        }
-    }
-    entries
-}
-
 impl Expectation {
     /// Finds the mistakes in an `expect` list that need no rules to be seen.
     pub fn validate_all(expectations: &[Located<Self>]) -> Result<()> {
-        Error::all(
-            expectations
-                .iter()
-                .filter_map(|expectation| Some(expectation.error(expectation.question().err()?))),
-        )
+        let mistake = |one: &Located<Self>| Some(one.error(one.question().err()?));
+        Error::all(expectations.iter().filter_map(mistake))
     }
 
     /// Every expectation that does not hold, at its line.
     pub fn check_all(expectations: &[Located<Self>], rules: &Ruleset) -> Result<()> {
-        Error::all(expectations.iter().filter_map(|expectation| {
-            let error = expectation.error(expectation.check(rules).err()?);
-            Some(
-                error.hint(
-                    "change the rules, or the expectation if it no longer says what you want",
-                ),
-            )
-        }))
+        let hint = "change the rules, or the expectation if it no longer says what you want";
+        let broken = |one: &Located<Self>| Some(one.error(one.check(rules).err()?).hint(hint));
+        Error::all(expectations.iter().filter_map(broken))
     }
 
     /// For rules that may be only some of a firewall's: passes over what is broken by a default rule alone,

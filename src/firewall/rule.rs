@@ -3,16 +3,31 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
+use schemars::JsonSchema;
+use serde::Deserialize;
+
 use super::{Peers, Ports, Services, Symbol};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default, Deserialize, JsonSchema,
+)]
+#[schemars(inline)]
 pub enum Direction {
+    #[default]
     Inbound,
     Outbound,
 }
 
 impl Direction {
     pub const BOTH: [Self; 2] = [Self::Inbound, Self::Outbound];
+
+    /// Orders the two ends of a rule as the far one and the near one.
+    pub fn far_and_near<T>(self, source: T, destination: T) -> (T, T) {
+        match self {
+            Self::Inbound => (source, destination),
+            Self::Outbound => (destination, source),
+        }
+    }
 
     /// The word before the peer.
     pub fn preposition(self) -> &'static str {
@@ -40,6 +55,13 @@ pub enum Access {
 }
 
 impl Access {
+    /// `None` unless exactly one of the two is given.
+    pub fn one_of<T>(allow: Option<T>, deny: Option<T>) -> Option<(Self, T)> {
+        allow
+            .map(|it| (Self::Allow, it))
+            .xor(deny.map(|it| (Self::Deny, it)))
+    }
+
     pub fn opposite(self) -> Self {
         match self {
             Self::Deny => Self::Allow,

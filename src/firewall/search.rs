@@ -88,34 +88,31 @@ impl<'a> Goal<'a> {
     }
 }
 
-/// Calls `found` with parts of the region that meet every goal, until it returns false. Any packet that meets
+/// The parts of the regions that meet every goal, found depth first and only when asked for. Any packet that meets
 /// them all is in one of the parts, once the memberships that make no difference are set aside.
-pub fn search(
-    region: Region,
-    goals: &[Goal<'_>],
+pub fn search<const N: usize>(
+    regions: Vec<Region>,
+    goals: [Goal<'_>; N],
     placement: Placement,
-    found: &mut dyn FnMut(Region) -> bool,
-) -> bool {
-    search_from(0, region, goals, placement, found)
-}
-
-fn search_from(
-    position: usize,
-    region: Region,
-    goals: &[Goal<'_>],
-    placement: Placement,
-    found: &mut dyn FnMut(Region) -> bool,
-) -> bool {
-    let Some(goal) = goals.get(position) else {
-        return found(region);
-    };
-    let (met, joined) = goal.split(region, placement);
-    let next = position + 1;
-    if !(met.into_iter()).all(|part| search_from(next, part, goals, placement, found)) {
-        return false;
-    }
-    // A new membership can change what the earlier lists say, so all are asked again.
-    let mut again = goals.to_vec();
-    again[position].may_join = false;
-    (joined.into_iter()).all(|part| search_from(0, part, &again, placement, found))
+) -> impl Iterator<Item = Region> {
+    // Each part waits with the position of the first goal that it has yet to meet.
+    let mut stack = Vec::from_iter(regions.into_iter().rev().map(|part| (part, 0, goals)));
+    std::iter::from_fn(move || {
+        loop {
+            let (region, position, goals) = stack.pop()?;
+            let Some(goal) = goals.get(position) else {
+                return Some(region);
+            };
+            let (met, joined) = goal.split(region, placement);
+            // A new membership can change what the earlier lists say, so all are asked again.
+            let mut again = goals;
+            again[position].may_join = false;
+            stack.extend(joined.into_iter().rev().map(|part| (part, 0, again)));
+            stack.extend(
+                met.into_iter()
+                    .rev()
+                    .map(|part| (part, position + 1, goals)),
+            );
+        }
+    })
 }

@@ -272,6 +272,12 @@ impl Services {
         numbers.into_iter().map(with_ports).collect()
     }
 
+    /// Whether it holds only some of the messages of ICMP or ICMPv6.
+    pub fn names_icmp_types(&self) -> bool {
+        let mut protocols = self.by_protocol().into_iter();
+        protocols.any(|(protocol, types)| protocol.is_icmp() && !types.is_all())
+    }
+
     /// One word for each protocol, such as `tcp:80,443`, which [`FromStr`] reads back.
     pub fn words(&self) -> Vec<String> {
         let word = |(protocol, ports): (Protocol, Ports)| match protocol {
@@ -316,8 +322,7 @@ impl Services {
 
 impl FromIterator<Self> for Services {
     fn from_iter<I: IntoIterator<Item = Self>>(sets: I) -> Self {
-        let sets: Vec<Self> = sets.into_iter().collect();
-        Self(sets.iter().flat_map(|set| set.0.iter()).collect())
+        Self(sets.into_iter().map(|set| set.0).collect())
     }
 }
 

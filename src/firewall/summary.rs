@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::region::{Region, Side};
 use super::{Addresses, Direction, Ports, Services, Symbol};
+use crate::report;
 
 /// Regrouping for shorter output takes quadratic time, so it is skipped above this many regions.
 const MAX_REGIONS_TO_REGROUP: usize = 300;
@@ -15,34 +16,26 @@ pub struct Flow {
     pub direction: Direction,
     services: Services,
     source_ports: Ports,
-    peers: Vec<End>,
-    targets: Vec<End>,
+    peers: Vec<Side>,
+    targets: Vec<Side>,
 }
 
-/// Machines as they are shown: those at the addresses that are in all of the symbols.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct End {
-    symbols: Vec<Symbol>,
-    addresses: Addresses,
-}
-
-impl End {
+impl Side {
     /// Adds the symbols to the text of the addresses. Beside a symbol, `any` is left out.
     fn qualify(&self, addresses: String) -> String {
-        let names: Vec<&str> = self.symbols.iter().map(Symbol::name).collect();
-        match names.as_slice() {
+        match self.memberships.as_slice() {
             [] => addresses,
-            _ if self.addresses.is_any() => names.join(" and "),
-            _ => format!("{addresses} in {}", names.join(" and ")),
+            _ if self.addresses.is_any() => self.names(),
+            _ => format!("{addresses} in {}", self.names()),
         }
     }
 
     fn is_internet(&self) -> bool {
-        self.symbols.is_empty() && self.addresses.is_public_at_large()
+        self.memberships.is_empty() && self.addresses.is_public_at_large()
     }
 }
 
-fn phrase(ends: &[End]) -> String {
+fn phrase(ends: &[Side]) -> String {
     let mut phrases: Vec<String> = (ends.iter())
         .map(|end| end.qualify(end.addresses.to_string()))
         .collect();
@@ -59,52 +52,51 @@ fn phrase(ends: &[End]) -> String {
 impl Flow {
     /// Inbound from the public at large, rather than from a few public addresses.
     pub fn is_from_internet(&self) -> bool {
-        self.direction == Direction::Inbound && self.peers.iter().any(End::is_internet)
+        self.direction == Direction::Inbound && self.peers.iter().any(Side::is_internet)
     }
 
-    /// One word for each protocol, such as `tcp:80,443`.
-    pub fn services(&self) -> Vec<String> {
-        self.services.phrases()
-    }
-
-    /// One word for each network or symbol, and whether it is part of the internet at large.
-    pub fn peers(&self) -> Vec<(String, bool)> {
-        let mut words = Vec::new();
+    /// One entry for each target, protocol, and network or symbol, so that a script need not take phrases apart.
+    pub fn entries(&self) -> Vec<report::Flow> {
+        let is_public = |word: &str| {
+            let addresses = Addresses::parse(word, &mut Vec::new());
+            addresses.is_ok_and(|set| set.overlaps(&Addresses::internet()))
+        };
+        let mut peers = Vec::new();
         for end in &self.peers {
             let at_large = end.is_internet();
-            let is_public = |word: &str| {
-                let addresses = Addresses::parse(word, &mut Vec::new());
-                addresses.is_ok_and(|set| set.overlaps(&Addresses::internet()))
-            };
             for word in end.addresses.words() {
                 let internet = at_large && is_public(&word);
-                words.push((end.qualify(word), internet));
+                peers.push((end.qualify(word), internet));
             }
         }
-        words.dedup();
-        words
+        peers.dedup();
+        let mut entries = Vec::new();
+        for detail in self.targets.chunks(1).map(|target| self.detail(target)) {
+            for service in self.services.phrases() {
+                entries.extend(peers.iter().map(|(peer, internet)| report::Flow {
+                    direction: self.direction.to_string(),
+                    service: service.clone(),
+                    peer: peer.clone(),
+                    detail: detail.clone(),
+                    internet: *internet,
+                }));
+            }
+        }
+        entries
     }
 
     pub fn symbols(&self) -> impl Iterator<Item = &Symbol> {
         let ends = self.peers.iter().chain(&self.targets);
-        ends.flat_map(|end| &end.symbols)
-    }
-
-    /// The source ports and the target in words, with one item for each target.
-    pub fn details(&self) -> Vec<Option<String>> {
-        self.targets
-            .chunks(1)
-            .map(|target| self.detail(target))
-            .collect()
+        ends.flat_map(|end| &end.memberships)
     }
 
     /// The source ports and the targets, unless it is about all of them.
-    fn detail(&self, targets: &[End]) -> Option<String> {
+    fn detail(&self, targets: &[Side]) -> Option<String> {
         let mut parts = Vec::new();
         if !self.source_ports.is_all() {
             parts.push(format!("with source port {}", self.source_ports));
         }
-        let whole = |end: &End| end.symbols.is_empty() && end.addresses.is_any();
+        let whole = |end: &Side| end.memberships.is_empty() && end.addresses.is_any();
         if !targets.iter().any(whole) {
             parts.push(format!("on {}", phrase(targets)));
         }
@@ -161,64 +153,30 @@ fn as_shown(mut region: Region) -> Region {
     region
 }
 
-fn end(side: &Side) -> End {
-    End {
-        symbols: side.memberships.clone(),
-        addresses: side.addresses.clone(),
-    }
-}
-
-/// Joins the regions that are equal once `take` has emptied one axis of each.
-fn merge_along<T>(
+/// Joins the regions that differ only along one axis.
+fn merge_along<T: Default + FromIterator<T>>(
     regions: Vec<Region>,
-    take: fn(&mut Region) -> T,
-    put: fn(&mut Region, Vec<T>),
+    axis: fn(&mut Region) -> &mut T,
 ) -> Vec<Region> {
-    let mut groups = BTreeMap::new();
+    let mut groups: BTreeMap<Region, Vec<T>> = BTreeMap::new();
     for mut region in regions {
-        let value = take(&mut region);
-        let key = (
-            region.services.clone(),
-            end(&region.peer),
-            end(&region.target),
-            region.source_ports.clone(),
-        );
-        let group = groups.entry(key).or_insert_with(|| (region, Vec::new()));
-        group.1.push(value);
+        let value = std::mem::take(axis(&mut region));
+        groups.entry(region).or_default().push(value);
     }
-    let joined = groups.into_values().map(|(mut region, values)| {
-        put(&mut region, values);
+    let joined = groups.into_iter().map(|(mut region, values)| {
+        *axis(&mut region) = values.into_iter().collect();
         region
     });
     joined.collect()
 }
 
 fn merge(mut regions: Vec<Region>) -> Vec<Region> {
-    use std::mem::{replace, take};
     loop {
         let count = regions.len();
-        regions = merge_along(
-            regions,
-            |region| take(&mut region.peer.addresses),
-            |region, sets| region.peer.addresses = sets.into_iter().collect(),
-        );
-        regions = merge_along(
-            regions,
-            |region| take(&mut region.services),
-            |region, sets| region.services = sets.into_iter().collect(),
-        );
-        regions = merge_along(
-            regions,
-            |region| take(&mut region.target.addresses),
-            |region, sets| region.target.addresses = sets.into_iter().collect(),
-        );
-        regions = merge_along(
-            regions,
-            |region| replace(&mut region.source_ports, Ports::all()),
-            |region, sets| {
-                region.source_ports = Ports(sets.iter().flat_map(|set| set.0.iter()).collect());
-            },
-        );
+        regions = merge_along(regions, |region| &mut region.peer.addresses);
+        regions = merge_along(regions, |region| &mut region.services);
+        regions = merge_along(regions, |region| &mut region.target.addresses);
+        regions = merge_along(regions, |region| &mut region.source_ports.0);
         if regions.len() == count {
             return regions;
         }
@@ -242,7 +200,7 @@ fn by_service(regions: &[Region]) -> Vec<Region> {
     for region in regions {
         let key = (
             &region.peer.memberships,
-            end(&region.target),
+            &region.target,
             &region.source_ports,
         );
         let parts = groups.entry(key).or_default();
@@ -266,12 +224,12 @@ fn by_service(regions: &[Region]) -> Vec<Region> {
 
 /// Puts peers that get the same traffic on one line, and then targets.
 fn flows(direction: Direction, regions: Vec<Region>) -> Vec<Flow> {
-    let mut peers: BTreeMap<_, BTreeSet<End>> = BTreeMap::new();
+    let mut peers: BTreeMap<_, BTreeSet<Side>> = BTreeMap::new();
     for region in regions {
-        let key = (region.services, region.source_ports, end(&region.target));
-        peers.entry(key).or_default().insert(end(&region.peer));
+        let key = (region.services, region.source_ports, region.target);
+        peers.entry(key).or_default().insert(region.peer);
     }
-    let mut targets: BTreeMap<_, Vec<End>> = BTreeMap::new();
+    let mut targets: BTreeMap<_, Vec<Side>> = BTreeMap::new();
     for ((services, source_ports, target), peers) in peers {
         let key = (services, source_ports, peers);
         targets.entry(key).or_default().push(target);
@@ -280,7 +238,7 @@ fn flows(direction: Direction, regions: Vec<Region>) -> Vec<Flow> {
         direction,
         services,
         source_ports,
-        peers: Vec::from_iter::<BTreeSet<End>>(peers),
+        peers: Vec::from_iter::<BTreeSet<Side>>(peers),
         targets,
     };
     targets.into_iter().map(flow).collect()

@@ -8,6 +8,15 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Deserializer, Error, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::load::Located;
+
+/// Every word between commas, with the item that holds it.
+pub fn located_words(items: &[Located<String>]) -> impl Iterator<Item = (&Located<String>, &str)> {
+    items
+        .iter()
+        .flat_map(|item| item.split(',').map(move |word| (item, word.trim())))
+}
+
 /// Strings and whole numbers as trimmed text, with nested lists flattened.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Words(pub Vec<String>);

@@ -15,6 +15,7 @@ use crate::context::{Settings, Task};
 use crate::engine::{Cloud, Done};
 use crate::error::{Cause, Error, Result};
 use crate::http::{Http, Lookups, Request, Response, Service, all_pages, unexpected_answer};
+use crate::load::Node;
 
 pub(super) const ENDPOINT: &str = "CLOUDBARE_GCP_ENDPOINT";
 /// The placeholder for the project in an offline run.
@@ -78,6 +79,12 @@ impl Gcp {
             None => Err(Error::input("no Google Cloud project is set")
                 .hint("write `project:`, pass --project, or set GOOGLE_CLOUD_PROJECT")),
         }
+    }
+
+    /// Like [`Gcp::project`], with a mistake placed at the document's key.
+    pub(super) async fn project_in(&self, node: &Node, written: Option<&str>) -> Result<String> {
+        let project = self.project(written).await;
+        project.map_err(|error| error.at(node.place_of(["project"])))
     }
 
     /// `None` only for a 404: a 403 says nothing about whether it exists.

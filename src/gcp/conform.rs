@@ -7,6 +7,7 @@ use super::discovery::Shape;
 use super::recipe::Recipe;
 use crate::conform::Expected;
 use crate::error::{Error, Result};
+use crate::http::json;
 use crate::load::Node;
 
 #[derive(Default)]
@@ -20,6 +21,13 @@ pub(super) struct Field<'a> {
 }
 
 impl<'a> Field<'a> {
+    pub fn of(shape: Option<Shape<'a>>) -> Self {
+        Self {
+            shape,
+            ..Self::default()
+        }
+    }
+
     fn inner(shape: Option<Shape<'a>>, live: impl Iterator<Item = &'a Value>) -> Self {
         Self {
             shape: shape.filter(|shape| !shape.is_read_only()),
@@ -58,32 +66,19 @@ impl Expected for Field<'_> {
     }
 
     fn item(&self) -> Self {
-        let live = self
-            .live
-            .iter()
-            .copied()
-            .filter_map(Value::as_array)
-            .flatten();
+        let live = self.live.iter().copied().flat_map(json::items);
         Self::inner(self.shape.and_then(Shape::item), live)
     }
 
     fn respell(&self, node: &Node, path: &[String]) -> Result<Option<Node>> {
         let choices = self.shape.map_or(&[][..], Shape::choices);
-        let is_new = |text: &&str| {
-            !choices.iter().any(|choice| choice == text)
-                && !self.live.iter().any(|live| live == text)
-        };
-        let Some(text) = node
-            .as_str()
-            .filter(|text| !text.is_empty() && !choices.is_empty())
-            .filter(is_new)
-        else {
+        let text = node.as_str().unwrap_or_default();
+        let is_known = choices.iter().any(|choice| choice == text)
+            || self.live.iter().any(|live| *live == text);
+        if text.is_empty() || choices.is_empty() || is_known {
             return Ok(None);
-        };
-        match choices
-            .iter()
-            .find(|choice| choice.eq_ignore_ascii_case(text))
-        {
+        }
+        match choices.iter().find(|it| it.eq_ignore_ascii_case(text)) {
             Some(choice) => Ok(Some(Node::from_json(choice.as_str().into(), &node.place))),
             None => Err(
                 Error::input(format!("`{}` cannot be `{text}`", path.join(".")))

@@ -119,21 +119,17 @@ pub(super) fn from_operation(operation: &Value) -> Option<Error> {
         .next()
         .or(grpc.map(|(name, _)| *name))
         .unwrap_or("OperationFailed");
-    let messages: Vec<_> = text(error, "message")
-        .into_iter()
-        .chain(texts(error, "errors", "message"))
-        .collect();
-    let message = if messages.is_empty() {
-        "the operation failed".into()
-    } else {
-        messages.join("; ")
-    };
+    let mut messages = Vec::from_iter(text(error, "message"));
+    messages.extend(texts(error, "errors", "message"));
+    if messages.is_empty() {
+        messages.push("the operation failed");
+    }
     let cause = if STALE_CODES.contains(&code) {
         Cause::Stale
     } else {
         Cause::Failed
     };
-    let mut error = Error::new(cause, message)
+    let mut error = Error::new(cause, messages.join("; "))
         .with_code(code)
         .with_request_id(text(operation, "name"))
         .with_body(operation.clone());

@@ -33,7 +33,9 @@ impl Link {
     /// A full URL, in which `%20` and the like are escapes.
     pub fn parse(text: &str) -> Result<Self> {
         let foreign = || {
-            Error::input(format!("`{}` is not a URL of a Google API", without_query(text))).hint(
+            // The query stays out of the message, since it may be signed.
+            let url = text.split('?').next().unwrap_or_default();
+            Error::input(format!("`{url}` is not a URL of a Google API")).hint(
                 "write https://API.googleapis.com/…; CLOUDBARE_GCP_ENDPOINT sends requests elsewhere",
             )
         };
@@ -293,11 +295,6 @@ pub(super) fn is_version(segment: &str) -> bool {
         && segment
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '_'))
-}
-
-/// Strips the query for use in a message, since it may be signed.
-fn without_query(url: &str) -> &str {
-    url.split('?').next().unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -1,21 +1,24 @@
 //! `gcp.network` and `gcp.subnetwork`: keys of their own, planned as the raw resources that they stand for.
 
-use std::time::Duration;
+use std::collections::HashSet;
 
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::error::text;
-use super::resource::{self, Live, Resource, Spec, Vocabulary, Write};
+use super::resource::{ResourceKeys, ResourceKind, Spec, Vocabulary};
 use super::{Gcp, Link};
-use crate::context::Task;
-use crate::engine::{BatchPlan, Document, Done, Files, Identity, Kind, Source};
+use crate::engine::Source;
 use crate::error::{Error, Result};
+use crate::firewall::spelling::is_gce_name;
 use crate::load::{Located, Many, State};
-use crate::merge::{ListOptions, Options};
+use crate::merge::Options;
+
+pub(crate) type Network = ResourceKind<NetworkKeys>;
+pub(crate) type Subnetwork = ResourceKind<SubnetworkKeys>;
 
 const AUTO: &str = "autoCreateSubnetworks";
 const RANGES: &str = "secondaryIpRanges";
@@ -100,22 +103,23 @@ struct SecondaryRange {
     ipv4_range: Located<String>,
 }
 
-impl NetworkKeys {
+#[async_trait]
+impl ResourceKeys for NetworkKeys {
+    const KIND: &'static str = "gcp.network";
+
     async fn into_spec(self, source: &Source, gcp: &Gcp) -> Result<Spec> {
-        let project = project(self.project.as_deref(), source, gcp).await?;
+        let project = gcp
+            .project_in(&source.node, self.project.as_deref())
+            .await?;
         let link = Link::compute(&project, &["global", "networks", name(&self.name)?])?;
         let mut options = Options::default();
         let mode = self.mode.or(self.ipv4_range.as_ref().map(|_| Mode::Legacy));
-        let mut definition = Map::new();
-        definition.extend(
-            self.description
-                .map(|text| ("description".into(), text.into())),
-        );
+        let mut definition = without_nulls(json!({"description": self.description}));
         match (mode, &self.ipv4_range) {
             (Some(Mode::Legacy), range) => {
-                definition.insert(AUTO.into(), Value::Null);
+                definition[AUTO] = Value::Null;
                 if let Some(range) = range {
-                    definition.insert("IPv4Range".into(), cidr(range)?.to_string().into());
+                    definition["IPv4Range"] = cidr(range)?.to_string().into();
                 }
             }
             (Some(_), Some(range)) => {
@@ -123,21 +127,26 @@ impl NetworkKeys {
                     .error("only a legacy network has a range of its own")
                     .hint("move it to a gcp.subnetwork"));
             }
-            (Some(mode), None) => _ = definition.insert(AUTO.into(), (mode == Mode::Auto).into()),
+            (Some(mode), None) => definition[AUTO] = (mode == Mode::Auto).into(),
             (None, _) => {
-                definition.insert(AUTO.into(), true.into());
+                definition[AUTO] = true.into();
                 options.ignore.push(AUTO.into());
             }
         }
-        let written = mode.is_some() || definition.len() > 1;
+        let written = mode.is_some() || self.description.is_some();
         Ok(spec(link, source, written, definition, options, &NETWORK))
     }
 }
 
-impl SubnetworkKeys {
+#[async_trait]
+impl ResourceKeys for SubnetworkKeys {
+    const KIND: &'static str = "gcp.subnetwork";
+
     async fn into_spec(self, source: &Source, gcp: &Gcp) -> Result<Spec> {
         let node = &source.node;
-        let project = project(self.project.as_deref(), source, gcp).await?;
+        let project = gcp
+            .project_in(&source.node, self.project.as_deref())
+            .await?;
         let region = self
             .region
             .as_deref()
@@ -146,71 +155,48 @@ impl SubnetworkKeys {
             node.error("region", "`region` is missing")
                 .hint("add it, like `region: europe-west1`")
         })?;
-        let region = region
-            .trim()
-            .rsplit('/')
-            .next()
-            .unwrap_or_default()
-            .to_ascii_lowercase();
-        let link = Link::compute(
-            &project,
-            &["regions", &region, "subnetworks", name(&self.name)?],
-        )
-        .map_err(|error| error.at(node.place_of(["region"])))?;
+        let region = region.trim().rsplit('/').next().unwrap_or_default();
+        let region = region.to_ascii_lowercase();
+        let path = ["regions", &region, "subnetworks", name(&self.name)?];
+        let link =
+            Link::compute(&project, &path).map_err(|error| error.at(node.place_of(["region"])))?;
 
-        let mut definition = Map::new();
-        if let Some(network) = &self.network {
-            let link = Link::reference(&project, &["global", "networks"], network)
-                .map_err(|error| error.at(&network.place))?;
-            definition.insert("network".into(), link.relative().join("/").into());
-        }
-        definition.extend(
-            self.description
-                .map(|text| ("description".into(), text.into())),
-        );
-        let mut taken = Vec::new();
-        if let Some(range) = &self.ipv4_range {
-            definition.insert("ipCidrRange".into(), claim(range, &mut taken)?);
-        }
+        let network = self.network.as_ref().map(|network| {
+            Link::reference(&project, &["global", "networks"], network)
+                .map_err(|error| error.at(&network.place))
+        });
+        let network = network.transpose()?.map(|link| link.relative().join("/"));
+        let (mut taken, mut names) = (Vec::new(), HashSet::new());
+        let primary = self.ipv4_range.map(|range| claim(&range, &mut taken));
+        let primary = primary.transpose()?;
         let mut options = Options::default();
+        let mut secondary = None;
         if let Some(ranges) = &self.secondary_ranges {
-            let item = |(index, range): (usize, &SecondaryRange)| {
-                if ranges
-                    .iter()
-                    .take(index)
-                    .any(|earlier| earlier.name.trim() == range.name.trim())
-                {
-                    return Err(range
-                        .name
-                        .error(format!("two ranges are named {}", range.name.value))
-                        .hint("rename one"));
+            let item = |range: &SecondaryRange| {
+                if !names.insert(range.name.trim().to_owned()) {
+                    let message = format!("two ranges are named {}", range.name.value);
+                    return Err(range.name.error(message).hint("rename one"));
                 }
-                Ok(
-                    json!({"rangeName": name(&range.name)?, "ipCidrRange": claim(&range.ipv4_range, &mut taken)?}),
-                )
+                let (name, range) = (name(&range.name)?, claim(&range.ipv4_range, &mut taken)?);
+                Ok(json!({"rangeName": name, "ipCidrRange": range}))
             };
-            definition.insert(
-                RANGES.into(),
-                Error::gather(ranges.iter().enumerate().map(item))?.into(),
-            );
-            let purge = self.purge_secondary_ranges.then_some(true);
-            options.lists.insert(
-                RANGES.into(),
-                ListOptions {
-                    purge,
-                    ordered: Some(false),
-                    ..ListOptions::default()
-                },
-            );
+            secondary = Some(Error::gather(ranges.iter().map(item))?);
+            let list = options.lists.entry(RANGES.into()).or_default();
+            list.purge = self.purge_secondary_ranges.then_some(true);
+            list.ordered = Some(false);
         }
-        definition.extend(
-            self.private_ip_google_access
-                .map(|on| ("privateIpGoogleAccess".into(), on.into())),
-        );
+        let definition = without_nulls(json!({
+            "network": network,
+            "description": self.description,
+            "ipCidrRange": primary,
+            RANGES: secondary,
+            "privateIpGoogleAccess": self.private_ip_google_access,
+        }));
+        let written = definition != json!({});
         Ok(spec(
             link,
             source,
-            !definition.is_empty(),
+            written,
             definition,
             options,
             &SUBNETWORK,
@@ -218,18 +204,12 @@ impl SubnetworkKeys {
     }
 }
 
-async fn project(written: Option<&str>, source: &Source, gcp: &Gcp) -> Result<String> {
-    gcp.project(written)
-        .await
-        .map_err(|error| error.at(source.node.place_of(["project"])))
-}
-
 /// `written` says whether the document holds more than its name, which `state: check` would then compare.
 fn spec(
     link: Link,
     source: &Source,
     written: bool,
-    definition: Map<String, Value>,
+    definition: Value,
     options: Options,
     vocabulary: &'static Vocabulary,
 ) -> Spec {
@@ -237,7 +217,7 @@ fn spec(
     let has_definition = state != State::Check || written;
     Spec {
         project: link.project().map(str::to_owned),
-        definition: has_definition.then(|| definition.into()),
+        definition: has_definition.then_some(definition),
         vocabulary: Some(vocabulary),
         link,
         state,
@@ -247,14 +227,7 @@ fn spec(
 
 fn name(written: &Located<String>) -> Result<&str> {
     let name = written.trim();
-    let letters = name
-        .chars()
-        .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    if letters
-        && name.len() <= 63
-        && name.starts_with(|c: char| c.is_ascii_lowercase())
-        && !name.ends_with('-')
-    {
+    if is_gce_name(name) {
         return Ok(name);
     }
     Err(written
@@ -295,7 +268,7 @@ fn show_network(network: &Value) -> Value {
         Some(false) => "custom",
         None => "legacy",
     };
-    present(
+    without_nulls(
         json!({"description": text(network, "description"), "mode": mode, "ipv4_range": network.get("IPv4Range")}),
     )
 }
@@ -306,7 +279,7 @@ fn show_subnetwork(subnetwork: &Value) -> Value {
         .get(RANGES)
         .and_then(Value::as_array)
         .filter(|ranges| !ranges.is_empty());
-    present(json!({
+    without_nulls(json!({
         "description": text(subnetwork, "description"),
         "network": text(subnetwork, "network").and_then(|link| link.rsplit('/').next()),
         "ipv4_range": subnetwork.get("ipCidrRange"),
@@ -315,56 +288,9 @@ fn show_subnetwork(subnetwork: &Value) -> Value {
     }))
 }
 
-fn present(mut shown: Value) -> Value {
+fn without_nulls(mut shown: Value) -> Value {
     if let Value::Object(fields) = &mut shown {
         fields.retain(|_, value| !value.is_null());
     }
     shown
 }
-
-/// A kind that differs from `gcp.resource` only in its keys.
-macro_rules! typed_kind {
-    ($kind:ident, $name:literal, $keys:ty) => {
-        pub(crate) struct $kind;
-
-        #[async_trait]
-        impl Kind for $kind {
-            const NAME: &'static str = $name;
-            const READ_LAG: Duration = resource::READ_LAG;
-
-            type Cloud = Gcp;
-            type Keys = $keys;
-            type Spec = Spec;
-            type Live = Live;
-            type Write = Write;
-
-            async fn parse(keys: Self::Keys, source: &Source, gcp: &Gcp) -> Result<Spec> {
-                keys.into_spec(source, gcp).await
-            }
-
-            fn identity(spec: &Spec) -> Identity {
-                Resource::identity(spec)
-            }
-
-            async fn read(
-                gcp: &Gcp,
-                documents: &[Document<Spec>],
-                files: &Files,
-                task: &Task,
-            ) -> Result<Live> {
-                Resource::read(gcp, documents, files, task).await
-            }
-
-            fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> BatchPlan<Write> {
-                Resource::plan(documents, live, files)
-            }
-
-            async fn execute(gcp: &Gcp, write: &Write, task: &Task) -> Result<Done> {
-                Resource::execute(gcp, write, task).await
-            }
-        }
-    };
-}
-
-typed_kind!(Network, "gcp.network", NetworkKeys);
-typed_kind!(Subnetwork, "gcp.subnetwork", SubnetworkKeys);

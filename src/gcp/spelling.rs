@@ -7,14 +7,16 @@ use ipnet::IpNet;
 
 use super::Link;
 use super::link::DOMAIN;
+use crate::firewall::Protocol;
 
-const PROTOCOLS: &[(&str, &str)] = &[
-    ("1", "icmp"),
-    ("6", "tcp"),
-    ("17", "udp"),
-    ("50", "esp"),
-    ("51", "ah"),
-    ("132", "sctp"),
+/// Compute takes any other protocol by number.
+pub(super) const NAMED_PROTOCOLS: [Protocol; 6] = [
+    Protocol::TCP,
+    Protocol::UDP,
+    Protocol::ICMP,
+    Protocol::ESP,
+    Protocol::AH,
+    Protocol::SCTP,
 ];
 const FREE_TEXT: &[&str] = &["description", "displayName", "title", "value", "filter"];
 
@@ -32,7 +34,7 @@ impl Home<'_> {
         match field {
             _ if FREE_TEXT.contains(&field) => false,
             "portRange" => live.split_once('-') == Some((written, written)),
-            "IPProtocol" | "ipProtocol" => protocol(live).eq_ignore_ascii_case(protocol(written)),
+            "IPProtocol" | "ipProtocol" => protocol(live) == protocol(written),
             "location" | "storageClass" | "email" if live.eq_ignore_ascii_case(written) => true,
             _ => {
                 self.same_link(live, written)
@@ -91,11 +93,13 @@ fn both<T: PartialEq>(a: &str, b: &str, parse: impl Fn(&str) -> Option<T>) -> bo
     parse(a).is_some_and(|a| parse(b) == Some(a))
 }
 
-fn protocol(text: &str) -> &str {
-    PROTOCOLS
+fn protocol(text: &str) -> String {
+    let is_it =
+        |named: &&Protocol| matches!(named, Protocol::Number(number) if number.to_string() == text);
+    NAMED_PROTOCOLS
         .iter()
-        .find(|(number, _)| *number == text)
-        .map_or(text, |(_, name)| name)
+        .find(is_it)
+        .map_or(text.to_ascii_lowercase(), Protocol::to_string)
 }
 
 fn is_enum(text: &str) -> bool {

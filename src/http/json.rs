@@ -11,3 +11,8 @@ pub(crate) fn text<'a>(value: &'a Value, field: &str) -> Option<&'a str> {
 pub(crate) fn items(value: &Value) -> std::slice::Iter<'_, Value> {
     value.as_array().map_or([].iter(), |items| items.iter())
 }
+
+/// The fields of an object. Any other value has none.
+pub(crate) fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}

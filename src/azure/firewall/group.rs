@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use super::rule::Rule;
 use crate::azure::id::Id;
 use crate::error::{Error, Result};
+use crate::http::json::{fields, items};
 
 const READ_ONLY: &[&str] = &["id", "name", "type", "etag", "systemData"];
 const READ_ONLY_PROPERTIES: &[&str] = &[
@@ -31,8 +32,7 @@ pub fn sort(rules: &mut [Rule]) {
 }
 
 fn live_rules(live: &Value) -> impl Iterator<Item = &Value> {
-    let rules = live["properties"]["securityRules"].as_array();
-    rules.into_iter().flatten()
+    items(&live["properties"]["securityRules"])
 }
 
 impl Group {
@@ -49,12 +49,10 @@ impl Group {
         let mut rules: Vec<Rule> = live_rules(live).map(read).collect::<Result<_>>()?;
         sort(&mut rules);
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let tags = live["tags"].as_object().into_iter().flatten();
+        let tags = fields(&live["tags"]).map(|(key, value)| (key.clone(), text(value)));
         Ok(Self {
             location: text(&live["location"]),
-            tags: tags
-                .map(|(key, value)| (key.clone(), text(value)))
-                .collect(),
+            tags: tags.collect(),
             rules,
         })
     }
@@ -97,20 +95,18 @@ impl Group {
     }
 }
 
-fn without(object: &Value, fields: &[&str]) -> Map<String, Value> {
-    let entries = object.as_object().into_iter().flatten();
-    entries
-        .filter(|(key, _)| !fields.contains(&key.as_str()))
+fn without(object: &Value, names: &[&str]) -> Map<String, Value> {
+    fields(object)
+        .filter(|(key, _)| !names.contains(&key.as_str()))
         .map(|(key, value)| (key.clone(), value.clone()))
         .collect()
 }
 
 /// The names of the subnets and network interfaces that the group is attached to.
 pub fn attachments(live: &Value) -> Vec<&str> {
-    let lists = ["subnets", "networkInterfaces"].map(|list| live["properties"][list].as_array());
+    let lists = ["subnets", "networkInterfaces"].map(|list| items(&live["properties"][list]));
     let ids = lists
         .into_iter()
-        .flatten()
         .flatten()
         .filter_map(|user| user["id"].as_str());
     ids.filter_map(|id| id.rsplit('/').next()).collect()

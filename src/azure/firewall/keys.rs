@@ -13,7 +13,7 @@ use super::rule::{
 use crate::azure::id::Id;
 use crate::engine::Source;
 use crate::error::{Error, Result};
-use crate::firewall::{Access, Direction, Expectation, Network, Ports, Protocol};
+use crate::firewall::{Access, Direction, Expectation, Network, Ports, Protocol, located_words};
 use crate::load::{Located, Many, State};
 
 const PRIORITIES: std::ops::RangeInclusive<u16> = 100..=4096;
@@ -64,7 +64,7 @@ struct RuleKeys {
     priority: Located<i64>,
     /// The default is Inbound.
     #[serde(default)]
-    direction: DirectionKey,
+    direction: Direction,
     /// The default is Allow.
     #[serde(default)]
     access: AccessKey,
@@ -92,14 +92,6 @@ struct RuleKeys {
     destination_port_range: Option<Values>,
     /// Names in the same resource group, or ids.
     destination_application_security_groups: Option<Values>,
-}
-
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
-#[schemars(inline)]
-enum DirectionKey {
-    #[default]
-    Inbound,
-    Outbound,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
@@ -220,8 +212,7 @@ fn clashes(rules: &[Located<RuleKeys>]) -> Vec<Error> {
                     .hint("rename one; letter case makes no difference"),
             );
         }
-        if let Some(other) = priorities.insert((rule.direction as u8, priority.value), &name.value)
-        {
+        if let Some(other) = priorities.insert((rule.direction, priority.value), &name.value) {
             let message = format!(
                 "rules {other} and {} both have priority {}",
                 name.value, priority.value
@@ -238,16 +229,14 @@ fn clashes(rules: &[Located<RuleKeys>]) -> Vec<Error> {
 
 fn check_rule(keys: &Located<RuleKeys>, nsg: &Id, warnings: &mut Vec<String>) -> Result<Rule> {
     let name = checked_name(&keys.name)?;
-    let priority = u16::try_from(keys.priority.value).ok();
-    let priority = priority
-        .filter(|priority| PRIORITIES.contains(priority))
-        .ok_or_else(|| {
-            let (first, last, written) =
-                (PRIORITIES.start(), PRIORITIES.end(), keys.priority.value);
-            keys.priority.error(format!(
-                "a priority goes from {first} to {last}, so {written} is not one"
-            ))
-        })?;
+    let (first, last, written) = (PRIORITIES.start(), PRIORITIES.end(), keys.priority.value);
+    let Some(priority) = u16::try_from(written)
+        .ok()
+        .filter(|it| PRIORITIES.contains(it))
+    else {
+        let message = format!("a priority goes from {first} to {last}, so {written} is not one");
+        return Err(keys.priority.error(message));
+    };
     let description = keys.description.as_ref();
     if let Some(long) = description.filter(|text| text.chars().count() > LONGEST_DESCRIPTION) {
         return Err(long.error(format!(
@@ -258,10 +247,7 @@ fn check_rule(keys: &Located<RuleKeys>, nsg: &Id, warnings: &mut Vec<String>) ->
         Some(text) => rule::protocol(text).map_err(|reason| text.error(reason))?,
         None => Protocol::All,
     };
-    let direction = match keys.direction {
-        DirectionKey::Inbound => Direction::Inbound,
-        DirectionKey::Outbound => Direction::Outbound,
-    };
+    let direction = keys.direction;
     let access = match keys.access {
         AccessKey::Allow => Access::Allow,
         AccessKey::Deny => Access::Deny,
@@ -284,12 +270,8 @@ fn check_rule(keys: &Located<RuleKeys>, nsg: &Id, warnings: &mut Vec<String>) ->
         nsg,
         warnings,
     )?;
-    let networks = [&source, &destination]
-        .into_iter()
-        .flat_map(|machines| match machines {
-            Some(Machines::Networks(networks)) => networks.as_slice(),
-            _ => &[],
-        });
+    let [source, destination] = [source, destination].map(|end| end.unwrap_or(Machines::Any));
+    let networks = source.as_networks().iter().chain(destination.as_networks());
     let (v4, v6): (Vec<&ipnet::IpNet>, Vec<_>) = networks.partition(|net| net.addr().is_ipv4());
     if let (Some(v4), Some(v6)) = (v4.first(), v6.first()) {
         let error = keys.error(format!(
@@ -307,11 +289,11 @@ fn check_rule(keys: &Located<RuleKeys>, nsg: &Id, warnings: &mut Vec<String>) ->
             .map(|text| text.value.clone())
             .unwrap_or_default(),
         source: End {
-            machines: source.unwrap_or(Machines::Any),
+            machines: source,
             ports: ports(keys.source_port_range.as_ref())?,
         },
         destination: End {
-            machines: destination.unwrap_or(Machines::Any),
+            machines: destination,
             ports: ports(keys.destination_port_range.as_ref())?,
         },
     };
@@ -364,18 +346,16 @@ fn machines(
 
 fn addresses(written: &Values, warnings: &mut Vec<String>) -> Result<Machines> {
     let (mut networks, mut tags, mut everyone) = (Vec::new(), Vec::new(), false);
-    for item in written.iter() {
-        for word in item.split(',').map(str::trim) {
-            if word == "*" || word.eq_ignore_ascii_case("any") {
-                everyone = true;
-            } else if is_service_tag(word) {
-                check_spelling(item, word)?;
-                tags.push((item, Caseless(word.to_owned())));
-            } else {
-                let network: Network = word.parse().map_err(|reason| item.error(reason))?;
-                warnings.extend(network.warning());
-                networks.push(network.net());
-            }
+    for (item, word) in located_words(written) {
+        if word == "*" || word.eq_ignore_ascii_case("any") {
+            everyone = true;
+        } else if is_service_tag(word) {
+            check_spelling(item, word)?;
+            tags.push((item, Caseless(word.to_owned())));
+        } else {
+            let network: Network = word.parse().map_err(|reason| item.error(reason))?;
+            warnings.extend(network.warning());
+            networks.push(network.net());
         }
     }
     tags.dedup_by(|next, kept| next.1 == kept.1);
@@ -401,22 +381,13 @@ fn is_service_tag(word: &str) -> bool {
 
 /// A slip in one of the usual tags would pass for a tag that is not known here, and a deny would match nothing.
 fn check_spelling(item: &Located<String>, tag: &str) -> Result<()> {
-    let is_slip = |usual: &&str| {
-        (1..=2).contains(&strsim::levenshtein(
-            &usual.to_lowercase(),
-            &tag.to_lowercase(),
-        ))
-    };
-    match ["Internet", VIRTUAL_NETWORK, LOAD_BALANCER]
-        .into_iter()
-        .find(is_slip)
-    {
-        Some(usual) => {
+    for usual in ["Internet", VIRTUAL_NETWORK, LOAD_BALANCER] {
+        if let 1 | 2 = strsim::levenshtein(&usual.to_lowercase(), &tag.to_lowercase()) {
             let error = item.error(format!("{tag} is not a service tag"));
-            Err(error.hint(format!("did you mean `{usual}`?")))
+            return Err(error.hint(format!("did you mean `{usual}`?")));
         }
-        None => Ok(()),
     }
+    Ok(())
 }
 
 fn application_group(nsg: &Id, written: &Located<String>) -> Result<Id> {

@@ -4,8 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::keys::Spec;
+use crate::azure::state;
 use crate::error::{Error, Result};
 
 #[derive(Default)]
@@ -28,8 +30,11 @@ pub enum Home {
 
 /// A group as JSON text. Parsed, it takes several times the memory, so only one is parsed at a time.
 pub struct Stored {
-    text: Box<str>,
-    summary: Summary,
+    text: Box<RawValue>,
+    /// In lower case.
+    pub name: String,
+    /// An operation is at work on it.
+    pub is_busy: bool,
 }
 
 #[derive(Deserialize)]
@@ -44,12 +49,6 @@ struct Properties {
     provisioning_state: Option<String>,
 }
 
-impl Home {
-    pub fn at(location: &str) -> Self {
-        Self::At(location.to_owned())
-    }
-}
-
 impl Live {
     pub fn stored(&self, spec: &Spec) -> Option<&Stored> {
         self.groups.get(&spec.id.name().to_lowercase())
@@ -61,34 +60,28 @@ impl Live {
 }
 
 impl Stored {
-    pub fn new(text: Box<str>) -> Result<Self> {
-        let summary = serde_json::from_str(&text).map_err(unreadable)?;
-        Ok(Self { text, summary })
+    pub fn new(text: Box<RawValue>) -> Result<Self> {
+        let Summary { name, properties } = serde_json::from_str(text.get()).map_err(unreadable)?;
+        let provisioning = properties.and_then(|properties| properties.provisioning_state);
+        Ok(Self {
+            text,
+            name: name.unwrap_or_default().to_lowercase(),
+            is_busy: provisioning
+                .as_deref()
+                .is_some_and(state::is_surely_running),
+        })
     }
 
-    /// In lower case.
-    pub fn name(&self) -> String {
-        self.summary
-            .name
-            .as_deref()
-            .unwrap_or_default()
-            .to_lowercase()
-    }
-
-    pub fn provisioning(&self) -> Option<&str> {
-        self.summary
-            .properties
-            .as_ref()?
-            .provisioning_state
-            .as_deref()
+    pub fn of(group: &Value) -> Result<Self> {
+        Self::new(to_raw_value(group).map_err(unreadable)?)
     }
 
     pub fn mentions(&self, lower_case: &str) -> bool {
-        self.text.to_lowercase().contains(lower_case)
+        self.text.get().to_lowercase().contains(lower_case)
     }
 
     pub fn value(&self) -> Result<Value> {
-        serde_json::from_str(&self.text).map_err(unreadable)
+        serde_json::from_str(self.text.get()).map_err(unreadable)
     }
 }
 

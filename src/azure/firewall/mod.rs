@@ -16,9 +16,10 @@ use serde_json::{Map, Value};
 use self::group::Group;
 use self::keys::{Keys, Spec};
 use self::live::{Home, Live, Stored};
+use super::client::get;
 use super::id::Id;
 use super::operation::Write;
-use super::{Azure, order, state};
+use super::{Azure, order};
 use crate::context::Task;
 use crate::engine::{
     BatchPlan, Delta, Document, Done, Explanation, Files, Identity, Kind, Question, Sides, Source,
@@ -72,18 +73,15 @@ impl Kind for Nsg {
         }
         // The etag of a group that is being written is about to change.
         let unsettled = |document: &&Document<Spec>| {
-            let provisioning = live.stored(&document.spec).and_then(Stored::provisioning);
-            documents.len() == 1 || provisioning.is_some_and(state::is_surely_running)
+            documents.len() == 1 || live.stored(&document.spec).is_some_and(|it| it.is_busy)
         };
         let reads = documents.iter().filter(unsettled).map(|document| async {
-            let found = azure.read_settled(&document.spec.url, task).await?;
-            Ok::<_, Error>((document.spec.id.name().to_lowercase(), found))
+            let found = azure.find_settled(&get(&document.spec.url), task).await?;
+            Ok::<_, Error>((document.spec.id.name().to_lowercase(), found.document()))
         });
         for (name, found) in try_join_all(reads.collect::<Vec<_>>()).await? {
             match found {
-                Some(found) => live
-                    .groups
-                    .insert(name, Stored::new(found.to_string().into())?),
+                Some(found) => live.groups.insert(name, Stored::of(&found)?),
                 None => live.groups.remove(&name),
             };
         }
@@ -93,7 +91,9 @@ impl Kind for Nsg {
         if documents.iter().any(creates) {
             let url = azure.url(&resource_group(&first.spec.id), GROUP_API_VERSION)?;
             live.home = match azure.read(&url).await {
-                Ok(Some(home)) => home["location"].as_str().map_or(Home::Unread, Home::at),
+                Ok(Some(home)) => home["location"]
+                    .as_str()
+                    .map_or(Home::Unread, |it| Home::At(it.into())),
                 Ok(None) => Home::Missing,
                 // A role may cover network resources and not their group.
                 Err(error) if error.status() == Some(403) => Home::Unread,
@@ -117,11 +117,9 @@ impl Kind for Nsg {
 
     async fn foresee(_: &Azure, Document { spec, .. }: &Document<Spec>) -> Result<Delta> {
         review(spec)?;
+        let traffic = |rules| plan::traffic(spec, &[], rules);
         Ok(Delta {
-            traffic: spec
-                .rules
-                .as_ref()
-                .map(|rules| plan::traffic(spec, &[], rules)),
+            traffic: spec.rules.as_deref().map(traffic),
             ..Delta::default()
         })
     }
@@ -215,22 +213,12 @@ async fn missing_application_groups(
     files: &Files,
 ) -> Result<HashSet<String>> {
     let mut doubtful = HashSet::new();
-    for Document { spec, .. } in documents
-        .iter()
-        .filter(|document| document.state() == State::Present)
-    {
-        let named = spec
-            .rules
-            .iter()
-            .flatten()
-            .flat_map(rule::Rule::application_groups);
-        let named: HashSet<_> = named.map(str::to_lowercase).collect();
-        let is_in_use = |id: &str| live.stored(spec).is_some_and(|stored| stored.mentions(id));
-        doubtful.extend(
-            named
-                .into_iter()
-                .filter(|id| !files.defined.contains(id) && !is_in_use(id)),
-        );
+    for document in documents.iter().filter(|it| it.state() == State::Present) {
+        let (rules, stored) = (document.spec.rules.iter(), live.stored(&document.spec));
+        let named = rules.flatten().flat_map(rule::Rule::application_groups);
+        let mut named: HashSet<_> = named.map(str::to_lowercase).collect();
+        named.retain(|id| !files.defined.contains(id) && !stored.is_some_and(|it| it.mentions(id)));
+        doubtful.extend(named);
     }
     let if_missing = async |id: String| {
         let url = azure.url(&Id::parse(&id).map_err(Error::input)?, API_VERSION)?;
@@ -256,7 +244,7 @@ pub(super) fn export(live: &Value) -> Result<Value> {
 }
 
 fn id_of(live: &Value) -> Result<Id> {
-    Id::parse(live["id"].as_str().unwrap_or_default())
+    Id::of(live)
         .map_err(|reason| Error::failed(format!("Azure gave a group with no usable id: {reason}")))
 }
 
@@ -274,11 +262,7 @@ fn network_resource(beside: &Id, collection: &str, name: &str) -> Result<Id, Str
 /// Every network security group beside this one, by its name in lower case.
 async fn list(azure: &Azure, beside: &Id) -> Result<HashMap<String, Stored>> {
     let url = azure.url(&beside.prefix(7), API_VERSION)?;
-    let named = |text| Stored::new(text).map(|stored| (stored.name(), stored));
-    azure
-        .list_as_text(&url)
-        .await?
-        .into_iter()
-        .map(named)
-        .collect()
+    let named = |text| Stored::new(text).map(|stored| (stored.name.clone(), stored));
+    let groups = azure.list(&get(&url), None).await?;
+    groups.into_iter().map(named).collect()
 }

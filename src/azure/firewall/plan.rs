@@ -259,10 +259,10 @@ fn rules(document: &Document<Spec>, live: &[Rule], delta: &mut Delta) -> Result<
     };
     let mut rules: Vec<Rule> = written.iter().map(in_live_spelling).collect();
     if !document.spec.purge_rules && !others.is_empty() {
+        let place = |rule: &Rule| (rule.direction, rule.priority);
         let mut foreign: Vec<&Rule> = others.into_values().collect();
-        foreign.sort_by_key(|rule| (rule.direction, rule.priority));
+        foreign.sort_by_key(|rule| place(rule));
         Error::all(written.iter().enumerate().filter_map(|(index, rule)| {
-            let place = |rule: &Rule| (rule.direction, rule.priority);
             let other = foreign.iter().find(|other| place(other) == place(rule))?;
             let message = format!(
                 "rule {} has priority {}, and so has the live rule {}, which is not in this file",

@@ -7,23 +7,16 @@ use serde_json::{Map, Value, json};
 
 use super::{network_resource, resource_group};
 use crate::azure::id::Id;
+use crate::firewall::spelling::{nsg_heading, nsg_ports, nsg_protocol};
 use crate::firewall::{
     self, Access, Addresses, Direction, Network, Peers, Ports, Protocol, Ruleset, Services, Symbol,
     SymbolKind, Words,
 };
+use crate::http::json::items;
 
 pub const APPLICATION_GROUPS: &str = "applicationSecurityGroups";
 pub const VIRTUAL_NETWORK: &str = "VirtualNetwork";
 pub const LOAD_BALANCER: &str = "AzureLoadBalancer";
-
-const PROTOCOLS: [(&str, Protocol); 6] = [
-    ("*", Protocol::All),
-    ("Tcp", Protocol::TCP),
-    ("Udp", Protocol::UDP),
-    ("Icmp", Protocol::ICMP),
-    ("Esp", Protocol::ESP),
-    ("Ah", Protocol::AH),
-];
 
 /// Text that keeps its letter case and compares without it, as ARM's names, ids and tags do.
 #[derive(Debug, Clone)]
@@ -46,17 +39,6 @@ pub struct Rule {
     pub description: String,
     pub source: End,
     pub destination: End,
-}
-
-impl Rule {
-    /// The ids of the application security groups that it names.
-    pub fn application_groups(&self) -> impl Iterator<Item = &str> {
-        let ids = [&self.source, &self.destination].map(|end| match &end.machines {
-            Machines::Groups(ids) => ids.as_slice(),
-            _ => &[],
-        });
-        ids.into_iter().flatten().map(|id| id.0.as_str())
-    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -89,6 +71,13 @@ impl Machines {
         ids.sort_by_cached_key(|id| id.0.to_lowercase());
         ids.dedup();
         Self::Groups(ids)
+    }
+
+    pub fn as_networks(&self) -> &[IpNet] {
+        match self {
+            Self::Networks(networks) => networks,
+            _ => &[],
+        }
     }
 
     /// What stands in the prefix field or fields.
@@ -134,7 +123,7 @@ fn group_symbol(nsg: &Id, id: &str) -> Symbol {
 
 /// Refuses what an NSG cannot name.
 pub fn protocol(text: &str) -> Result<Protocol, String> {
-    let known = |protocol: &Protocol| PROTOCOLS.iter().any(|(_, other)| other == protocol);
+    let known = |protocol: &Protocol| nsg_protocol(*protocol).is_some();
     text.parse().ok().filter(known).ok_or_else(|| {
         format!("an NSG rule's protocol is Tcp, Udp, Icmp, Esp, Ah or *, not {text:?}")
     })
@@ -143,10 +132,7 @@ pub fn protocol(text: &str) -> Result<Protocol, String> {
 impl End {
     /// `side` is `source` or `destination`.
     fn read(properties: &Value, side: &str) -> Result<Self, String> {
-        let list = |field: &str| {
-            let items = properties[format!("{side}{field}")].as_array();
-            items.into_iter().flatten()
-        };
+        let list = |field: &str| items(&properties[format!("{side}{field}")]);
         let folded = |one: &str, many: &str| -> Vec<&str> {
             let values = list(many).chain([&properties[format!("{side}{one}")]]);
             let texts = values.filter_map(Value::as_str);
@@ -168,17 +154,10 @@ impl End {
         Ok(Self { machines, ports })
     }
 
-    fn port_words(&self) -> Vec<String> {
-        if self.ports.is_all() {
-            return vec!["*".to_owned()];
-        }
-        self.ports.words()
-    }
-
     /// One value goes in the singular field, since `*` and tags are refused in the plural.
     fn send(&self, side: &str, properties: &mut Map<String, Value>) {
         for (one, many, words) in [
-            ("PortRange", "PortRanges", self.port_words()),
+            ("PortRange", "PortRanges", nsg_ports(&self.ports)),
             ("AddressPrefix", "AddressPrefixes", self.machines.prefixes()),
         ] {
             match words.as_slice() {
@@ -210,6 +189,15 @@ impl End {
 }
 
 impl Rule {
+    /// The ids of the application security groups that it names.
+    pub fn application_groups(&self) -> impl Iterator<Item = &str> {
+        let ids = [&self.source, &self.destination].map(|end| match &end.machines {
+            Machines::Groups(ids) => ids.as_slice(),
+            _ => &[],
+        });
+        ids.into_iter().flatten().map(|id| id.0.as_str())
+    }
+
     /// An item of a live `securityRules`.
     pub fn read(item: &Value) -> Result<Self, String> {
         let properties = &item["properties"];
@@ -237,23 +225,13 @@ impl Rule {
         })
     }
 
-    /// The fields that ARM and users spell alike.
     fn heading(&self) -> Map<String, Value> {
-        let direction = match self.direction {
-            Direction::Inbound => "Inbound",
-            Direction::Outbound => "Outbound",
-        };
-        let access = match self.access {
-            Access::Allow => "Allow",
-            Access::Deny => "Deny",
-        };
-        let protocol = PROTOCOLS.iter().find(|(_, known)| *known == self.protocol);
-        Map::from_iter([
-            ("priority".into(), self.priority.into()),
-            ("direction".into(), direction.into()),
-            ("access".into(), access.into()),
-            ("protocol".into(), protocol.map(|(name, _)| *name).into()),
-        ])
+        nsg_heading(
+            self.priority.into(),
+            self.direction,
+            self.access,
+            self.protocol,
+        )
     }
 
     /// The whole rule as an item of `securityRules`.
@@ -291,10 +269,7 @@ impl Rule {
 
     /// One rule of the model, or two for `Icmp`, which means ICMPv6 where the peer is IPv6.
     fn model(&self, nsg: &Id) -> Vec<firewall::Rule> {
-        let (far, near) = match self.direction {
-            Direction::Inbound => (&self.source, &self.destination),
-            Direction::Outbound => (&self.destination, &self.source),
-        };
+        let (far, near) = self.direction.far_and_near(&self.source, &self.destination);
         let protocols = match self.protocol {
             Protocol::All if self.names_ports() => vec![Protocol::TCP, Protocol::UDP],
             protocol => vec![protocol],
@@ -326,28 +301,20 @@ impl Rule {
 
 /// These rules, in any order, above Azure's default ones.
 pub fn ruleset(nsg: &Id, rules: &[Rule]) -> Ruleset {
+    use Access::{Allow, Deny};
     use Direction::{Inbound, Outbound};
     let mut rules: Vec<&Rule> = rules.iter().collect();
     rules.sort_by_key(|rule| rule.priority);
     let network = || Peers::from(Symbol::new(SymbolKind::Network, VIRTUAL_NETWORK));
     let probe = Peers::from(Symbol::new(SymbolKind::Probe, LOAD_BALANCER));
+    let internet = Peers::from(Addresses::internet());
     let defaults = [
-        ("AllowVnetInBound", Inbound, Access::Allow, network()),
-        (
-            "AllowAzureLoadBalancerInBound",
-            Inbound,
-            Access::Allow,
-            probe,
-        ),
-        ("DenyAllInBound", Inbound, Access::Deny, Peers::any()),
-        ("AllowVnetOutBound", Outbound, Access::Allow, network()),
-        (
-            "AllowInternetOutBound",
-            Outbound,
-            Access::Allow,
-            Addresses::internet().into(),
-        ),
-        ("DenyAllOutBound", Outbound, Access::Deny, Peers::any()),
+        ("AllowVnetInBound", Inbound, Allow, network()),
+        ("AllowAzureLoadBalancerInBound", Inbound, Allow, probe),
+        ("DenyAllInBound", Inbound, Deny, Peers::any()),
+        ("AllowVnetOutBound", Outbound, Allow, network()),
+        ("AllowInternetOutBound", Outbound, Allow, internet),
+        ("DenyAllOutBound", Outbound, Deny, Peers::any()),
     ];
     let defaults = defaults.map(|(name, direction, access, peers)| firewall::Rule {
         peers,
@@ -355,26 +322,15 @@ pub fn ruleset(nsg: &Id, rules: &[Rule]) -> Ruleset {
     });
     let own = network_resource(nsg, APPLICATION_GROUPS, nsg.name());
     let own = group_symbol(nsg, &own.map(|id| id.to_string()).unwrap_or_default());
-    Ruleset::new(
-        rules
-            .iter()
-            .flat_map(|rule| rule.model(nsg))
-            .chain(defaults),
-    )
-    .with_alias("self", own)
+    let written = rules.iter().flat_map(|rule| rule.model(nsg));
+    Ruleset::new(written.chain(defaults)).with_alias("self", own)
 }
 
 /// Warnings where the rules pass a published limit. Those get raised, so Azure has the last word.
 pub fn over_limits(rules: &[Rule]) -> Vec<String> {
-    let mut groups = BTreeSet::new();
-    let mut count = |end: &End| match &end.machines {
-        Machines::Networks(networks) => networks.len(),
-        Machines::Groups(ids) => {
-            groups.extend(ids.iter().map(|id| id.0.to_lowercase()));
-            0
-        }
-        Machines::Any | Machines::Tag(_) => 0,
-    };
+    let groups = rules.iter().flat_map(Rule::application_groups);
+    let groups: BTreeSet<String> = groups.map(str::to_lowercase).collect();
+    let count = |end: &End| end.machines.as_networks().len();
     let sources = rules.iter().map(|rule| count(&rule.source)).sum();
     let destinations = rules.iter().map(|rule| count(&rule.destination)).sum();
     let counts = [

@@ -236,8 +236,10 @@ impl Azure {
         let Some(response) = self.start(write, task).await? else {
             return Ok(Done::default());
         };
+        let content_type = response.header("content-type");
+        let is_json = content_type.is_none_or(|kind| kind.contains("json"));
         let body = match response.json() {
-            Err(_) if write.is(Method::POST) && !is_json(&response) => response.text().into(),
+            Err(_) if write.is(Method::POST) && !is_json => response.text().into(),
             body => body?,
         };
         let Some((strategy, url)) = Strategy::choose(write, &response, &body)? else {
@@ -261,7 +263,16 @@ impl Azure {
         };
         let mut answer = task.follow(&async_url, first, &mut operation).await?;
         if has_result && let Some(url) = link(&write.request.url, &response, "location")? {
-            answer = self.result(write, &url).await?.unwrap_or(answer);
+            match self.send(&write.poll(&url)).await {
+                Ok(response) => answer = response.json()?,
+                // Only an API's specification says that the status document is the result.
+                Err(error) if matches!(error.status(), Some(400 | 404)) => {}
+                Err(error) => {
+                    return Err(
+                        error.during("the action succeeded, but its result could not be read")
+                    );
+                }
+            }
         }
         done(answer, None)
     }
@@ -288,23 +299,6 @@ impl Azure {
             }
         }
     }
-
-    /// `None` if the URL holds nothing: only an API's specification says that the status document is the result.
-    async fn result(&self, write: &Write, url: &Url) -> Result<Option<Value>> {
-        match self.send(&write.poll(url)).await {
-            Ok(response) => response.json().map(Some),
-            Err(error) if matches!(error.status(), Some(400 | 404)) => Ok(None),
-            Err(error) => {
-                Err(error.during("the action succeeded, but its result could not be read"))
-            }
-        }
-    }
-}
-
-fn is_json(response: &Response) -> bool {
-    response
-        .header("content-type")
-        .is_none_or(|kind| kind.contains("json"))
 }
 
 /// ARM signs poll URLs, and this one may reach the report.

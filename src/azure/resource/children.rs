@@ -10,6 +10,7 @@ use crate::azure::id::Id;
 use crate::azure::{Azure, order};
 use crate::engine::Child;
 use crate::error::{Error, Result};
+use crate::http::json::items;
 
 /// Children that Azure makes by itself, so that they come back with their parent.
 const BUILT_IN: [&str; 5] = [
@@ -29,8 +30,7 @@ pub(super) async fn children(azure: &Azure, spec: &Spec, replaced: bool) -> Resu
         (false, false) => Vec::new(),
     };
     let child = |item: &Value| {
-        let id = Id::parse(item["id"].as_str().unwrap_or_default());
-        let id = id.map_err(|why| {
+        let id = Id::of(item).map_err(|why| {
             Error::failed(format!("Azure listed a resource with no usable id: {why}"))
         })?;
         Ok(Child {
@@ -48,38 +48,27 @@ async fn of_resource(azure: &Azure, spec: &Spec) -> Result<Vec<Value>> {
     let (Some(live), Some((namespace, types))) = (azure.read(&url).await?, id.provider()) else {
         return Ok(Vec::new());
     };
-    let (provider, prefix) = (
-        azure.provider(id, namespace).await?,
-        types.join("/").to_lowercase() + "/",
-    );
-    let listed = provider["resourceTypes"].as_array().into_iter().flatten();
-    let collections = listed.filter_map(|entry| {
+    let provider = azure.provider(id, namespace).await?;
+    let own_type = types.join("/").to_lowercase();
+    let collections = items(&provider["resourceTypes"]).filter_map(|entry| {
         let (parent, collection) = entry["resourceType"].as_str()?.rsplit_once('/')?;
         let collection = id.clone().child(collection).ok()?;
-        (parent.to_lowercase() + "/" == prefix).then_some(collection)
+        (parent.to_lowercase() == own_type).then_some(collection)
     });
     let lists = collections.map(async |collection| {
-        let version = azure
-            .api_version(&collection)
-            .await
-            .unwrap_or_else(|_| api_version.clone());
-        match azure
-            .find_all(&get(&azure.url(&collection, &version)?))
-            .await
-        {
+        let version = azure.api_version(&collection).await;
+        let url = azure.url(&collection, version.as_ref().unwrap_or(&api_version))?;
+        match azure.find_all(&get(&url)).await {
             // Providers name actions, and types that cannot be listed, in the same way.
             Err(error) if matches!(error.status(), Some(400 | 405 | 409 | 501)) => Ok(Value::Null),
             found => Ok::<_, Error>(found?.document().unwrap_or_default()),
         }
     });
     let lists = try_join_all(lists.collect::<Vec<_>>()).await?;
-    let listed = lists
-        .iter()
-        .filter_map(|list| list["value"].as_array())
-        .flatten();
+    let listed = lists.iter().flat_map(|list| items(&list["value"]));
     let written = spec.definition.as_ref().unwrap_or(&Value::Null);
     let is_lost = |item: &&Value| {
-        let Ok(child) = Id::parse(item["id"].as_str().unwrap_or_default()) else {
+        let Ok(child) = Id::of(item) else {
             return false;
         };
         let is_name = |name: &str| name.eq_ignore_ascii_case(child.name());

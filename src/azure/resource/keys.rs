@@ -77,24 +77,19 @@ impl Keys {
     async fn full_path(&self, node: &Node, azure: &Azure) -> Result<Written> {
         let mut written = Written::parse(&self.path).map_err(|why| node.error("path", why))?;
         if written.is_full_id() {
-            let named = [
-                ("group", &self.group, written.id.group()),
-                (
-                    "subscription_id",
-                    &self.subscription_id,
-                    written.id.subscription(),
-                ),
-            ];
-            for (key, given, in_path) in named {
-                if let (Some(given), Some(in_path)) =
-                    (given.as_deref().filter(|given| !given.is_empty()), in_path)
+            let id = &written.id;
+            for (key, given, in_path) in [
+                ("group", &self.group, id.group()),
+                ("subscription_id", &self.subscription_id, id.subscription()),
+            ] {
+                if let (Some(given), Some(in_path)) = (given, in_path)
+                    && !given.is_empty()
                     && !spelling::same_but_case(given, in_path)
                 {
                     let message =
                         format!("`{key}` is {given}, but the full id in `path` says {in_path}");
-                    return Err(node
-                        .error(key, message)
-                        .hint(format!("with a full id, leave `{key}` out")));
+                    let hint = format!("with a full id, leave `{key}` out");
+                    return Err(node.error(key, message).hint(hint));
                 }
             }
             return Ok(written);
@@ -106,11 +101,8 @@ impl Keys {
                     "name the resource group, or write `group: \"\"` for the subscription level",
                 ));
         };
-        if let Some(namespace) = written
-            .id
-            .segments()
-            .first()
-            .filter(|first| first.contains('.'))
+        if let [namespace, ..] = written.id.segments()
+            && namespace.contains('.')
         {
             return Err(node
                 .error("path", format!("`{namespace}` must follow `/providers/`"))
@@ -128,19 +120,17 @@ impl Keys {
 /// A write must name exactly one resource, so that a lost name cannot leave it pointing at the parent.
 fn check_shape(target: &Target, state: State, node: &Node) -> Result<()> {
     let id = &target.id;
+    let refuse = |message: &str, hint| Err(node.error("path", message).hint(hint));
     match state {
-        State::Present | State::Absent if !id.is_resource() => Err(node
-            .error(
-                "path",
-                format!("{id} does not end in a resource's type and name"),
-            )
-            .hint("use `state: check` to read a list, or `state: special-post` for an action")),
-        State::Present | State::Absent if target.has_path_in_query() => Err(node
-            .error(
-                "path",
-                "the query holds a `/`, as if a name had a `?` in it",
-            )
-            .hint("in a query, write it as %2F")),
+        State::Check | State::SpecialPost => Ok(()),
+        _ if !id.is_resource() => refuse(
+            &format!("{id} does not end in a resource's type and name"),
+            "use `state: check` to read a list, or `state: special-post` for an action",
+        ),
+        _ if target.has_path_in_query() => refuse(
+            "the query holds a `/`, as if a name had a `?` in it",
+            "in a query, write it as %2F",
+        ),
         _ => Ok(()),
     }
 }

@@ -85,13 +85,8 @@ impl Kind for Resource {
         task: &Task,
     ) -> Result<Live> {
         let document = Document::only(documents)?;
-        let Spec {
-            target,
-            state,
-            definition,
-            secret,
-            ..
-        } = &*document.spec;
+        let spec = &*document.spec;
+        let (target, secret) = (&spec.target, &spec.secret);
         let id = &target.id;
         let (url, api_version) = target
             .locate(azure)
@@ -104,7 +99,7 @@ impl Kind for Resource {
                 ..get(&url)
             },
         };
-        let mut found = match state {
+        let mut found = match spec.state {
             State::SpecialPost => None,
             State::Check => Some(azure.find_all(&request).await?),
             // After our own write, its finished operation counts for more than `provisioningState`.
@@ -114,7 +109,7 @@ impl Kind for Resource {
             State::Present | State::Absent => Some(azure.find(&request).await?),
         };
         if let Some(Found::Resource(live, _)) = &mut found {
-            if let Some(definition) = definition {
+            if let Some(definition) = &spec.definition {
                 app_service::complete(azure, id, &api_version, definition, live).await?;
             }
             task.context.secrets.suspect(live, secret);
@@ -134,13 +129,12 @@ impl Kind for Resource {
     }
 
     async fn execute(azure: &Azure, step: &Step, task: &Task) -> Result<Done> {
-        azure
-            .write(&step.write, task)
-            .await
-            .map_err(|error| match step.retried {
-                Some(is_retried) if is_retried(&error) => error.because(Cause::Stale),
-                _ => error,
-            })
+        match azure.write(&step.write, task).await {
+            Err(error) if step.retried.is_some_and(|is_retried| is_retried(&error)) => {
+                Err(error.because(Cause::Stale))
+            }
+            outcome => outcome,
+        }
     }
 
     async fn children(azure: &Azure, spec: &Spec, replaced: bool) -> Result<Vec<Child>> {

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::document::{Fields, digest};
 use super::keys::AzureTarget;
 use super::rule::{Rule, runs};
 use super::{Policy, may_agree, no_target_beside};
 use crate::error::{Error, Place, Result};
-use crate::firewall::{Access, Addresses, Direction, Protocol, Services};
+use crate::firewall::spelling::{nsg_heading, nsg_ports, nsg_protocol};
+use crate::firewall::{Access, Direction, Protocol, Services};
 use crate::load::{Located, Node};
 
 const CLOUD: &str = "Azure";
@@ -75,7 +76,7 @@ struct Entry<'a> {
     run: usize,
     name: String,
     digest: u64,
-    protocol: &'static str,
+    protocol: Protocol,
     ports: Vec<String>,
     peers: Peers,
 }
@@ -84,38 +85,23 @@ struct Entry<'a> {
 type Peers = (&'static str, Vec<String>);
 
 fn rules(policy: &Policy, target: &AzureTarget, place: &Place) -> Result<Vec<Node>> {
-    let fixed = |name: &str, priority: usize, direction, access, source: &str| {
-        Fields::new(place, head(name, priority, direction, access, "*"))
+    let fixed = |name: &str, priority, direction, access, source: &str| {
+        Fields::new(place, json!({"name": name}))
+            .with_all(nsg_heading(priority, direction, access, Protocol::All))
             .with("source_address_prefix", source)
             .with("destination_address_prefix", "*")
             .with("destination_port_range", "*")
             .finish()
     };
-    let (inbound, outbound) = (Direction::Inbound, Direction::Outbound);
-    // The defaults would let the whole virtual network in, and keep some private addresses from being reached.
-    let (last, access) = match policy.outbound {
-        Some(_) => ("deny-other-outbound", Access::Deny),
-        None => ("allow-all-outbound", Access::Allow),
-    };
-    let probe = "allow-load-balancer-probe";
-    let mut rules = vec![
-        fixed(
-            probe,
-            PROBE_PRIORITY,
-            inbound,
-            Access::Allow,
-            "AzureLoadBalancer",
-        ),
-        fixed(
-            "deny-other-inbound",
-            FINAL_PRIORITY,
-            inbound,
-            Access::Deny,
-            "*",
-        ),
-        fixed(last, FINAL_PRIORITY, outbound, access, "*"),
-    ];
-    let mut room = MOST_RULES - rules.len();
+    let mut rules = vec![fixed(
+        "allow-load-balancer-probe",
+        PROBE_PRIORITY,
+        Direction::Inbound,
+        Access::Allow,
+        "AzureLoadBalancer",
+    )];
+    // The probe's rule and the last of each direction count too.
+    let mut room = MOST_RULES - 3;
     for (direction, written) in policy.directions() {
         let compiled = runs(written).map(|(run, rule)| entries(policy, target, rule, run));
         let mut entries: Vec<Entry> = Error::gather(compiled)?.into_iter().flatten().collect();
@@ -127,12 +113,16 @@ fn rules(policy: &Policy, target: &AzureTarget, place: &Place) -> Result<Vec<Nod
             return Err(entry.rule.refuse(CLOUD, reason));
         }
         room -= entries.len();
-        let before_final = rules.len() - if direction == inbound { 2 } else { 1 };
-        let nodes = prioritise(&entries).into_iter();
-        rules.splice(
-            before_final..before_final,
-            nodes.map(|(priority, entry)| entry.node(priority)),
-        );
+        let placed = prioritise(&entries).into_iter();
+        rules.extend(placed.map(|(priority, entry)| entry.node(priority)));
+        // The defaults would let the whole virtual network in.
+        let name = format!("deny-other-{direction}");
+        rules.push(fixed(&name, FINAL_PRIORITY, direction, Access::Deny, "*"));
+    }
+    // The defaults would keep some private addresses from being reached.
+    if policy.outbound.is_none() {
+        let (name, direction) = ("allow-all-outbound", Direction::Outbound);
+        rules.push(fixed(name, FINAL_PRIORITY, direction, Access::Allow, "*"));
     }
     Ok(rules)
 }
@@ -171,15 +161,9 @@ fn entries<'a>(
     if rule.addresses.is_any() && both_agree {
         parts.push((rule.for_ipv4(), ("address_prefix", vec!["*".to_owned()])));
     } else {
-        let prefixes = |addresses: Addresses| {
-            let networks = addresses.networks();
-            (
-                "address_prefix",
-                networks.iter().map(ToString::to_string).collect(),
-            )
-        };
-        let families = rule.by_family().into_iter();
-        parts.extend(families.map(|(services, addresses)| (services, prefixes(addresses))));
+        for (services, addresses) in rule.by_family() {
+            parts.push((services, ("address_prefix", addresses.cidrs())));
+        }
     }
     if !rule.members.is_empty() {
         if !both_agree {
@@ -187,11 +171,8 @@ fn entries<'a>(
                 .refuse(CLOUD, "it cannot tell a member's ICMPv6 from its ICMP")
                 .hint("write `icmp`"));
         }
-        let groups = rule
-            .members
-            .iter()
-            .map(|name| members(policy, target, name));
-        let mut groups = Error::gather(groups)?;
+        let group = |name| members(policy, target, name);
+        let mut groups = Error::gather(rule.members.iter().map(group))?;
         groups.sort();
         parts.push((rule.for_ipv4(), ("application_security_groups", groups)));
     }
@@ -203,21 +184,22 @@ fn entries<'a>(
                     .refuse(CLOUD, "an NSG cannot tell ICMP types apart")
                     .hint("write `icmp` alone"));
             }
-            let protocol = protocol_name(protocol).ok_or_else(|| {
+            let protocol = if protocol.is_icmp() {
+                Protocol::ICMP
+            } else {
+                protocol
+            };
+            let word = nsg_protocol(protocol).ok_or_else(|| {
                 let reason = format!("an NSG knows tcp, udp, icmp, esp and ah, but not {protocol}");
                 rule.refuse(CLOUD, reason)
             })?;
-            let ports = if ports.is_all() {
-                vec!["*".to_owned()]
-            } else {
-                ports.words()
-            };
-            let digest = digest(&json!([protocol, ports, peers]));
+            let ports = nsg_ports(&ports);
+            let digest = digest(&json!([word, ports, peers]));
             let verb = match rule.access {
                 Access::Allow => "allow",
                 Access::Deny => "deny",
             };
-            let service = protocol.replace('*', "all").to_lowercase();
+            let service = word.replace('*', "all").to_lowercase();
             entries.push(Entry {
                 name: format!("{verb}-{}-{service}-{digest:012x}", rule.direction),
                 peers: peers.clone(),
@@ -230,18 +212,6 @@ fn entries<'a>(
         }
     }
     Ok(entries)
-}
-
-fn protocol_name(protocol: Protocol) -> Option<&'static str> {
-    Some(match protocol {
-        Protocol::All => "*",
-        Protocol::TCP => "Tcp",
-        Protocol::UDP => "Udp",
-        Protocol::ICMP | Protocol::ICMPV6 => "Icmp",
-        Protocol::ESP => "Esp",
-        Protocol::AH => "Ah",
-        Protocol::Number(_) => return None,
-    })
 }
 
 /// The application security group of a policy: its name, or its id if it is in another resource group.
@@ -277,39 +247,13 @@ fn members(policy: &Policy, target: &AzureTarget, name: &Located<String>) -> Res
     }
 }
 
-fn head(
-    name: &str,
-    priority: usize,
-    direction: Direction,
-    access: Access,
-    protocol: &str,
-) -> Value {
-    let direction = match direction {
-        Direction::Inbound => "Inbound",
-        Direction::Outbound => "Outbound",
-    };
-    let access = match access {
-        Access::Allow => "Allow",
-        Access::Deny => "Deny",
-    };
-    json!({"name": name, "priority": priority, "direction": direction, "access": access, "protocol": protocol})
-}
-
 impl Entry<'_> {
     fn node(&self, priority: usize) -> Node {
         let rule = self.rule;
-        let (far, near) = match rule.direction {
-            Direction::Inbound => ("source", "destination"),
-            Direction::Outbound => ("destination", "source"),
-        };
-        let head = head(
-            &self.name,
-            priority,
-            rule.direction,
-            rule.access,
-            self.protocol,
-        );
-        Fields::new(&rule.place, head)
+        let (far, near) = rule.direction.far_and_near("source", "destination");
+        let heading = nsg_heading(priority, rule.direction, rule.access, self.protocol);
+        Fields::new(&rule.place, json!({"name": self.name}))
+            .with_all(heading)
             .some(&format!("{far}_{}", self.peers.0), &self.peers.1)
             .with(&format!("{near}_address_prefix"), "*")
             .some("destination_port_range", &self.ports)

@@ -1,7 +1,7 @@
 //! Builds the native documents, so that a mistake found in one leads back to the policy's line.
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::error::Place;
@@ -18,6 +18,12 @@ impl Fields {
     pub fn with(self, key: &str, value: impl Serialize) -> Self {
         let node = Node::from_json(json!(value), &self.0.place);
         self.node(key, node)
+    }
+
+    pub fn with_all(self, fields: Map<String, Value>) -> Self {
+        fields
+            .iter()
+            .fold(self, |all, (key, value)| all.with(key, value))
     }
 
     /// A value of the user's, if they gave it.

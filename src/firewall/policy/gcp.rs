@@ -3,7 +3,7 @@
 //! A rule's name is a digest of all that decides a packet, its priority included. So a change only adds and removes
 //! rules, and for that a hitless order always exists: add from the top down, then remove from the bottom up.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::json;
 
@@ -12,6 +12,7 @@ use super::keys::GcpTarget;
 use super::rule::{Rule, runs};
 use super::{Policy, may_agree, no_target_beside};
 use crate::error::{Error, Place, Result};
+use crate::firewall::spelling::{gce_direction, is_gce_name};
 use crate::firewall::{Access, Addresses, Direction, Services};
 use crate::load::{Located, Node};
 
@@ -22,9 +23,11 @@ const FINAL_PRIORITY: usize = 65533;
 /// Leaves room for the rest of a name within 63 characters.
 const NAME_PREFIX: usize = 40;
 
+type Tags = BTreeSet<String>;
+
 pub(super) fn compile(policy: &Policy, target: &GcpTarget, place: &Place) -> Result<Vec<Node>> {
     let name = &policy.keys.name;
-    if !is_label(name) {
+    if !is_gce_name(name) {
         return Err(name
             .error(format!("`{}` cannot name rules on {CLOUD}", name.value))
             .hint("use at most 63 lower-case letters, digits and `-`, starting with a letter"));
@@ -42,6 +45,7 @@ pub(super) fn compile(policy: &Policy, target: &GcpTarget, place: &Place) -> Res
             entries.push(Entry {
                 rule: None,
                 direction,
+                access: Access::Deny,
                 priority: FINAL_PRIORITY,
                 services: Services::all(),
                 peers: ranges(direction, &family),
@@ -68,21 +72,11 @@ pub(super) fn compile(policy: &Policy, target: &GcpTarget, place: &Place) -> Res
     Ok(documents)
 }
 
-fn is_label(name: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    name.starts_with(|c: char| c.is_ascii_lowercase())
-        && !name.ends_with('-')
-        && name.len() <= 63
-        && name.chars().all(allowed)
-}
-
-fn tags(policy: &str, target: &GcpTarget) -> Result<Vec<String>> {
+fn tags(policy: &str, target: &GcpTarget) -> Result<Tags> {
     let Some(written) = &target.target_tags else {
-        return Ok(vec![policy.to_owned()]);
+        return Ok(Tags::from([policy.to_owned()]));
     };
-    let mut tags: Vec<String> = written.value.split().map(str::to_owned).collect();
-    tags.sort();
-    tags.dedup();
+    let tags: Tags = written.value.split().map(str::to_owned).collect();
     if tags.is_empty() {
         return Err(written
             .error("with no tag, the policy would hold for every machine in the network")
@@ -102,31 +96,22 @@ struct Entry<'a> {
     /// `None` for a final deny.
     rule: Option<&'a Rule>,
     direction: Direction,
+    access: Access,
     priority: usize,
     services: Services,
     /// The key and its values.
     peers: (&'static str, Vec<String>),
 }
 
-impl Entry<'_> {
-    fn access(&self) -> Access {
-        self.rule.map_or(Access::Deny, |rule| rule.access)
-    }
-}
-
 fn ranges(direction: Direction, addresses: &Addresses) -> (&'static str, Vec<String>) {
-    let key = match direction {
-        Direction::Inbound => "source_ranges",
-        Direction::Outbound => "destination_ranges",
-    };
-    let networks = addresses.networks();
-    (key, networks.iter().map(ToString::to_string).collect())
+    let (key, _) = direction.far_and_near("source_ranges", "destination_ranges");
+    (key, addresses.cidrs())
 }
 
 struct Compiler<'a> {
     policy: &'a Policy<'a>,
     target: &'a GcpTarget,
-    tags: Vec<String>,
+    tags: Tags,
 }
 
 impl Compiler<'_> {
@@ -135,8 +120,7 @@ impl Compiler<'_> {
         if priority >= FINAL_PRIORITY {
             return Err(rule.refuse(CLOUD, "no priority is left for it"));
         }
-        let protocols = rule.for_members().by_protocol();
-        if (protocols.iter()).any(|(protocol, types)| protocol.is_icmp() && !types.is_all()) {
+        if rule.for_members().names_icmp_types() {
             return Err(rule
                 .refuse(CLOUD, "its rules cannot tell ICMP types apart")
                 .hint("write `icmp` alone"));
@@ -144,6 +128,7 @@ impl Compiler<'_> {
         let entry = |services, peers| Entry {
             rule: Some(rule),
             direction: rule.direction,
+            access: rule.access,
             priority,
             services,
             peers,
@@ -159,15 +144,14 @@ impl Compiler<'_> {
                 .refuse(CLOUD, "an egress rule cannot name its destination by tag")
                 .hint("name those machines by their addresses"));
         }
-        let mut tags = Error::gather(rule.members.iter().map(|name| self.tags_of(name)))?.concat();
-        tags.sort();
-        tags.dedup();
+        let tags = Error::gather(rule.members.iter().map(|name| self.tags_of(name)))?;
+        let tags = Vec::from_iter(Tags::from_iter(tags.into_iter().flatten()));
         entries.push(entry(rule.for_members(), ("source_tags", tags)));
         Ok(entries)
     }
 
     /// A source tag matches only within one network.
-    fn tags_of(&self, name: &Located<String>) -> Result<Vec<String>> {
+    fn tags_of(&self, name: &Located<String>) -> Result<Tags> {
         if name.value == self.policy.name() {
             return Ok(self.tags.clone());
         }
@@ -187,7 +171,7 @@ impl Compiler<'_> {
     fn name(&self, entry: &Entry) -> String {
         let policy = self.policy.name();
         let prefix = policy.get(..NAME_PREFIX).unwrap_or(policy);
-        let words = match (entry.direction, entry.access()) {
+        let words = match (entry.direction, entry.access) {
             (Direction::Inbound, Access::Allow) => "in-allow",
             (Direction::Inbound, Access::Deny) => "in-deny",
             (Direction::Outbound, Access::Allow) => "out-allow",
@@ -206,10 +190,6 @@ impl Compiler<'_> {
 
     fn document(&self, entry: &Entry, name: &str, place: &Place) -> Fields {
         let place = entry.rule.map_or(place, |rule| &rule.place);
-        let direction = match entry.direction {
-            Direction::Inbound => "INGRESS",
-            Direction::Outbound => "EGRESS",
-        };
         let description = entry.rule.and_then(|rule| rule.description.as_ref());
         (self.policy.document("gcp.firewall", place))
             .with("name", name)
@@ -218,12 +198,9 @@ impl Compiler<'_> {
             .with("network", "default")
             .written("network", self.target.network.as_ref())
             .written("description", description)
-            .with("direction", direction)
+            .with("direction", gce_direction(entry.direction))
             .with("priority", entry.priority)
-            .with(
-                entry.access().participle(),
-                entry.services.words().join(";"),
-            )
+            .with(entry.access.participle(), entry.services.words().join(";"))
             .with(entry.peers.0, &entry.peers.1)
             .with("target_tags", &self.tags)
     }

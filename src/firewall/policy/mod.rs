@@ -104,12 +104,8 @@ impl<'a> Policy<'a> {
         let inbound = rules(&keys.inbound, Direction::Inbound);
         let outbound = rules(&keys.outbound, Direction::Outbound);
         let expect = Expectation::validate_all(&keys.expect).err();
-        let mistakes = [
-            inbound.as_ref().err(),
-            outbound.as_ref().err(),
-            expect.as_ref(),
-        ];
-        Error::all(mistakes.into_iter().flatten().cloned())?;
+        let mistakes = [&inbound, &outbound].map(|rules| rules.as_ref().err().cloned());
+        Error::all(mistakes.into_iter().flatten().chain(expect))?;
         Ok(Self {
             node,
             others,
@@ -134,15 +130,10 @@ impl<'a> Policy<'a> {
     /// The targets of the policy that a rule names with `firewall:NAME`.
     fn targets_of(&self, name: &Located<String>) -> Result<Vec<Target>> {
         let name_of = |policy: &Node| Some(policy.get("name")?.as_text()?.trim().to_owned());
-        let named: Vec<_> = (self.others.iter())
-            .filter(|policy| name_of(policy).as_ref() == Some(&name.value))
-            .collect();
+        let is_named = |policy: &&&Node| name_of(policy).as_ref() == Some(&name.value);
+        let named = Vec::from_iter(self.others.iter().filter(is_named));
         if named.is_empty() {
-            let names: Vec<String> = self
-                .others
-                .iter()
-                .filter_map(|other| name_of(other))
-                .collect();
+            let names = Vec::from_iter(self.others.iter().copied().filter_map(name_of));
             return Err(name
                 .error(format!("the files define no policy `{}`", name.value))
                 .hint("pass its file too")

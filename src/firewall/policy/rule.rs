@@ -2,7 +2,7 @@
 
 use super::keys::RuleKeys;
 use crate::error::{Error, Place, Result};
-use crate::firewall::{Access, Addresses, Direction, Network, Protocol, Services};
+use crate::firewall::{Access, Addresses, Direction, Network, Protocol, Services, located_words};
 use crate::load::Located;
 
 pub(super) struct Rule {
@@ -27,15 +27,9 @@ impl Rule {
         number: usize,
         policy: &str,
     ) -> Result<Self> {
-        let (access, services) = match (&keys.allow, &keys.deny) {
-            (Some(services), None) => (Access::Allow, services),
-            (None, Some(services)) => (Access::Deny, services),
-            _ => return Err(keys.error("a rule takes exactly one of `allow` and `deny`")),
-        };
-        let (peers, other) = match direction {
-            Direction::Inbound => (&keys.from, &keys.to),
-            Direction::Outbound => (&keys.to, &keys.from),
-        };
+        let (access, services) = Access::one_of(keys.allow.as_ref(), keys.deny.as_ref())
+            .ok_or_else(|| keys.error("a rule takes exactly one of `allow` and `deny`"))?;
+        let (peers, other) = direction.far_and_near(&keys.from, &keys.to);
         let Some(peers) = (peers.as_ref()).filter(|peers| !peers.is_empty() && other.is_none())
         else {
             let key = direction.preposition();
@@ -55,16 +49,14 @@ impl Rule {
             warnings: Vec::new(),
         };
         let mut addresses = Vec::new();
-        for peer in peers.iter() {
-            for word in peer.split(',').map(str::trim) {
-                match member_name(word, policy) {
-                    Some(name) if rule.members.iter().any(|known| known.value == name) => {}
-                    Some(name) => rule.members.push(Located {
-                        value: name.to_owned(),
-                        place: peer.place.clone(),
-                    }),
-                    None => addresses.push(rule.address(word).map_err(|why| peer.error(why))?),
-                }
+        for (peer, word) in located_words(peers) {
+            match member_name(word, policy) {
+                Some(name) if rule.members.iter().any(|known| known.value == name) => {}
+                Some(name) => rule.members.push(Located {
+                    value: name.to_owned(),
+                    place: peer.place.clone(),
+                }),
+                None => addresses.push(rule.address(word).map_err(|why| peer.error(why))?),
             }
         }
         rule.addresses = addresses.into_iter().collect();

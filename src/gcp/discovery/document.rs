@@ -174,11 +174,9 @@ impl Operation {
 
     /// The query parameters, each with whether it is required.
     pub fn query(&self) -> impl Iterator<Item = (&str, bool)> {
-        let query = self
-            .parameters
-            .iter()
-            .filter(|(_, parameter)| parameter.location == "query");
-        query.map(|(name, parameter)| (name.as_str(), parameter.required))
+        let all = self.parameters.iter();
+        all.filter(|(_, it)| it.location == "query")
+            .map(|(name, it)| (name.as_str(), it.required))
     }
 
     pub fn takes(&self, parameter: &str) -> bool {

@@ -40,25 +40,16 @@ pub struct Shape<'a> {
 
 impl<'a> Shape<'a> {
     pub(super) fn new(api: &'a Api, field: &'a Schema) -> Self {
-        let value = field
-            .reference
-            .as_ref()
-            .and_then(|name| api.schema(name))
-            .unwrap_or(field);
+        let referred = field.reference.as_ref().and_then(|name| api.schema(name));
+        let value = referred.unwrap_or(field);
         Self { api, field, value }
     }
 
     /// A field of a message, or any key of a map.
     pub fn field(self, name: &str) -> Option<Self> {
-        let declared = self
-            .value
-            .properties
-            .as_ref()
-            .and_then(|fields| fields.get(name));
-        Some(Self::new(
-            self.api,
-            declared.or(self.value.additional_properties.as_deref())?,
-        ))
+        let declared = self.value.properties.as_ref().and_then(|all| all.get(name));
+        let field = declared.or(self.value.additional_properties.as_deref())?;
+        Some(Self::new(self.api, field))
     }
 
     pub fn fields(self) -> impl Iterator<Item = (&'a str, Self)> {
@@ -102,12 +93,8 @@ impl<'a> Shape<'a> {
 
     /// Holds the user's own keys and values, as labels do.
     pub fn is_free_form(self) -> bool {
-        self.kind() == "any"
-            || self
-                .value
-                .additional_properties
-                .as_ref()
-                .is_some_and(|value| value.reference.is_none())
+        let values = self.value.additional_properties.as_ref();
+        self.kind() == "any" || values.is_some_and(|values| values.reference.is_none())
     }
 
     pub fn is_read_only(self) -> bool {

@@ -14,8 +14,9 @@ use super::rule::{DEFAULT_METADATA, DEFAULT_PRIORITY, Mark, Rule, all_of_ipv4};
 use super::{NETWORKS, link};
 use crate::engine::Source;
 use crate::error::{Error, Result};
+use crate::firewall::spelling::is_gce_name;
 use crate::firewall::{
-    Access, Addresses, Direction, Expectation, Network, Ports, Protocol, Services,
+    Access, Addresses, Direction, Expectation, Network, Ports, Protocol, Services, located_words,
 };
 use crate::gcp::Link;
 use crate::load::{Located, Many, Node, State};
@@ -182,9 +183,7 @@ impl Entry {
                 }
             }
         };
-        let is_typed =
-            |(protocol, types): &(Protocol, Ports)| protocol.is_icmp() && !types.is_all();
-        if services.by_protocol().iter().any(is_typed) {
+        if services.names_icmp_types() {
             return Err("a GCE rule cannot tell ICMP types apart; write the protocol alone".into());
         }
         Ok(services)
@@ -205,19 +204,10 @@ pub struct Spec {
     pub warnings: Vec<String>,
 }
 
-fn is_name(text: &str) -> bool {
-    text.len() <= 63
-        && text.starts_with(|c: char| c.is_ascii_lowercase())
-        && !text.ends_with('-')
-        && text
-            .chars()
-            .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
-}
-
 impl Keys {
     pub fn check(self, project: String, source: &Source) -> Result<Spec> {
         let name = self.name.trim();
-        if !is_name(name) {
+        if !is_gce_name(name) {
             return Err(self
                 .name
                 .error(format!("{name:?} cannot name a rule"))
@@ -259,7 +249,7 @@ impl Keys {
         };
         let link = Link::reference(project, NETWORKS, written)
             .map_err(|error| error.at(&written.place))?;
-        if !is_name(link.name()) {
+        if !is_gce_name(link.name()) {
             return Err(written
                 .error(format!("{:?} cannot name a network", link.name()))
                 .hint(NAME_FORM));
@@ -289,16 +279,12 @@ impl Keys {
     }
 
     fn rule(&self, spec: &mut Spec, node: &Node) -> Result<Rule> {
-        let (access, key, entries) = match (&self.allowed, &self.denied) {
-            (Some(entries), None) => (Access::Allow, "allowed", entries),
-            (None, Some(entries)) => (Access::Deny, "denied", entries),
-            _ => {
-                return Err(node.error(
-                    "denied",
-                    "a rule takes exactly one of `allowed` and `denied`",
-                ));
-            }
+        let Some((access, entries)) = Access::one_of(self.allowed.as_ref(), self.denied.as_ref())
+        else {
+            let message = "a rule takes exactly one of `allowed` and `denied`";
+            return Err(node.error("denied", message));
         };
+        let key = access.participle();
         if entries.is_empty() {
             let error = node.error(key, format!("`{key}` is empty"));
             return Err(error.hint("name a service, or remove the rule with `state: absent`"));
@@ -345,41 +331,40 @@ impl Keys {
 
 /// What Compute would refuse, or would quietly read as everyone.
 fn check_ends(rule: &Rule, node: &Node, warnings: &mut Vec<String>) -> Result<()> {
-    let (has_source_tags, has_source_accounts) = (
-        !rule.source_tags.is_empty(),
-        !rule.source_accounts.is_empty(),
-    );
+    let refuse = |key, message: &str, hint| Err(node.error(key, message).hint(hint));
+    let first_filled = |lists: [(&'static str, &BTreeSet<String>); 2]| {
+        let filled = lists.into_iter().find(|(_, list)| !list.is_empty());
+        filled.map(|(key, _)| key)
+    };
+    let source_accounts = ("source_service_accounts", &rule.source_accounts);
+    let target_accounts = ("target_service_accounts", &rule.target_accounts);
     let inbound = rule.direction == Direction::Inbound;
+    if !rule.names_peer() && inbound {
+        return refuse(
+            "source_ranges",
+            "the rule has no source, which Google would read as the whole internet",
+            "add `source_ranges`, `source_tags` or `source_service_accounts`; everyone is 0.0.0.0/0",
+        );
+    }
     if !rule.names_peer() {
-        return Err(if inbound {
-            node.error("source_ranges", "the rule has no source, which Google would read as the whole internet")
-                .hint("add `source_ranges`, `source_tags` or `source_service_accounts`; everyone is 0.0.0.0/0")
-        } else {
-            node.error(
-                "destination_ranges",
-                "`destination_ranges` is empty, which Google would read as everywhere",
-            )
-            .hint("name a network; everywhere is 0.0.0.0/0")
-        });
+        let message = "`destination_ranges` is empty, which Google would read as everywhere";
+        let hint = "name a network; everywhere is 0.0.0.0/0";
+        return refuse("destination_ranges", message, hint);
     }
-    if !inbound && (has_source_tags || has_source_accounts) {
-        let key = if has_source_tags {
-            "source_tags"
-        } else {
-            "source_service_accounts"
-        };
-        let error = node.error(key, format!("an egress rule cannot have `{key}`"));
-        return Err(error.hint("the machines that send are its targets"));
+    if !inbound
+        && let Some(key) = first_filled([("source_tags", &rule.source_tags), source_accounts])
+    {
+        let message = format!("an egress rule cannot have `{key}`");
+        return refuse(key, &message, "the machines that send are its targets");
     }
-    let has_tags = has_source_tags || !rule.target_tags.is_empty();
-    if has_tags && (has_source_accounts || !rule.target_accounts.is_empty()) {
-        let key = if has_source_accounts {
-            "source_service_accounts"
-        } else {
-            "target_service_accounts"
-        };
-        let error = node.error(key, "one rule cannot have both tags and service accounts");
-        return Err(error.hint("name its sources and its targets in the same way"));
+    let has_tags = !rule.source_tags.is_empty() || !rule.target_tags.is_empty();
+    if has_tags && let Some(key) = first_filled([source_accounts, target_accounts]) {
+        let hint = "name its sources and its targets in the same way";
+        return refuse(
+            key,
+            "one rule cannot have both tags and service accounts",
+            hint,
+        );
     }
     let family = |ipv4| {
         (rule.source_ranges.iter().chain(&rule.destination_ranges))
@@ -392,11 +377,8 @@ fn check_ends(rule: &Rule, node: &Node, warnings: &mut Vec<String>) -> Result<()
             } else {
                 "destination_ranges"
             };
-            let error = node.error(
-                key,
-                format!("the rule mixes address families: {v4} is IPv4 and {v6} IPv6"),
-            );
-            return Err(error.hint("write one rule for each family"));
+            let message = format!("the rule mixes address families: {v4} is IPv4 and {v6} IPv6");
+            return refuse(key, &message, "write one rule for each family");
         }
         (None, Some(_)) if rule.services.for_ipv6() != rule.services => {
             warnings.push("`icmp` matches nothing from IPv6 addresses; ICMPv6 is `icmpv6`".into());
@@ -411,12 +393,8 @@ fn each_word<T: Ord>(
     items: &[Located<String>],
     mut read: impl FnMut(&Located<String>, &str) -> Result<T>,
 ) -> Result<BTreeSet<T>> {
-    let words = items
-        .iter()
-        .flat_map(|item| item.split(',').map(move |word| (item, word.trim())));
-    Ok(Error::gather(words.map(|(item, word)| read(item, word)))?
-        .into_iter()
-        .collect())
+    let values = Error::gather(located_words(items).map(|(item, word)| read(item, word)))?;
+    Ok(BTreeSet::from_iter(values))
 }
 
 fn ranges(items: Option<&Values>, warnings: &mut Vec<String>) -> Result<BTreeSet<IpNet>> {
@@ -437,7 +415,7 @@ fn ranges(items: Option<&Values>, warnings: &mut Vec<String>) -> Result<BTreeSet
 
 fn tags(items: &Values) -> Result<BTreeSet<String>> {
     each_word(items, |item, word| match word.to_lowercase() {
-        tag if is_name(&tag) => Ok(tag),
+        tag if is_gce_name(&tag) => Ok(tag),
         _ => Err(item
             .error(format!("{word:?} cannot be a network tag"))
             .hint(NAME_FORM)),

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::rule::Rule;
-use crate::firewall::{self, Access, Direction, Ruleset, Symbol, SymbolKind};
+use super::rule::{Rule, tag_symbol};
+use crate::firewall::{self, Access, Direction, Ruleset};
 
 /// A rule and its meaning, which is worked out once.
 #[derive(Clone)]
@@ -52,18 +52,12 @@ impl Networks {
 
     /// One network's rules and the two implied ones. Those have the last priority, at which the deny wins a tie.
     pub fn ruleset(&self, network: &str) -> Ruleset {
-        let implied =
-            |label, direction, access| Arc::new(firewall::Rule::fallback(label, direction, access));
-        let deny = implied(
-            "the implied rule that denies ingress",
-            Direction::Inbound,
-            Access::Deny,
-        );
-        let allow = implied(
-            "the implied rule that allows egress",
-            Direction::Outbound,
-            Access::Allow,
-        );
+        let implied = |effect, direction, access| {
+            let label = format!("the implied rule that {effect}");
+            Arc::new(firewall::Rule::fallback(&label, direction, access))
+        };
+        let deny = implied("denies ingress", Direction::Inbound, Access::Deny);
+        let allow = implied("allows egress", Direction::Outbound, Access::Allow);
         let none = BTreeMap::new();
         let rules = self.0.get(network).unwrap_or(&none);
         let last_allows: Place = ((u16::MAX, Access::Allow), String::new());
@@ -75,14 +69,12 @@ impl Networks {
     /// The same, for questions about the machines that `rule` is aimed at.
     pub fn ruleset_for(&self, rule: &Rule) -> Ruleset {
         let targets = rule.targets();
-        let own = match (targets.symbols(), &rule.mark.policy) {
-            ([first, ..], _) => Some(first.clone()),
-            ([], Some(policy)) => Some(Symbol::new(SymbolKind::Group, &format!("tag:{policy}"))),
-            ([], None) => None,
-        };
+        let own = targets.symbols().first().cloned();
         let rules = self.ruleset(&rule.network).protecting(targets);
-        own.into_iter()
-            .fold(rules, |rules, own| rules.with_alias("self", own))
+        match own.or(rule.mark.policy.as_deref().map(tag_symbol)) {
+            Some(own) => rules.with_alias("self", own),
+            None => rules,
+        }
     }
 }
 

@@ -48,7 +48,7 @@ impl Edit {
     }
 
     /// The one verdict that it can move packets to, if it is an insert or a delete.
-    fn leaning(&self) -> Option<Access> {
+    fn pushes_towards(&self) -> Option<Access> {
         match (&self.old, &self.new) {
             (None, Some(new)) => Some(new.rule.access),
             (Some(old), None) => Some(old.rule.access.opposite()),
@@ -68,7 +68,7 @@ impl Edit {
             one.rule.network == other.rule.network && one.model.may_overlap(&other.model)
         };
         self.name() != other.name()
-            && (self.leaning().is_some() && self.leaning() == other.leaning()
+            && (self.pushes_towards().is_some() && self.pushes_towards() == other.pushes_towards()
                 || self.is_harmless()
                 || other.is_harmless()
                 || !self
@@ -98,32 +98,23 @@ pub fn order(
     if room == Room::None {
         return removals_first(&edits);
     }
-    let networks: HashSet<&String> = edits
-        .iter()
-        .flat_map(Edit::rules)
-        .map(|one| &one.rule.network)
-        .collect();
-    let ends = |network: &String| {
-        (
-            network.clone(),
-            (before.ruleset(network), after.ruleset(network)),
-        )
-    };
+    let mut ends = BTreeMap::new();
+    for one in edits.iter().flat_map(Edit::rules) {
+        let network = &one.rule.network;
+        ends.entry(network.clone())
+            .or_insert_with(|| (before.ruleset(network), after.ruleset(network)));
+    }
     let mut sequence = Sequence {
-        ends: networks.into_iter().map(ends).collect(),
+        ends,
         now: before.clone(),
         batches: Vec::new(),
     };
     let (mut arrivals, mut departures): (Vec<Edit>, Vec<Edit>) =
         edits.into_iter().partition(|edit| edit.new.is_some());
     // Among equals inserts go first, since they may take over what a PATCH gives up.
-    arrivals.sort_by_key(|edit| {
-        (
-            edit.new.as_ref().map(|new| new.rule.rank()),
-            edit.old.is_some(),
-        )
-    });
-    let lowest_first = |edit: &Edit| Reverse(edit.old.as_ref().map(|old| old.rule.rank()));
+    let rank = |side: &Option<Modelled>| side.as_ref().map(|one| one.rule.rank());
+    arrivals.sort_by_key(|edit| (rank(&edit.new), edit.old.is_some()));
+    let lowest_first = |edit: &Edit| Reverse(rank(&edit.old));
     if room == Room::Tight {
         departures.sort_by_key(lowest_first);
         departures.retain(|edit| !sequence.push_if_hitless(edit));
@@ -220,7 +211,7 @@ impl Sequence {
 fn removals_first(edits: &[Edit]) -> Vec<Vec<Edit>> {
     let (mut deletes, mut patches, mut inserts) = (Vec::new(), Vec::new(), Vec::new());
     for edit in edits {
-        if edit.leaning().is_none() && !edit.is_replacement() {
+        if edit.pushes_towards().is_none() && !edit.is_replacement() {
             patches.push(edit.clone());
             continue;
         }

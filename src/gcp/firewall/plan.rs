@@ -127,22 +127,16 @@ impl Planner<'_> {
         {
             let original = rule.mark.copy_of.as_deref();
             let of_document = original.and_then(|name| by_name.get(name));
-            let of_policy = rule
-                .mark
-                .policy
-                .as_deref()
-                .and_then(|policy| by_policy.get(&(&*rule.network, policy)));
+            let policy = rule.mark.policy.as_deref();
+            let of_policy = policy.and_then(|policy| by_policy.get(&(&*rule.network, policy)));
             let Some(&index) = of_document.or(of_policy) else {
                 continue;
             };
             let document = &self.documents[index];
             // With `--only`, a rule may be defined by a document that is not among these.
             let is_defined = |name: &str| {
-                Ok::<_, Error>(
-                    self.files
-                        .defined
-                        .contains(&link(&document.spec.project, name)?.id()),
-                )
+                link(&document.spec.project, name)
+                    .map(|link| self.files.defined.contains(&link.id()))
             };
             let is_bridging = of_document.is_none()
                 && original.is_some_and(|name| is_defined(name).unwrap_or_default());
@@ -160,11 +154,9 @@ impl Planner<'_> {
                 });
                 delta.fields.push(format!("the removal of {}", rule.name));
                 if delta.action == Action::None {
-                    let is_absent = document.state() == State::Absent;
-                    delta.action = if is_absent {
-                        Action::Delete
-                    } else {
-                        Action::Update
+                    delta.action = match document.state() {
+                        State::Absent => Action::Delete,
+                        _ => Action::Update,
                     };
                 }
             }
@@ -216,10 +208,8 @@ impl Planner<'_> {
             let (old, new) = ends
                 .entry(network)
                 .or_insert_with(|| (before.ruleset(network), after.ruleset(network)));
-            let (share, part) = (
-                shares.entry(index).or_default(),
-                firewall::Change::decided_by(old, new, &rules),
-            );
+            let part = firewall::Change::decided_by(old, new, &rules);
+            let share = shares.entry(index).or_default();
             share.opened.extend(part.opened);
             share.closed.extend(part.closed);
         }
@@ -238,30 +228,22 @@ impl Planner<'_> {
     /// One lane for each network, or one for all if a rule moves between two.
     fn lanes(&mut self, before: &Networks, after: &Networks) -> Result<Vec<Lane<Call>>> {
         let edits = std::mem::take(&mut self.edits);
-        let network_of = |one: &Modelled| one.rule.network.clone();
-        let moves = edits
-            .iter()
-            .any(|edit| edit.rules().map(network_of).collect::<HashSet<_>>().len() > 1);
-        let lane_of = |network: &str| {
-            if moves {
-                String::new()
-            } else {
-                network.to_owned()
-            }
-        };
-        let mut grouped: BTreeMap<String, Vec<Edit>> = BTreeMap::new();
+        let moves = edits.iter().any(|edit| {
+matches!((&edit.old, &edit.new), (Some(old), Some(new)) if old.rule.network != new.rule.network)
+});
+        let lane_of = |network: &str| (!moves).then(|| network.to_owned());
+        let mut grouped: BTreeMap<Option<String>, Vec<Edit>> = BTreeMap::new();
         for edit in edits {
-            let lane = edit.rules().next().map(|one| lane_of(&one.rule.network));
-            grouped
-                .entry(lane.unwrap_or_default())
-                .or_default()
-                .push(edit);
+            let first = edit.rules().next();
+            let lane = first.and_then(|one| lane_of(&one.rule.network));
+            grouped.entry(lane).or_default().push(edit);
         }
-        let written = self
-            .documents
-            .iter()
-            .map(|document| document.spec.link.name().to_owned());
-        let mut taken: HashSet<String> = written.chain(self.live.rules.keys().cloned()).collect();
+        let mut taken: HashSet<String> = self.live.rules.keys().cloned().collect();
+        taken.extend(
+            self.documents
+                .iter()
+                .map(|it| it.spec.link.name().to_owned()),
+        );
         let mut lanes = Vec::new();
         for (lane, edits) in grouped {
             // The rest of a change may be safe only together with the part that cannot be made.
@@ -311,7 +293,7 @@ impl Planner<'_> {
                 let error = (*last).clone().because(Cause::Failed);
                 Err(if frees_room && !accepts_gap {
                     error.during("there is no hitless order within the rule quota, so the change stops here").hint(
-                        "raise the quota, or accept a moment of wrong verdicts with `allow_gap: true` on each rule that deltas",
+                        "raise the quota, or accept a moment of wrong verdicts with `allow_gap: true` on each rule that changes",
                     )
                 } else {
                     error.hint("raise the project's quota of firewall rules, or delete some")
@@ -370,9 +352,6 @@ impl Planner<'_> {
 pub fn if_applied(before: &Networks, old: Option<&Modelled>, rule: &Rule) -> Traffic {
     let mut after = before.clone();
     after.swap(old, Some(&Modelled::new(rule.clone(), true)));
-    firewall::Change::between(
-        &before.ruleset(&rule.network),
-        &after.ruleset(&rule.network),
-    )
-    .traffic()
+    let [before, after] = [before, &after].map(|rules| rules.ruleset(&rule.network));
+    firewall::Change::between(&before, &after).traffic()
 }

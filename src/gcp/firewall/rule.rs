@@ -5,23 +5,16 @@ use std::collections::BTreeSet;
 use ipnet::IpNet;
 use serde_json::{Map, Value, json};
 
+use crate::firewall::spelling::gce_direction;
 use crate::firewall::{
     self, Access, Addresses, Direction, Network, Peers, Ports, Protocol, Services, Symbol,
     SymbolKind,
 };
+use crate::gcp::spelling::NAMED_PROTOCOLS;
+use crate::http::json::items;
 
 pub const DEFAULT_PRIORITY: u16 = 1000;
 pub const DEFAULT_METADATA: &str = "INCLUDE_ALL_METADATA";
-
-/// Compute takes any other protocol by number.
-const NAMED_PROTOCOLS: [Protocol; 6] = [
-    Protocol::TCP,
-    Protocol::UDP,
-    Protocol::ICMP,
-    Protocol::ESP,
-    Protocol::AH,
-    Protocol::SCTP,
-];
 
 /// Two rules are equal when they mean the same.
 #[derive(Debug, Clone, PartialEq)]
@@ -100,10 +93,7 @@ pub fn network_of(live: &Value) -> &str {
 }
 
 fn texts(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
+    items(list).filter_map(Value::as_str)
 }
 
 fn words<T: ToString>(set: &BTreeSet<T>) -> Vec<String> {
@@ -124,11 +114,8 @@ fn read_services(entries: &[Value]) -> Result<Services, String> {
 impl Rule {
     pub fn read(live: &Value) -> Result<Self, String> {
         let entries = |field: &str| live[field].as_array().filter(|entries| !entries.is_empty());
-        let (access, entries) = match (entries("allowed"), entries("denied")) {
-            (Some(entries), None) => (Access::Allow, entries),
-            (None, Some(entries)) => (Access::Deny, entries),
-            _ => return Err("it has not exactly one of `allowed` and `denied`".into()),
-        };
+        let (access, entries) = Access::one_of(entries("allowed"), entries("denied"))
+            .ok_or("it has not exactly one of `allowed` and `denied`")?;
         let ranges = |field: &str| -> Result<BTreeSet<IpNet>, String> {
             texts(&live[field])
                 .map(|text| text.parse().map(Network::net))
@@ -137,6 +124,7 @@ impl Rule {
         let names = |field: &str| texts(&live[field]).map(str::to_lowercase).collect();
         let (description, mark) = Mark::split(live["description"].as_str().unwrap_or_default());
         let log = &live["logConfig"];
+        let metadata = log["metadata"].as_str().unwrap_or(DEFAULT_METADATA);
         let mut rule = Self {
             name: live["name"].as_str().unwrap_or_default().to_owned(),
             network: network_of(live).to_owned(),
@@ -161,12 +149,7 @@ impl Rule {
             source_accounts: names("sourceServiceAccounts"),
             target_accounts: names("targetServiceAccounts"),
             disabled: live["disabled"] == true,
-            logging: (log["enable"] == true).then(|| {
-                log["metadata"]
-                    .as_str()
-                    .unwrap_or(DEFAULT_METADATA)
-                    .to_owned()
-            }),
+            logging: (log["enable"] == true).then(|| metadata.to_owned()),
         };
         match rule.direction {
             _ if rule.names_peer() => false,
@@ -195,26 +178,12 @@ impl Rule {
         (self.priority, self.access)
     }
 
-    pub fn access_key(&self) -> &'static str {
-        match self.access {
-            Access::Allow => "allowed",
-            Access::Deny => "denied",
-        }
-    }
-
-    fn direction_word(&self) -> &'static str {
-        match self.direction {
-            Direction::Inbound => "INGRESS",
-            Direction::Outbound => "EGRESS",
-        }
-    }
-
     /// The key of a field that differs from `other`'s and cannot change in place.
     pub fn fixed_difference(&self, other: &Self) -> Option<&'static str> {
         let fields = [
             ("network", self.network != other.network),
             ("direction", self.direction != other.direction),
-            (self.access_key(), self.access != other.access),
+            (self.access.participle(), self.access != other.access),
         ];
         fields
             .into_iter()
@@ -269,7 +238,7 @@ impl Rule {
             ("description", self.mark.after(&self.description).into()),
             ("priority", self.priority.into()),
             (
-                self.access_key(),
+                self.access.participle(),
                 self.services.by_protocol().into_iter().map(entry).collect(),
             ),
             ("disabled", self.disabled.into()),
@@ -286,7 +255,7 @@ impl Rule {
         let mut body = Map::from_iter([
             ("name".into(), self.name.as_str().into()),
             ("network".into(), network.into()),
-            ("direction".into(), self.direction_word().into()),
+            ("direction".into(), gce_direction(self.direction).into()),
         ]);
         body.extend(self.mutable_fields());
         body.retain(|_, value| !value.as_array().is_some_and(Vec::is_empty));
@@ -327,9 +296,9 @@ impl Rule {
         if !description.is_empty() {
             set("description", description.into());
         }
-        set("direction", self.direction_word().into());
+        set("direction", gce_direction(self.direction).into());
         set("priority", self.priority.into());
-        set(self.access_key(), self.services.words().into());
+        set(self.access.participle(), self.services.words().into());
         for (key, _, items) in self.lists().into_iter().filter(|list| !list.2.is_empty()) {
             set(key, items.into());
         }
@@ -353,10 +322,9 @@ impl Rule {
 
     /// A disabled rule matches nothing.
     pub fn model(&self) -> firewall::Rule {
-        let (far, near) = match self.direction {
-            Direction::Inbound => (&self.source_ranges, &self.destination_ranges),
-            Direction::Outbound => (&self.destination_ranges, &self.source_ranges),
-        };
+        let (far, near) = self
+            .direction
+            .far_and_near(&self.source_ranges, &self.destination_ranges);
         let addresses = |ranges: &BTreeSet<IpNet>| Addresses::from_iter(ranges.iter().copied());
         let peers = Peers::new(
             addresses(far),
@@ -377,16 +345,13 @@ impl Rule {
     }
 }
 
-fn symbols<'a>(
-    tags: &'a BTreeSet<String>,
-    accounts: &'a BTreeSet<String>,
-) -> impl Iterator<Item = Symbol> + 'a {
-    let tags = tags
-        .iter()
-        .map(|tag| Symbol::new(SymbolKind::Group, &format!("tag:{tag}")));
-    tags.chain(
-        accounts
-            .iter()
-            .map(|account| Symbol::new(SymbolKind::Account, account)),
-    )
+fn symbols(tags: &BTreeSet<String>, accounts: &BTreeSet<String>) -> impl Iterator<Item = Symbol> {
+    let account = |account: &String| Symbol::new(SymbolKind::Account, account);
+    tags.iter()
+        .map(|tag| tag_symbol(tag))
+        .chain(accounts.iter().map(account))
+}
+
+pub fn tag_symbol(tag: &str) -> Symbol {
+    Symbol::new(SymbolKind::Group, &format!("tag:{tag}"))
 }

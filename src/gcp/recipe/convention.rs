@@ -41,7 +41,9 @@ pub fn recipe(link: &Link, project: Option<&str>) -> Result<Recipe> {
     let (api, collection) = (link.api(), link.collection());
     let route = |method, link: Link| Route {
         retry_key: (api == "compute").then_some("requestId"),
-        ..Route::new(method, link)
+        method,
+        link,
+        ..Route::default()
     };
     // These have an id parameter in all but their oldest version.
     let known = quirks::named(link)

@@ -49,7 +49,9 @@ pub fn recipe(api: Arc<Api>, link: &Link, project: Option<&str>) -> Result<Recip
         link: deriver.with_required(get, read)?,
         names: deriver.names(named),
         create,
-        update: deriver.update(),
+        update: deriver
+            .method(&["patch", "update"])
+            .map(|it| deriver.update(it)),
         delete: deriver.delete(),
         setters: deriver.setters(),
         schema: Some((api.clone(), schema.to_owned())),
@@ -106,15 +108,18 @@ impl<'a> Deriver<'a> {
     }
 
     fn route(&self, operation: &Operation) -> Option<Route> {
-        let link = self.with_given(operation, self.api.fill(operation, self.link)?);
-        let mut route = Route::new(operation.method(), link);
-        route.retry_key = RETRY_KEYS.into_iter().find(|key| operation.takes(key));
         let request = operation.request().filter(|name| *name != self.schema);
-        route.request = request.map(str::to_owned);
-        let mut fields = self.request(&route).into_iter().flat_map(Shape::fields);
+        let shape = request.and_then(|name| self.api.shape(name));
+        let mut fields = shape.into_iter().flat_map(Shape::fields);
         let wrapper = fields.find(|(_, field)| field.reference() == Some(self.schema));
-        route.wrapper = wrapper.map(|(name, _)| name.to_owned());
-        Some(route)
+        Some(Route {
+            method: operation.method(),
+            link: self.with_given(operation, self.api.fill(operation, self.link)?),
+            retry_key: RETRY_KEYS.into_iter().find(|key| operation.takes(key)),
+            request: request.map(str::to_owned),
+            wrapper: wrapper.map(|(name, _)| name.to_owned()),
+            ..Route::default()
+        })
     }
 
     fn request(&self, route: &Route) -> Option<Shape<'a>> {
@@ -217,12 +222,7 @@ impl<'a> Deriver<'a> {
             .unwrap_or_default()
     }
 
-    fn update(&self) -> Option<Result<Route>> {
-        let operation = self.method(&["patch", "update"])?;
-        Some(self.update_route(operation))
-    }
-
-    fn update_route(&self, operation: &Operation) -> Result<Route> {
+    fn update(&self, operation: &Operation) -> Result<Route> {
         let unsupported = || self.unsupported("update");
         let mut route = self.route(operation).ok_or_else(unsupported)?;
         if operation.request().is_none() || route.request.is_some() != route.wrapper.is_some() {
@@ -254,13 +254,12 @@ impl<'a> Deriver<'a> {
             Error::input(format!("the API has no method that deletes {collection}"))
                 .hint("take the document out of the files")
         })?;
-        let mut route = self
-            .route(operation)
-            .ok_or_else(|| self.unsupported("delete"))?;
+        let unsupported = || self.unsupported("delete");
+        let mut route = self.route(operation).ok_or_else(unsupported)?;
         if route.link.bare() == self.link.parent() && operation.takes("name") {
             route.link = route.link.with("name", self.link.name());
         } else if route.link.bare() != self.link.bare() && route.link.parent() != self.link.bare() {
-            return Err(self.unsupported("delete"));
+            return Err(unsupported());
         }
         route.link = self.with_required(operation, route.link)?;
         Ok(route)

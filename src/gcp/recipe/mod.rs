@@ -30,7 +30,7 @@ pub(super) struct Recipe {
 }
 
 /// One API method, with the parts of its request that do not depend on the definition.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Route {
     pub method: Method,
     pub link: Link,
@@ -121,18 +121,6 @@ impl Recipe {
 }
 
 impl Route {
-    fn new(method: Method, link: Link) -> Self {
-        Self {
-            method,
-            link,
-            retry_key: None,
-            request: None,
-            wrapper: None,
-            envelope: Map::new(),
-            mask: None,
-        }
-    }
-
     /// Sets a query parameter.
     fn with(mut self, name: &str, value: &str) -> Self {
         self.link = self.link.with(name, value);

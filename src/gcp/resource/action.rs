@@ -43,40 +43,22 @@ pub(in crate::gcp) fn action(api: Option<&Api>, link: &Link, body: Option<&Node>
                 || link.api() == "container" && name == "update"
         }
     };
-    let actions = api
-        .at(link)
-        .into_iter()
-        .filter(|(name, operation, _)| is_action(name, operation));
-    let Some((_, operation, _)) =
-        actions.min_by_key(|(_, operation, _)| operation.method() != Method::POST)
-    else {
-        let error = Error::input(format!(
-            "the {} API has no action `{}` at this path",
-            link.api(),
-            name(link)
-        ));
+    let methods = api.at(link).into_iter();
+    let actions = methods.filter_map(|(name, it, _)| is_action(name, it).then_some(it));
+    let Some(operation) = actions.min_by_key(|it| it.method() != Method::POST) else {
+        let (own, name) = (link.api(), name(link));
+        let error = Error::input(format!("the {own} API has no action `{name}` at this path"));
         let error = error.hint("end the path in NAME:verb, or for Compute in NAME/verb");
-        return Err(if api.words().any(|word| word == name(link)) {
+        return Err(if api.words().any(|word| word == name) {
             error
         } else {
-            error.suggest(name(link), api.words())
+            error.suggest(name, api.words())
         });
     };
     call.method = operation.method();
     let shape = operation.request().and_then(|request| api.shape(request));
     match (body.filter(|_| call.body.is_some()), shape) {
-        (Some(body), Some(_)) => {
-            call.body = Some(
-                conform(
-                    &Field {
-                        shape,
-                        ..Field::default()
-                    },
-                    body,
-                )?
-                .to_json(),
-            )
-        }
+        (Some(body), Some(_)) => call.body = Some(conform(&Field::of(shape), body)?.to_json()),
         (Some(_), None) if call.body == Some(serde_json::json!({})) => call.body = None,
         (Some(body), None) => {
             let error = body.error("", format!("`{}` takes no body", name(link)));

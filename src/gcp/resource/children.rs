@@ -1,13 +1,14 @@
 //! Finds the resources whose paths lie below another's, and which Google therefore deletes with it.
 
 use futures::future::try_join_all;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::Spec;
 use crate::engine::{Child, Identity};
 use crate::error::{Error, Result};
 use crate::gcp::error::{is_not_found, text};
 use crate::gcp::{Gcp, Link};
+use crate::http::json;
 
 /// These record what happened to a resource, and nobody declares them.
 const HISTORY: [&str; 3] = ["operations", "revisions", "changes"];
@@ -23,11 +24,8 @@ pub(super) async fn children(gcp: &Gcp, spec: &Spec) -> Result<Vec<Child>> {
             Err(error) if is_not_found(&error) || error.status() == Some(400) => Ok(Vec::new()),
             page => Ok::<_, Error>(items(&list, &page?)),
         });
-    Ok(try_join_all(lists.collect::<Vec<_>>())
-        .await?
-        .into_iter()
-        .flatten()
-        .collect())
+    let lists = try_join_all(lists.collect::<Vec<_>>()).await?;
+    Ok(lists.into_iter().flatten().collect())
 }
 
 fn items(list: &Link, page: &Value) -> Vec<Child> {
@@ -42,10 +40,6 @@ fn items(list: &Link, page: &Value) -> Vec<Child> {
         let view = json!({"name": name});
         Some(Child { identity, view })
     };
-    let lists = page.as_object().into_iter().flat_map(Map::values);
-    lists
-        .filter_map(Value::as_array)
-        .flatten()
-        .filter_map(child)
-        .collect()
+    let items = json::fields(page).flat_map(|(_, list)| json::items(list));
+    items.filter_map(child).collect()
 }

@@ -1,17 +1,18 @@
 //! The keys of a `gcp.resource` document, and their checks.
 
+use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Spec, action};
+use super::{ResourceKeys, Spec, action};
 use crate::conform::conform;
 use crate::engine::Source;
 use crate::error::{Error, Result};
 use crate::gcp::conform::Field;
 use crate::gcp::dialect::Google;
 use crate::gcp::link::{DOMAIN, is_version};
-use crate::gcp::recipe::{Recipe, put};
+use crate::gcp::recipe::Recipe;
 use crate::gcp::{Gcp, Link, quirks};
 use crate::load::{Node, State};
 
@@ -42,15 +43,16 @@ pub(crate) struct Keys {
     definition: Option<Value>,
 }
 
-impl Keys {
-    pub(super) async fn into_spec(self, source: &Source, gcp: &Gcp) -> Result<Spec> {
+#[async_trait]
+impl ResourceKeys for Keys {
+    const KIND: &'static str = "gcp.resource";
+    const RAW: bool = true;
+
+    async fn into_spec(self, source: &Source, gcp: &Gcp) -> Result<Spec> {
         let (node, state) = (&source.node, source.common.state);
         let at_path = |error: Error| error.at(node.place_of(["path"]));
-        let mut link = self
-            .link(node, gcp)
-            .await
-            .and_then(with_address)
-            .map_err(at_path)?;
+        let link = self.link(node, gcp).await;
+        let mut link = link.and_then(with_address).map_err(at_path)?;
         if state == State::SpecialPost || state == State::Check && self.definition.is_none() {
             link = link.with_verb().map_err(at_path)?;
         }
@@ -88,22 +90,17 @@ impl Keys {
         }
         Ok(spec)
     }
+}
 
+impl Keys {
     async fn link(&self, node: &Node, gcp: &Gcp) -> Result<Link> {
-        let api = self
-            .api
-            .as_deref()
-            .map(|api| api.trim().trim_end_matches(DOMAIN).to_ascii_lowercase());
-        let version = self
-            .api_version
-            .as_deref()
-            .map(|version| version.trim().to_ascii_lowercase());
+        let tidy = |text: &str| text.to_ascii_lowercase();
+        let api = self.api.as_deref().map(str::trim);
+        let api = api.map(|api| tidy(api.trim_end_matches(DOMAIN)));
+        let version = self.api_version.as_deref().map(str::trim).map(tidy);
         let path = self.path.trim();
-        if path
-            .split('/')
-            .next()
-            .is_some_and(|first| first.ends_with(':'))
-        {
+        let scheme = path.split('/').next().unwrap_or_default();
+        if scheme.ends_with(':') {
             let link = Link::parse(path)?;
             let root = link.root();
             for (key, given, in_path) in [
@@ -120,13 +117,9 @@ impl Keys {
             Error::input("a relative `path` needs `api`")
                 .hint("add it, like `api: pubsub`, or write the full https:// URL")
         })?;
-        let version = version.unwrap_or_else(|| {
-            if matches!(&*api, "bigquery" | "logging") {
-                "v2"
-            } else {
-                "v1"
-            }
-            .into()
+        let version = version.unwrap_or_else(|| match &*api {
+            "bigquery" | "logging" => "v2".into(),
+            _ => "v1".into(),
         });
         if !is_version(&version) {
             return Err(node
@@ -146,17 +139,11 @@ impl Keys {
         let root = Link::parse(&format!("https://{api}{DOMAIN}/{prefix}"))?;
         let path = path.strip_prefix('/').unwrap_or(path);
         let path = path.strip_prefix(&format!("{prefix}/")).unwrap_or(path);
-        if path
-            .split(['/', '?'])
-            .next()
-            .is_some_and(|first| OUTSIDE_PROJECTS.contains(&first))
-        {
+        let first = path.split(['/', '?']).next().unwrap_or_default();
+        if OUTSIDE_PROJECTS.contains(&first) {
             return root.join(path);
         }
-        let project = gcp
-            .project(self.project.as_deref())
-            .await
-            .map_err(|error| error.at(node.place_of(["project"])))?;
+        let project = gcp.project_in(node, self.project.as_deref()).await?;
         root.child("projects")?.child(&project)?.join(path)
     }
 
@@ -166,11 +153,7 @@ impl Keys {
                 Err(contradiction(node, "project", given, in_path))
             }
             (Some(in_path), _) => Ok(Some(in_path.to_owned())),
-            (None, Some(given)) => gcp
-                .project(Some(given))
-                .await
-                .map(Some)
-                .map_err(|error| error.at(node.place_of(["project"]))),
+            (None, Some(given)) => gcp.project_in(node, Some(given)).await.map(Some),
             // Only a create needs it, and says so.
             (None, None) if link.api().starts_with("storage") => Ok(gcp.project(None).await.ok()),
             (None, None) => Ok(None),
@@ -180,19 +163,13 @@ impl Keys {
 
 /// A service account is created by its id, but found only by the address that is made from it.
 fn with_address(link: Link) -> Result<Link> {
-    let is_id = link.name().starts_with(|c: char| c.is_ascii_lowercase())
-        && !link.name().contains(['@', ':']);
+    let name = link.name();
+    let is_id = name.starts_with(|c: char| c.is_ascii_lowercase()) && !name.contains(['@', ':']);
+    let is_account = link.api() == "iam" && link.collection() == "serviceAccounts";
     match link.project() {
-        Some(project)
-            if is_id
-                && link.api() == "iam"
-                && link.collection() == "serviceAccounts"
-                && link.query().is_empty() =>
-        {
-            link.parent().child(&format!(
-                "{}@{project}.iam.gserviceaccount.com",
-                link.name()
-            ))
+        Some(project) if is_id && is_account && link.query().is_empty() => {
+            let address = format!("{name}@{project}.iam.gserviceaccount.com");
+            link.parent().child(&address)
         }
         _ => Ok(link),
     }
@@ -209,21 +186,15 @@ fn contradiction(node: &Node, key: &str, given: &str, in_path: &str) -> Error {
 /// What the discovery document can tell without the resource. `validate` has only those already on this machine.
 pub(super) async fn check_schema(spec: &Spec, node: &Node, gcp: &Gcp) -> Result<()> {
     let api = gcp.discover(&spec.link).await?;
-    match (spec.state, &spec.definition) {
-        (State::SpecialPost, _) => {
-            action(api.as_deref(), &spec.link, node.get("definition")).map(drop)
+    if spec.state == State::SpecialPost {
+        action(api.as_deref(), &spec.link, node.get("definition"))?;
+    } else if api.is_some() && (spec.state != State::Check || spec.definition.is_some()) {
+        let recipe = Recipe::new(api, &spec.link, spec.project.as_deref())?;
+        if spec.state != State::Absent {
+            prepare(spec, &recipe, None, node)?;
         }
-        (State::Check, None) => Ok(()),
-        _ if api.is_none() => Ok(()),
-        (State::Absent, _) => Recipe::new(api, &spec.link, spec.project.as_deref()).map(drop),
-        _ => prepare(
-            spec,
-            &Recipe::new(api, &spec.link, spec.project.as_deref())?,
-            None,
-            node,
-        )
-        .map(drop),
     }
+    Ok(())
 }
 
 /// The definition as the merge takes it: held to its schema, and with no say in names or guards.
@@ -233,10 +204,7 @@ pub(super) fn prepare(
     live: Option<&Value>,
     node: &Node,
 ) -> Result<Value> {
-    let mut definition = spec
-        .definition
-        .clone()
-        .unwrap_or_else(|| Value::Object(Default::default()));
+    let mut definition = spec.definition.clone().unwrap_or(json!({}));
     for (field, own) in &recipe.names {
         let written = field
             .split('.')
@@ -272,16 +240,11 @@ pub(super) fn prepare(
 }
 
 fn quote_labels(definition: &mut Value) {
-    let labels = definition
-        .get("labels")
-        .and_then(Value::as_object)
-        .cloned()
-        .unwrap_or_default();
-    for (key, value) in labels
-        .iter()
-        .filter(|(_, value)| value.is_number() || value.is_boolean())
-    {
-        put(definition, &["labels", key], value.to_string().into());
+    let labels = definition.get_mut("labels").and_then(Value::as_object_mut);
+    for (_, value) in labels.into_iter().flatten() {
+        if value.is_number() || value.is_boolean() {
+            *value = value.to_string().into();
+        }
     }
 }
 

@@ -10,9 +10,12 @@ mod order;
 mod plan;
 mod update;
 
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(super) use action::action;
@@ -29,14 +32,24 @@ use crate::error::{Error, Result};
 use crate::load::State;
 use crate::merge::Options;
 
-/// For how long a read may still show the old value of a field.
-pub(super) const READ_LAG: Duration = Duration::from_secs(10);
 /// For how long a new resource may still read as missing, as Pub/Sub's and IAM's do.
 const CREATE_LAG: Duration = Duration::from_secs(60);
 /// States that an operation, perhaps of a run that died, is about to end.
 const IN_TRANSITION: &[&str] = &["CREATING", "UPDATING", "DELETING", "PENDING_CREATE"];
 
-pub(crate) struct Resource;
+pub(crate) type Resource = ResourceKind<keys::Keys>;
+
+/// The kinds that are planned here differ only in their keys.
+pub(crate) struct ResourceKind<K>(PhantomData<fn() -> K>);
+
+#[async_trait]
+pub(crate) trait ResourceKeys: DeserializeOwned + JsonSchema + Send + 'static {
+    const KIND: &'static str;
+    /// They hold a `definition` in the API's own words, and use its discovery document.
+    const RAW: bool = false;
+
+    async fn into_spec(self, source: &Source, gcp: &Gcp) -> Result<Spec>;
+}
 
 pub(crate) struct Spec {
     pub(super) link: Link,
@@ -81,13 +94,13 @@ pub(crate) enum Write {
 }
 
 #[async_trait]
-impl Kind for Resource {
-    const NAME: &'static str = "gcp.resource";
-    const RAW: bool = true;
-    const READ_LAG: Duration = READ_LAG;
+impl<K: ResourceKeys> Kind for ResourceKind<K> {
+    const NAME: &'static str = K::KIND;
+    const RAW: bool = K::RAW;
+    const READ_LAG: Duration = Duration::from_secs(10);
 
     type Cloud = Gcp;
-    type Keys = keys::Keys;
+    type Keys = K;
     type Spec = Spec;
     type Live = Live;
     type Write = Write;
@@ -120,11 +133,8 @@ impl Kind for Resource {
             None => gcp.discover(&spec.link).await?,
         };
         if spec.state == State::SpecialPost {
-            let call = action(
-                api.as_deref(),
-                &spec.link,
-                document.source.node.get("definition"),
-            );
+            let body = document.source.node.get("definition");
+            let call = action(api.as_deref(), &spec.link, body);
             return Ok(Live::Action(call.map_err(at_path)?));
         }
         let recipe = Recipe::new(api, &spec.link, spec.project.as_deref()).map_err(at_path)?;
@@ -152,15 +162,17 @@ impl Kind for Resource {
     }
 
     async fn children(gcp: &Gcp, spec: &Spec, replaced: bool) -> Result<Vec<Child>> {
-        match replaced {
+        match replaced && K::RAW {
             true => children::children(gcp, spec).await,
             false => Ok(Vec::new()),
         }
     }
 
     async fn foresee(gcp: &Gcp, Document { spec, source, .. }: &Document<Spec>) -> Result<Delta> {
-        let checked = keys::check_schema(spec, &source.node, gcp).await;
-        checked.map(|()| Delta::default())
+        if K::RAW {
+            keys::check_schema(spec, &source.node, gcp).await?;
+        }
+        Ok(Delta::default())
     }
 
     async fn execute(gcp: &Gcp, write: &Write, task: &Task) -> Result<Done> {
@@ -181,11 +193,7 @@ async fn missing_network(gcp: &Gcp, spec: &Spec, files: &Files) -> Option<Error>
         return None;
     }
     // A role may cover the resource and not its network, so a refusal says nothing.
-    gcp.read(&network)
-        .await
-        .ok()?
-        .is_none()
-        .then(|| no_network(&network))
+    matches!(gcp.read(&network).await, Ok(None)).then(|| no_network(&network))
 }
 
 pub(super) fn no_network(network: &Link) -> Error {
@@ -207,30 +215,22 @@ async fn read_settled(
     let last = document.history.last().map(|(intent, _)| intent);
     let waits =
         last.is_none() && document.state() != State::Check && !document.source.common.force_async;
+    let confidential = !document.spec.options.secret.is_empty();
     let mut waiting = task.waiting(None);
     loop {
-        let error = match gcp
-            .poll(link, !document.spec.options.secret.is_empty())
-            .await
-        {
-            Ok(resource) => match text(&resource, "state")
-                .filter(|state| waits && IN_TRANSITION.contains(state))
-            {
-                Some(state) => {
-                    waiting.pause(state, None).await?;
-                    continue;
+        match (gcp.poll(link, confidential).await, last) {
+            (Ok(resource), _) => match text(&resource, "state") {
+                Some(state) if waits && IN_TRANSITION.contains(&state) => {
+                    waiting.pause(state, None).await?
                 }
-                None => return Ok(Some(resource)),
+                _ => return Ok(Some(resource)),
             },
-            Err(error) => error,
-        };
-        match last {
             // Permissions on a resource go with it.
-            Some(Intent::Delete) if error.status() == Some(403) => return Ok(None),
-            _ if !is_not_found(&error) => return Err(error),
-            None | Some(Intent::Delete) => return Ok(None),
-            Some(_) if waiting.elapsed() < CREATE_LAG => waiting.pause("not visible", None).await?,
-            Some(_) => {
+            (Err(error), Some(Intent::Delete)) if error.status() == Some(403) => return Ok(None),
+            (Err(error), _) if !is_not_found(&error) => return Err(error),
+            (_, None | Some(Intent::Delete)) => return Ok(None),
+            _ if waiting.elapsed() < CREATE_LAG => waiting.pause("not visible", None).await?,
+            (Err(error), _) => {
                 return Err(error
                     .during("the write went through, but the resource cannot be read")
                     .hint("before running again, see whether Google gave it another name"));

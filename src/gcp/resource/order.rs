@@ -7,6 +7,7 @@ use crate::engine::Identity;
 use crate::gcp::link::DOMAIN;
 use crate::gcp::spelling::Home;
 use crate::gcp::{Link, account, quirks};
+use crate::http::json;
 use crate::load::State;
 
 pub fn identity(spec: &Spec) -> Identity {
@@ -18,14 +19,7 @@ pub fn identity(spec: &Spec) -> Identity {
     };
     let mut needs = Vec::new();
     if let Some(definition) = &spec.definition {
-        mentions(
-            definition,
-            &Home {
-                link: &subject,
-                number: None,
-            },
-            &mut needs,
-        );
+        mentions(definition, &subject, &mut needs);
     }
     if let Some(project) = &spec.project {
         needs.push(format!("cloudresourcemanager{DOMAIN}/projects/{project}"));
@@ -49,45 +43,36 @@ impl Link {
     pub(in crate::gcp) fn account(&self, project: Option<&str>) -> String {
         match self.project().or(project) {
             Some(project) => account(project),
-            None => format!(
-                "Google Cloud {}",
-                self.relative()
-                    .iter()
-                    .take(2)
-                    .cloned()
-                    .collect::<Vec<_>>()
-                    .join("/")
-            ),
+            None => {
+                let scope = &self.relative()[..self.relative().len().min(2)];
+                format!("Google Cloud {}", scope.join("/"))
+            }
         }
     }
 }
 
 /// The ids of the networks and subnetworks that a live resource is in.
 pub(in crate::gcp) fn networks_of(link: &Link, live: &Value) -> Vec<String> {
-    let (home, mut ids) = (Home { link, number: None }, Vec::new());
-    for holder in live["networkInterfaces"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .chain([live])
-    {
-        mentions(&holder["network"], &home, &mut ids);
-        mentions(&holder["subnetwork"], &home, &mut ids);
+    let mut ids = Vec::new();
+    for holder in json::items(&live["networkInterfaces"]).chain([live]) {
+        mentions(&holder["network"], link, &mut ids);
+        mentions(&holder["subnetwork"], link, &mut ids);
     }
     ids
 }
 
 /// A path does not say which API it belongs to, so each likely one is named.
-fn mentions(value: &Value, home: &Home, ids: &mut Vec<String>) {
+fn mentions(value: &Value, link: &Link, ids: &mut Vec<String>) {
+    let home = Home { link, number: None };
     match value {
-        Value::Object(fields) => fields.values().for_each(|field| mentions(field, home, ids)),
-        Value::Array(items) => items.iter().for_each(|item| mentions(item, home, ids)),
+        Value::Object(fields) => fields.values().for_each(|field| mentions(field, link, ids)),
+        Value::Array(items) => items.iter().for_each(|item| mentions(item, link, ids)),
         Value::String(text) => {
             if let Some(path) = home.path(text).filter(|path| path.len() > 2) {
                 let homes = quirks::HOMES
                     .iter()
                     .filter(|(collection, _)| path.contains(collection));
-                let apis = homes.map(|(_, api)| *api).chain([home.link.api()]);
+                let apis = homes.map(|(_, api)| *api).chain([link.api()]);
                 ids.extend(apis.map(|api| format!("{api}{DOMAIN}/{}", path.join("/"))));
             }
         }

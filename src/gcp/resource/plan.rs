@@ -27,14 +27,9 @@ pub(super) fn plan(document: &Document<Spec>, live: &Live) -> Result<(Delta, Wri
             return Ok(observe(spec, None).post(name, call.body.as_ref(), &document.source, write));
         }
         Live::Answer(answer) => {
-            let action = Action::Read;
-            return Ok((
-                Delta {
-                    action,
-                    ..observe(spec, answer.as_ref())
-                },
-                Vec::new(),
-            ));
+            let mut delta = observe(spec, answer.as_ref());
+            delta.action = Action::Read;
+            return Ok((delta, Vec::new()));
         }
         Live::Resource {
             recipe,
@@ -74,12 +69,8 @@ impl Lifecycle for Planner<'_> {
     type Write = Write;
 
     fn observe(&self, live: Option<&Value>) -> Delta {
-        let names = self
-            .recipe
-            .shape()
-            .filter(|shape| shape.is_message())
-            .map(|shape| shape.fields());
-        let names = names.map(|fields| fields.map(|(name, _)| name.to_owned()).collect());
+        let message = self.recipe.shape().filter(|shape| shape.is_message());
+        let names = message.map(|it| it.fields().map(|(name, _)| name.to_owned()).collect());
         Delta {
             response_gains: names.map_or(More::Any, More::Named),
             ..observe(self.spec, live)
@@ -115,7 +106,7 @@ impl Lifecycle for Planner<'_> {
                 .into()
         });
         if let Some(live) = live {
-            let fixed = Update::new(self.recipe, &dialect, live, &merged).fixed();
+            let fixed = Update::new(self.recipe, live, &merged).fixed();
             let named = fixed.iter().map(|(path, known)| (self.name(path), *known));
             delta.cannot_change(named.collect(), |names| {
                 let error =
@@ -128,11 +119,7 @@ impl Lifecycle for Planner<'_> {
 
     fn create(&self, merged: Merged, delta: &mut Delta) -> Result<Writes<Write>> {
         let link = &self.recipe.link;
-        let mut required = self
-            .spec
-            .vocabulary
-            .into_iter()
-            .flat_map(|vocabulary| vocabulary.required);
+        let mut required = self.spec.vocabulary.iter().flat_map(|it| it.required);
         if let Some(missing) = required.find(|field| merged.after.get(field).is_none()) {
             let key = self.key(missing);
             let error = Error::input(format!(
@@ -147,15 +134,11 @@ impl Lifecycle for Planner<'_> {
             let link = format!("https://www.googleapis.com{}", link.bare().target());
             put(&mut delta.response, &["selfLink"], link.into());
         }
-        Ok(vec![self.step(
-            Intent::Create,
-            self.recipe.create_call(&merged.body)?,
-        )])
+        Ok(self.writes(Intent::Create, self.recipe.create_call(&merged.body)?))
     }
 
     fn update(&self, live: &Value, merged: Merged, delta: &mut Delta) -> Result<Writes<Write>> {
-        let dialect = Google::new(self.recipe, Some(live));
-        let calls = Update::new(self.recipe, &dialect, live, &merged).calls()?;
+        let calls = Update::new(self.recipe, live, &merged).calls()?;
         guards::check_write(&self.recipe.link, &merged)?;
         if calls.len() > 1 && self.document.source.common.force_async {
             delta.warnings.push(format!(
@@ -174,19 +157,14 @@ impl Lifecycle for Planner<'_> {
         let next = calls
             .into_iter()
             .min_by_key(|(intent, _)| self.document.has_sent(intent));
-        Ok(Vec::from_iter(
-            next.map(|(intent, call)| self.step(intent, call)),
-        ))
+        Ok(next.map_or(Vec::new(), |(intent, call)| self.writes(intent, call)))
     }
 
     fn delete(&self, live: &Value, delta: &mut Delta) -> Result<Writes<Write>> {
         let shown = merge::writable(live, &Google::new(self.recipe, Some(live)));
         delta.show(Sides::new(shown, Value::Null));
         self.reword(delta);
-        Ok(vec![self.step(
-            Intent::Delete,
-            self.recipe.delete.clone()?.call(None, &[]),
-        )])
+        Ok(self.writes(Intent::Delete, self.recipe.delete.clone()?.call(None, &[])))
     }
 }
 
@@ -205,24 +183,14 @@ impl Planner<'_> {
         }
     }
 
-    fn step(&self, intent: Intent, call: Call) -> (Intent, Write) {
-        let confidential = !self.spec.options.secret.is_empty();
-        (
-            intent,
-            Write::Change(Call {
-                confidential,
-                ..call
-            }),
-        )
+    fn writes(&self, intent: Intent, mut call: Call) -> Writes<Write> {
+        call.confidential = !self.spec.options.secret.is_empty();
+        vec![(intent, Write::Change(call))]
     }
 
     /// The key that stands for a field at the top.
     fn key<'f>(&self, field: &'f str) -> &'f str {
-        let mut keys = self
-            .spec
-            .vocabulary
-            .into_iter()
-            .flat_map(|vocabulary| vocabulary.keys);
+        let mut keys = self.spec.vocabulary.iter().flat_map(|it| it.keys);
         keys.find(|(name, _)| *name == field)
             .map_or(field, |(_, key)| key)
     }

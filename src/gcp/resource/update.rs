@@ -2,8 +2,9 @@
 //! do what it shows and no more.
 
 use http::Method;
+use indexmap::IndexSet;
 use ipnet::IpNet;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::engine::{Intent, Writes};
 use crate::error::Result;
@@ -13,6 +14,7 @@ use crate::gcp::discovery::Shape;
 use crate::gcp::error::text;
 use crate::gcp::quirks;
 use crate::gcp::recipe::{Recipe, Route, Setter, put};
+use crate::http::json;
 use crate::merge::{Merged, Path, Step};
 
 const RANGES: &str = "secondaryIpRanges";
@@ -24,21 +26,16 @@ type Field<'a> = Vec<&'a str>;
 
 pub struct Update<'a> {
     recipe: &'a Recipe,
-    dialect: &'a Google<'a>,
+    dialect: Google<'a>,
     live: &'a Value,
     merged: &'a Merged,
 }
 
 impl<'a> Update<'a> {
-    pub fn new(
-        recipe: &'a Recipe,
-        dialect: &'a Google<'a>,
-        live: &'a Value,
-        merged: &'a Merged,
-    ) -> Self {
+    pub fn new(recipe: &'a Recipe, live: &'a Value, merged: &'a Merged) -> Self {
         Self {
             recipe,
-            dialect,
+            dialect: Google::new(recipe, Some(live)),
             live,
             merged,
         }
@@ -57,37 +54,21 @@ impl<'a> Update<'a> {
 
     /// Each request with its intent, in order. All carry the guards of one read, so only the first can be sent.
     pub fn calls(&self) -> Result<Writes<Call>> {
-        let mut fields = Vec::new();
-        self.differences(
-            &self.merged.before,
-            &self.merged.after,
-            self.recipe.shape(),
-            &[],
-            &mut fields,
-        );
+        let Merged { before, after, .. } = self.merged;
+        let fields = self.differences(before, after, self.recipe.shape(), &[]);
         let mut calls = Vec::new();
         let mut rest = Vec::new();
         for top in tops(&fields) {
             match self.setter(top) {
                 Some(setter) => calls.push((Intent::part("set", [top]), self.set(setter))),
-                None => rest.extend(
-                    fields
-                        .iter()
-                        .filter(|field| field.first() == Some(&top))
-                        .cloned(),
-                ),
+                None => rest.extend(fields.iter().filter(|it| it.starts_with(&[top])).cloned()),
             }
         }
-        let write_only: Vec<_> = self
-            .merged
-            .write_only
-            .iter()
-            .map(|path| self.maskable(path))
-            .collect();
+        let write_only = &self.merged.write_only;
         if fields.is_empty() && write_only.is_empty() {
             rest = self.forced();
         }
-        for field in write_only {
+        for field in write_only.iter().map(|path| self.maskable(path)) {
             if !rest.iter().any(|other| field.starts_with(other)) {
                 rest.push(field);
             }
@@ -96,26 +77,24 @@ impl<'a> Update<'a> {
             return Ok(calls);
         };
         let route = route.as_ref().map_err(Clone::clone)?;
-        let mut updates = Vec::new();
-        if quirks::lists(quirks::ALONE, &self.recipe.link, "") {
-            for top in tops(&rest) {
-                if let Some(kept) = self.kept_ranges().filter(|_| top == RANGES) {
-                    let body = Value::Object(Map::from_iter([(RANGES.to_owned(), kept)]));
-                    updates.push((
-                        Intent::part("remove from", [top]),
-                        self.update(route, &[vec![top]], &body),
-                    ));
-                }
-                updates.push((
-                    Intent::part("update", [top]),
-                    self.update(route, &[vec![top]], &self.merged.body),
-                ));
-            }
-        } else {
-            updates.push((Intent::Update, self.update(route, &rest, &self.merged.body)));
-        }
         // A PUT also carries the fields that have setters, so it comes last, when they already hold.
-        Ok(calls.into_iter().chain(updates).collect())
+        if !quirks::lists(quirks::ALONE, &self.recipe.link, "") {
+            calls.push((Intent::Update, self.update(route, &rest, &self.merged.body)));
+            return Ok(calls);
+        }
+        for top in tops(&rest) {
+            let update = |verb, body: &Value| {
+                (
+                    Intent::part(verb, [top]),
+                    self.update(route, &[vec![top]], body),
+                )
+            };
+            if let Some(kept) = self.kept_ranges().filter(|_| top == RANGES) {
+                calls.push(update("remove from", &json!({RANGES: kept})));
+            }
+            calls.push(update("update", &self.merged.body));
+        }
+        Ok(calls)
     }
 
     /// The deepest fields that differ. A mask cannot name an item of a list, and few APIs let it name a map's key.
@@ -125,30 +104,22 @@ impl<'a> Update<'a> {
         after: &'a Value,
         shape: Option<Shape>,
         at: &[&'a str],
-        found: &mut Vec<Field<'a>>,
-    ) {
+    ) -> Vec<Field<'a>> {
         let is_whole = |top: &&str| {
             !shape.is_some_and(Shape::is_message)
                 || quirks::lists(quirks::MASKED_WHOLE, &self.recipe.link, top)
         };
         match (before, after) {
-            _ if before == after => {}
+            _ if before == after => Vec::new(),
             (Value::Object(old), Value::Object(new)) if !at.first().is_some_and(is_whole) => {
-                for key in new
-                    .keys()
-                    .chain(old.keys().filter(|key| !new.contains_key(*key)))
-                {
-                    let [old, new] = [old, new].map(|side| side.get(key).unwrap_or(&Value::Null));
-                    self.differences(
-                        old,
-                        new,
-                        shape.and_then(|shape| shape.field(key)),
-                        &[at, &[key]].concat(),
-                        found,
-                    );
-                }
+                let inside = |key: &'a String| {
+                    let shape = shape.and_then(|shape| shape.field(key));
+                    self.differences(&before[key], &after[key], shape, &[at, &[key]].concat())
+                };
+                let removed = old.keys().filter(|key| !new.contains_key(*key));
+                new.keys().chain(removed).flat_map(inside).collect()
             }
-            _ => found.push(at.to_vec()),
+            _ => vec![at.to_vec()],
         }
     }
 
@@ -176,13 +147,7 @@ impl<'a> Update<'a> {
         let can_change = |key: &&str| {
             !self.dialect.is_immutable(&Path::default().key(key)) && self.setter(key).is_none()
         };
-        let keys = self
-            .merged
-            .body
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(key, _)| key.as_str());
+        let keys = json::fields(&self.merged.body).map(|(key, _)| key.as_str());
         let harmless = keys
             .filter(can_change)
             .min_by_key(|key| !matches!(*key, "labels" | "description" | "displayName"));
@@ -203,7 +168,7 @@ impl<'a> Update<'a> {
                     .and_then(|shape| shape.field(key))
                     .is_some_and(Shape::is_required)
             };
-            body.retain(|key, _| tops(fields).contains(&key.as_str()) || is_required(key));
+            body.retain(|key, _| tops(fields).contains(key.as_str()) || is_required(key));
         }
         if !merges || route.link.bare() != link.bare() {
             self.recipe.add_names(&mut body);
@@ -252,11 +217,8 @@ impl<'a> Update<'a> {
             Some(value) => put(&mut body, &[&setter.field], value),
             None => {}
         }
-        let own = setter
-            .bare
-            .then(|| self.live.get(&setter.field))
-            .flatten()
-            .map(|holder| ("fingerprint", holder));
+        let own = self.live.get(&setter.field).filter(|_| setter.bare);
+        let own = own.map(|holder| ("fingerprint", holder));
         if let Some((guard, holder)) = own.or(setter.guard.map(|guard| (guard, self.live)))
             && let Some(value) = holder.get(guard)
         {
@@ -270,22 +232,15 @@ impl<'a> Update<'a> {
         let [old, new] =
             [&self.merged.before, &self.merged.after].map(|side| side.get(RANGES)?.as_array());
         let (old, new) = old.zip(new)?;
-        let kept: Vec<_> = old
-            .iter()
-            .filter(|range| new.contains(range))
-            .cloned()
-            .collect();
+        let mut kept = old.clone();
+        kept.retain(|range| new.contains(range));
         (kept.len() < old.len() && kept.len() < new.len()).then(|| kept.into())
     }
 }
 
 /// The fields at the top that hold these, each once.
-fn tops<'a>(fields: &[Field<'a>]) -> Vec<&'a str> {
-    let tops: indexmap::IndexSet<_> = fields
-        .iter()
-        .filter_map(|field| field.first().copied())
-        .collect();
-    tops.into_iter().collect()
+fn tops<'a>(fields: &[Field<'a>]) -> IndexSet<&'a str> {
+    fields.iter().filter_map(|it| it.first().copied()).collect()
 }
 
 /// Puts a null in `body` for each key that `after` no longer has.
@@ -296,16 +251,8 @@ fn mark_removed(before: &Value, after: &Value, body: &mut Value) {
     };
     for (key, old) in before {
         match (after.get(key), body.get_mut(key)) {
-            (None, _) => {
-                _ = body.insert(
-                    key.clone(),
-                    if old.is_array() {
-                        Value::Array(Vec::new())
-                    } else {
-                        Value::Null
-                    },
-                )
-            }
+            (None, _) if old.is_array() => _ = body.insert(key.clone(), json!([])),
+            (None, _) => _ = body.insert(key.clone(), Value::Null),
             (Some(new), Some(sent)) => mark_removed(old, new, sent),
             (Some(_), None) => {}
         }
