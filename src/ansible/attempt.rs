@@ -78,11 +78,11 @@ impl Runner {
     ) -> Result<Attempt> {
         let scope = self.facts.scope(task, locals);
         let has = |keyword| task.keywords.has(keyword);
-        let retries = scope
-            .keyword("retries")?
-            .map(|retries| retries.parse())
-            .transpose()?;
-        let retries = retries.unwrap_or(if has("until") { RETRIES } else { 0 });
+        let retries = match scope.keyword("retries")? {
+            Some(retries) => retries.parse()?,
+            None if has("until") => RETRIES,
+            None => 0,
+        };
         let delay = scope.keyword("delay")?.map(|delay| {
             Duration::try_from_secs_f64(delay.parse()?)
                 .ok()
@@ -135,12 +135,7 @@ impl Runner {
             if self.engine.context.sleep(delay).await.is_err() {
                 break attempt;
             }
-            written.extend(
-                attempt
-                    .outcomes
-                    .into_iter()
-                    .filter(|outcome| outcome.changed),
-            );
+            written.extend(attempt.outcomes.into_iter().filter(|it| it.changed));
         };
         // The result is that of the last attempt, but the report must show every write.
         written.iter_mut().for_each(|outcome| outcome.error = None);
@@ -208,10 +203,8 @@ impl Runner {
     fn debug(&self, scope: Scope<'_>, stage: Stage) -> Result<Attempt> {
         let (name, value) = builtin::message(scope)?;
         let mut attempt = Attempt::answering(&name, value);
-        let level = match builtin::option(scope, "verbosity")?
-            .map(|level| level.to_string())
-            .as_deref()
-        {
+        let verbosity = builtin::option(scope, "verbosity")?;
+        let level = match verbosity.map(|level| level.to_string()).as_deref() {
             None | Some("0" | "\"0\"") => Details::Nothing,
             Some("1" | "\"1\"") => Details::Info,
             Some(_) => Details::Debug,

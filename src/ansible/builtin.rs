@@ -5,28 +5,24 @@ use serde_json::Value;
 use super::scope::Scope;
 use super::task::check_name;
 use crate::error::{Error, Result};
-use crate::load::{Data, Node, Partial};
+use crate::load::{Data, Partial};
 
 pub(super) fn facts(scope: Scope<'_>) -> Result<Vec<(String, Partial)>> {
-    let facts = scope.render(&scope.task.options)?;
-    if let Some(other) = facts
-        .as_ref()
-        .filter(|facts| !matches!(facts.data, Data::Map(_)))
-    {
-        return Err(Error::input("set_fact takes a map of names and values").at(&other.place));
+    let options = &scope.task.options;
+    let Some(facts) = scope.render(options)? else {
+        return Ok(Vec::new());
+    };
+    if !matches!(facts.data, Data::Map(_)) {
+        return Err(Error::input("set_fact takes a map of names and values").at(&facts.place));
     }
-    let facts = facts.iter().flat_map(Node::entries);
-    let facts = facts.filter(|(key, _)| key.name != "cacheable");
+    let facts = facts.entries().iter().filter(|it| it.0.name != "cacheable");
     Error::gather(facts.map(|(key, value)| {
         check_name(&key.name).map_err(|error| error.at(&key.place))?;
         // Rendered, a result that is still to gain fields would lose those that it has.
-        let written = scope
-            .task
-            .options
-            .get(&key.name)
-            .filter(|_| value.is_unknown());
-        let value =
-            written.map_or_else(|| Ok(value.to_partial()), |written| scope.value_of(written))?;
+        let value = match options.get(&key.name) {
+            Some(written) if value.is_unknown() => scope.value_of(written)?,
+            _ => value.to_partial(),
+        };
         Ok((key.name.clone(), value))
     }))
 }
@@ -48,12 +44,10 @@ pub(super) fn message(scope: Scope<'_>) -> Result<(String, Partial)> {
                 .unwrap_or_else(|error| error.message().into());
             Ok((expression.to_owned(), value))
         }
-        (None, _) => Ok((
-            "msg".into(),
-            option(scope, "msg")?
-                .unwrap_or("Hello world!".into())
-                .into(),
-        )),
+        (None, _) => {
+            let message = option(scope, "msg")?.unwrap_or("Hello world!".into());
+            Ok(("msg".into(), message.into()))
+        }
     }
 }
 

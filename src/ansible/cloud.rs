@@ -23,15 +23,14 @@ impl Runner {
     ) -> Result<Attempt> {
         let task = scope.task;
         let written = scope.render(&task.options)?;
-        let written = written.unwrap_or_else(|| Node::from_json(Value::Null, &task.place));
+        let written = written.unwrap_or_else(|| Options::empty(&task.place).0);
         if stage == Stage::Apply && written.holds_unknown() {
             return Err(never_known());
         }
         if written.is_unknown() {
             return Ok(Attempt::of(Partial::Unknown));
         }
-        let mut options = Options::read(&written, &module.options(), &task.module)?;
-        options.0.place = task.place.clone();
+        let mut options = task.read_options(module, &written)?;
         if module.needs_subscription(&options) && !options.has("subscription_id") {
             let subscription = super::subscription(&self.engine).await?;
             options
@@ -39,17 +38,13 @@ impl Runner {
                 .set("subscription_id", subscription.to_node(&task.place));
         }
         let live = self.read(module.reads(&options), stage).await?;
-        let translation = match module.translate(&options, &live) {
-            Err(_)
-                if ["state", "mode"]
-                    .iter()
-                    .any(|name| options.get(name).is_some_and(Node::is_unknown)) =>
-            {
+        let is_unknown = |name| options.get(name).is_some_and(Node::is_unknown);
+        let (mut documents, warnings) = match module.translate(&options, &live) {
+            Err(_) if is_unknown("state") || is_unknown("mode") => {
                 return Ok(Attempt::of(Partial::Unknown));
             }
             translation => translation?,
         };
-        let mut documents = translation.documents;
         let ignored = scope.flag("ignore_errors")? == Some(true);
         if let Some(last) = documents.last_mut().filter(|_| ignored) {
             last.put("ignore_errors", true);
@@ -61,7 +56,7 @@ impl Runner {
         let outcomes = |run: &Run| {
             let mut outcomes: Vec<Outcome> = run.outcomes().cloned().collect();
             if let Some(last) = outcomes.last_mut() {
-                last.warnings.extend_from_slice(&translation.warnings);
+                last.warnings.extend_from_slice(&warnings);
                 last.register = task.register().map(str::to_owned);
             }
             outcomes
@@ -107,10 +102,7 @@ impl Runner {
     }
 
     async fn read(&self, mut documents: Vec<Options>, stage: Stage) -> Result<Live> {
-        let kinds = documents
-            .iter()
-            .map(|document| (document.text("kind"), None));
-        let mut live = Live(kinds.collect());
+        let mut live: Live = documents.iter().map(|it| (it.text("kind"), None)).collect();
         documents.retain(|document| !document.0.holds_unknown());
         if stage == Stage::Validate || documents.is_empty() {
             return Ok(live);
@@ -124,10 +116,8 @@ impl Runner {
             Error::all(outcome.error.clone())?;
             // An earlier task of this check may be about to make it.
             if !(outcome.response.is_null() && self.has_pending && stage == Stage::Check) {
-                live.0.insert(
-                    outcome.kind.to_owned(),
-                    Some(Value::clone(&outcome.response)),
-                );
+                let response = Value::clone(&outcome.response);
+                live.insert(outcome.kind.to_owned(), Some(response));
             }
         }
         Ok(live)
@@ -187,18 +177,12 @@ fn pending(result: Value) -> Partial {
 /// What a failed task's result says about why. azbare has the cloud's answer under either of two names.
 pub(super) fn failure_fields(error: &Error) -> Map<String, Value> {
     let mut fields = Map::from_iter([("msg".to_owned(), error.message().into())]);
-    fields.extend(
-        error
-            .status()
-            .map(|status| ("status_code".to_owned(), status.into())),
-    );
+    if let Some(status) = error.status() {
+        fields.insert("status_code".into(), status.into());
+    }
     if error.status().is_some() || !error.code().is_empty() {
         let plain = json!({"error": {"code": error.code(), "message": error.message()}});
-        let body = error
-            .0
-            .body
-            .clone()
-            .filter(|body| body.get("error").is_some());
+        let body = error.0.body.clone().filter(|it| it.get("error").is_some());
         let body = body.unwrap_or(plain);
         fields.insert("response".into(), body.clone());
         fields.insert("error_response".into(), body);

@@ -113,11 +113,9 @@ pub(super) fn adopt(node: &mut Node, condition: bool, variables: &Variables) -> 
             }
             None => adopt_text(text, condition, variables),
         },
-        Data::List(items) => Error::all(
-            items
-                .iter_mut()
-                .filter_map(|item| adopt(item, condition, variables).err()),
-        ),
+        Data::List(items) => {
+            Error::gather(items.iter_mut().map(|it| adopt(it, condition, variables))).map(drop)
+        }
         Data::Map(entries) => Error::all(entries.iter_mut().filter_map(|(key, value)| {
             let named = adopt_text(&mut key.name, false, variables);
             let named = named.map_err(|error| error.at(&key.place));
@@ -162,12 +160,7 @@ fn adopt_expression(expression: &str, variables: &Variables) -> Result<String> {
     let (mut adopted, mut index) = (String::new(), 0);
     while let Some(token) = tokens.get(index) {
         let name = token.text.trim_start_matches("ansible.builtin.");
-        let refused = |what| {
-            Err(Error::input(format!(
-                "the {what} `{}` is not supported",
-                token.text
-            )))
-        };
+        let refused = |what| Error::input(format!("the {what} `{}` is not supported", token.text));
         adopted += token.space;
         match role(&tokens, index) {
             Role::Function if matches!(name, "lookup" | "query" | "q") => {
@@ -177,11 +170,12 @@ fn adopt_expression(expression: &str, variables: &Variables) -> Result<String> {
                 continue;
             }
             Role::Function if !matches!(name, "range" | "dict") => {
-                return refused("function or method")
-                    .map_err(|error| error.hint("use a filter, such as `| split(',')`"));
+                return Err(
+                    refused("function or method").hint("use a filter, such as `| split(',')`")
+                );
             }
-            Role::Filter if !holds(format!("'{name}' is filter")) => return refused("filter"),
-            Role::Test if !holds(format!("'{name}' is test")) => return refused("test"),
+            Role::Filter if !holds(format!("'{name}' is filter")) => return Err(refused("filter")),
+            Role::Test if !holds(format!("'{name}' is test")) => return Err(refused("test")),
             _ => adopted += name,
         }
         index += 1;

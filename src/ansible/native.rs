@@ -56,7 +56,7 @@ struct Conversion<'a> {
     mode: Mode,
     facts: Facts,
     symbols: Symbols,
-    documents: Vec<Options>,
+    documents: Vec<Node>,
     /// The first document that defines each address, and where.
     defined: HashMap<String, (Value, Place)>,
     registered: HashSet<String>,
@@ -89,11 +89,7 @@ pub(super) fn convert(
             .task(task)
             .map_err(|error| error.at(&task.place))?;
     }
-    Ok(conversion
-        .documents
-        .into_iter()
-        .map(|document| document.0)
-        .collect())
+    Ok(conversion.documents)
 }
 
 impl Conversion<'_> {
@@ -102,31 +98,26 @@ impl Conversion<'_> {
         let (passes, open) = match scope.passes()? {
             Passes::Once => return self.pass(task, &[], false),
             Passes::Each(passes) => (passes, false),
-            Passes::Unknown => (
-                vec![scope.locals_of(Partial::Unknown, Partial::Unknown)],
-                true,
-            ),
+            Passes::Unknown(locals) => (vec![locals], true),
         };
         for locals in passes {
             self.pass(task, &locals, open)?;
         }
-        self.bind(
-            task.register(),
-            Partial::Unknown,
-            Some(Symbol::Inexpressible),
-        );
+        self.bind(task.register(), Err(Symbol::Inexpressible));
         Ok(())
     }
 
-    fn bind(&mut self, name: Option<&str>, value: Partial, symbol: Option<Symbol>) {
+    /// Gives a name its value, or where that is not known, the symbol that stands for it.
+    fn bind(&mut self, name: Option<&str>, value: Result<Partial, Symbol>) {
         let Some(name) = name.filter(|name| !self.facts.given.contains_key(*name)) else {
             return;
         };
+        self.symbols.0.remove(name);
+        let value = value.unwrap_or_else(|symbol| {
+            self.symbols.0.insert(name.to_owned(), symbol);
+            Partial::Unknown
+        });
         self.facts.set(name, value);
-        match symbol {
-            Some(symbol) => self.symbols.0.insert(name.to_owned(), symbol),
-            None => self.symbols.0.remove(name),
-        };
     }
 
     /// `open` for the one pass that stands for a loop whose list is not yet known.
@@ -134,7 +125,7 @@ impl Conversion<'_> {
         let scope = self.facts.scope(task, locals);
         let holds = scope.condition("when")?;
         if holds == Some(false) {
-            self.bind(task.register(), skipped(), None);
+            self.bind(task.register(), Ok(skipped()));
             return Ok(());
         }
         let certain = holds.is_some() && !open;
@@ -143,29 +134,24 @@ impl Conversion<'_> {
             // A fact that cannot be made matters to a delete only if an address needs it.
             Does::SetFact if self.mode == Mode::Delete && builtin::facts(scope).is_err() => {
                 for (key, _) in task.options.entries() {
-                    self.bind(
-                        Some(&key.name),
-                        Partial::Unknown,
-                        Some(Symbol::Inexpressible),
-                    );
+                    self.bind(Some(&key.name), Err(Symbol::Inexpressible));
                 }
             }
             Does::SetFact => {
                 let facts = builtin::facts(scope)?.into_iter().map(|(name, value)| {
                     if certain && value.known().is_some() {
-                        return (name, value, None);
+                        return (name, Ok(value));
                     }
                     let written = task.options.get(&name).filter(|_| certain);
                     let expression =
                         written.and_then(|written| self.symbols.expression(written, scope).ok());
                     (
                         name,
-                        Partial::Unknown,
-                        Some(expression.map_or(Symbol::Inexpressible, Symbol::Fact)),
+                        Err(expression.map_or(Symbol::Inexpressible, Symbol::Fact)),
                     )
                 });
-                for (name, value, symbol) in facts.collect::<Vec<_>>() {
-                    self.bind(Some(&name), value, symbol);
+                for (name, value) in facts.collect::<Vec<_>>() {
+                    self.bind(Some(&name), value);
                 }
             }
             Does::Assert => {
@@ -176,11 +162,7 @@ impl Conversion<'_> {
             }
             Does::Debug => {}
         }
-        self.bind(
-            task.register(),
-            Partial::Unknown,
-            Some(Symbol::Inexpressible),
-        );
+        self.bind(task.register(), Err(Symbol::Inexpressible));
         Ok(())
     }
 
@@ -200,12 +182,8 @@ impl Conversion<'_> {
         let name = self.free_name(task.register().unwrap_or("step"));
         let scope = self.facts.scope(task, locals);
         let options = self.options(module, scope)?;
-        let translation = module.translate(&options, &Live::default())?;
-        translation
-            .warnings
-            .iter()
-            .for_each(|warning| self.warn(task, warning));
-        let mut documents = translation.documents;
+        let (mut documents, warnings) = module.translate(&options, &Live::default())?;
+        warnings.iter().for_each(|warning| self.warn(task, warning));
         if documents.iter().any(|document| {
             document.text("kind") == "gcp.firewall" && document.text("state") != "absent"
         }) {
@@ -221,23 +199,15 @@ impl Conversion<'_> {
 
         let acts = options.text("state") == "special-post" && !planned_only;
         let is_barrier = (acts || task.keywords.has("until")) && self.mode == Mode::Apply;
-        if let Some(last) = documents
-            .last_mut()
-            .filter(|_| is_barrier || task.register().is_some())
+        if (is_barrier || task.register().is_some())
+            && let Some(last) = documents.last_mut()
         {
             last.put("register", name.as_str());
             self.registered.insert(name.clone());
         }
-        self.bind(
-            task.register(),
-            Partial::Unknown,
-            Some(Symbol::Result(name.clone(), module)),
-        );
-        if let Some((until, last)) = task
-            .keywords
-            .get("until")
-            .zip(documents.last_mut())
-            .filter(|_| is_barrier)
+        self.bind(task.register(), Err(Symbol::Result(name.clone(), module)));
+        if is_barrier
+            && let Some((until, last)) = task.keywords.get("until").zip(documents.last_mut())
         {
             let scope = self.facts.scope(task, locals);
             let condition = self.symbols.condition(until, scope)?;
@@ -268,7 +238,7 @@ impl Conversion<'_> {
             written.set(name, Node::unknown(&task.place));
         }
         let written = self.symbols.render(&written, scope)?;
-        let written = written.unwrap_or_else(|| Node::from_json(Value::Null, &task.place));
+        let written = written.unwrap_or_else(|| Options::empty(&task.place).0);
         if scope.flag("no_log")? == Some(true) {
             let hidden = written.get("definition").or(written.get("tags"));
             self.context
@@ -279,8 +249,7 @@ impl Conversion<'_> {
                 "`no_log` has no native form; list the fields to mask under `secret`",
             );
         }
-        let mut options = Options::read(&written, &module.options(), &task.module)?;
-        options.0.place = task.place.clone();
+        let options = task.read_options(module, &written)?;
         // The translation depends on these, so it cannot be left until they are known.
         for (names, takes) in module.options() {
             let value = names.first().and_then(|name| options.get(name));
@@ -303,25 +272,15 @@ impl Conversion<'_> {
 
     fn carry_keywords(&self, scope: Scope<'_>, document: &mut Options, open: bool) -> Result<()> {
         let keywords = &scope.task.keywords;
-        let looped = ["loop", "with_items", "with_list"]
-            .iter()
-            .find_map(|name| keywords.get(name));
-        if let Some(list) = looped.filter(|_| open) {
-            document.0.set(
-                "loop",
-                self.symbols
-                    .render(list, scope)?
-                    .unwrap_or_else(|| list.clone()),
-            );
+        if open && let Some((_, list)) = scope.task.looped() {
+            let rendered = self.symbols.render(list, scope)?;
+            document.0.set("loop", rendered.unwrap_or(list.clone()));
         }
         if self.mode == Mode::Delete {
             // A condition on results says when to make a resource, not whether it is this file's.
             return Ok(());
         }
-        if let Some(when) = keywords
-            .get("when")
-            .filter(|_| matches!(scope.condition("when"), Ok(None)))
-        {
+        if let (Some(when), Ok(None)) = (keywords.get("when"), scope.condition("when")) {
             let condition = self.symbols.condition(when, scope)?;
             document.0.set("when", template(condition, &when.place));
         }
@@ -331,16 +290,16 @@ impl Conversion<'_> {
         if let Some(barrier) = &self.barrier {
             document.put("depends_on", barrier.as_str());
         }
-        match ["failed_when", "changed_when"]
-            .iter()
-            .find(|name| keywords.has(name))
-        {
-            Some(name) => Err(keywords
-                .0
-                .error(name, format!("`{name}` has no native form"))
-                .hint("remove it to convert the task")),
-            None => Ok(()),
+        for name in ["failed_when", "changed_when"] {
+            if keywords.has(name) {
+                let message = format!("`{name}` has no native form");
+                return Err(keywords
+                    .0
+                    .error(name, message)
+                    .hint("remove it to convert the task"));
+            }
         }
+        Ok(())
     }
 
     /// A native name is registered only once, and is no variable.
@@ -359,16 +318,12 @@ impl Conversion<'_> {
             let address = ADDRESS
                 .map(|key| document.text(key).to_lowercase())
                 .join("\n");
-            let mut content = document.clone();
-            for key in ["register", "depends_on"] {
-                content.0.remove(key);
-            }
-            let content = content.0.to_json();
+            let content = document
+                .0
+                .only(|key, _| !matches!(key, "register" | "depends_on"));
+            let (content, place) = (content.to_json(), document.0.place.clone());
             match self.defined.get(&address) {
-                None => drop(
-                    self.defined
-                        .insert(address, (content, document.0.place.clone())),
-                ),
+                None => _ = self.defined.insert(address, (content, place)),
                 Some((first, place)) if *first != content && self.mode == Mode::Apply => {
                     let error = Error::input(format!(
                         "this task defines the same resource as the one at {place}, differently"
@@ -381,7 +336,7 @@ impl Conversion<'_> {
                 Some(_) => return Ok(()),
             }
         }
-        self.documents.push(document);
+        self.documents.push(document.0);
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Place, Result};
 use crate::load::{Data, Key, Node, Style, has_templates};
 
 /// An option's name, then its aliases; and what it takes.
@@ -39,13 +39,19 @@ pub(super) fn is_pending(node: &Node) -> bool {
 pub(super) struct Options(pub Node);
 
 impl Options {
+    pub fn empty(place: &Place) -> Self {
+        Self(Node::new(Data::Map(Vec::new()), place))
+    }
+
     /// A value that is pending passes unchecked, so this also serves before variables are filled in.
     pub fn read(written: &Node, specs: &[Spec], module: &str) -> Result<Self> {
         if !matches!(written.data, Data::Map(_) | Data::Null) {
-            let found = written.describe();
-            return Err(written.error("", format!("{module} takes a map of options, not {found}")));
+            return Err(unexpected(
+                written,
+                &format!("{module} takes a map of options"),
+            ));
         }
-        let mut options = Self(Node::from_json(serde_json::json!({}), &written.place));
+        let mut options = Self::empty(&written.place);
         let mut errors = Vec::new();
         for (key, value) in written.entries() {
             let added = options.add(key, value, specs, module);
@@ -114,14 +120,21 @@ impl Options {
 
     /// A native document of this kind, with those of the named options that are given.
     pub fn document(&self, kind: &str, names: &[&str]) -> Self {
-        let mut document = Self(Node::from_json(
-            serde_json::json!({"kind": kind}),
-            &self.0.place,
-        ));
-        for name in names {
-            document.copy(name, self, name);
-        }
+        let mut document = Self::empty(&self.0.place);
+        document.put("kind", kind);
+        document.copy_all(self, names);
         document
+    }
+
+    pub fn copy_all(&mut self, from: &Self, names: &[&str]) {
+        names.iter().for_each(|name| self.copy(name, from, name));
+    }
+
+    /// Ansible takes an empty list for one that is left out.
+    pub fn remove_if_empty(&mut self, name: &str) {
+        if !self.is_filled(name) {
+            self.0.remove(name);
+        }
     }
 
     pub fn copy(&mut self, name: &str, from: &Self, its_name: &str) {
@@ -162,20 +175,17 @@ impl Options {
     }
 }
 
+/// The error for a value of the wrong type. `expected` says which is right.
+pub(super) fn unexpected(node: &Node, expected: &str) -> Error {
+    node.error("", format!("{expected}, not {}", node.describe()))
+}
+
 pub(super) fn as_flag(node: &Node) -> Result<bool> {
-    match node
-        .as_text()
-        .unwrap_or_default()
-        .trim()
-        .to_lowercase()
-        .as_str()
-    {
+    let text = node.as_text().unwrap_or_default();
+    match text.trim().to_lowercase().as_str() {
         "true" | "yes" | "on" | "y" | "t" | "1" => Ok(true),
         "false" | "no" | "off" | "n" | "f" | "0" => Ok(false),
-        _ => Err(node.error(
-            "",
-            format!("expected true or false, not {}", node.describe()),
-        )),
+        _ => Err(unexpected(node, "expected true or false")),
     }
 }
 

@@ -48,9 +48,9 @@ impl Runner {
     pub async fn run(&mut self, tasks: &[Task]) {
         for task in tasks {
             if self.engine.context.is_interrupted() {
-                self.never_start(task, "the run was interrupted");
+                self.skip(task, |it| it.never_start("the run was interrupted"));
             } else if self.stage != Stage::Validate && self.has_failed() {
-                self.never_start(task, "an earlier task failed");
+                self.skip(task, |it| it.never_start("an earlier task failed"));
             } else {
                 let result = self.task(task).await.unwrap_or_else(|error| {
                     self.errors.push(error.at(&task.place));
@@ -72,18 +72,11 @@ impl Runner {
         !self.errors.is_empty() || self.outcomes.iter().any(Outcome::fails_run)
     }
 
-    fn never_start(&mut self, task: &Task, because: &str) {
+    /// Only a task with a resource is reported. `explain` says why it did not run.
+    fn skip(&mut self, task: &Task, explain: impl FnOnce(&mut Outcome)) {
         if let Does::Cloud(_) = task.does {
             let mut outcome = outcome_of(task, Action::Skipped);
-            outcome.never_start(because);
-            self.outcomes.push(outcome);
-        }
-    }
-
-    fn skip(&mut self, task: &Task, why: &str) {
-        if let Does::Cloud(_) = task.does {
-            let mut outcome = outcome_of(task, Action::Skipped);
-            outcome.notes.push(why.to_owned());
+            explain(&mut outcome);
             self.outcomes.push(outcome);
         }
     }
@@ -102,10 +95,7 @@ impl Runner {
         let passes = match scope.passes()? {
             Passes::Once => return self.pass(task, &[], false).await,
             Passes::Each(passes) => passes,
-            Passes::Unknown => {
-                let locals = scope.locals_of(Partial::Unknown, Partial::Unknown);
-                return self.pass(task, &locals, true).await;
-            }
+            Passes::Unknown(locals) => return self.pass(task, &locals, true).await,
         };
         let mut results = Vec::new();
         for locals in passes {
@@ -129,7 +119,7 @@ impl Runner {
         let hidden = scope.flag("no_log")? == Some(true) && !context.settings.show_secrets;
         let open = match scope.condition("when")? {
             Some(false) => {
-                self.skip(task, "its `when` is false");
+                self.skip(task, |it| it.notes.push("its `when` is false".into()));
                 return Ok(skipped());
             }
             holds => open || holds.is_none(),
@@ -145,7 +135,7 @@ impl Runner {
         let hush = hidden.then(|| context.hush());
         let attempt = self.attempts(task, locals, stage).await;
         drop(hush);
-        let mut attempt = attempt.map_err(|error| if hidden { censored(&error) } else { error })?;
+        let mut attempt = attempt.map_err(|error| censored(error, hidden))?;
         let result = attempt.result();
         if open && matches!(task.does, Does::Assert) {
             attempt.error = None;
@@ -169,23 +159,15 @@ impl Runner {
                 open.then(|| "conditional: whether it runs is known only after apply".into()),
             );
         }
-        self.record(
-            task,
-            attempt,
-            ignored || open && stage == Stage::Check,
-            hidden,
-        );
+        let ignored = ignored || open && stage == Stage::Check;
+        self.record(task, attempt, ignored, hidden);
         Ok(if open { Partial::Unknown } else { result })
     }
 
     fn record(&mut self, task: &Task, mut attempt: Attempt, ignored: bool, hidden: bool) {
-        let censor = |error: Error| if hidden { censored(&error) } else { error };
         if hidden && !attempt.outcomes.is_empty() {
-            let action = attempt
-                .outcomes
-                .iter()
-                .map(|outcome| outcome.action)
-                .rfind(|action| *action != Action::None);
+            let mut actions = attempt.outcomes.iter().map(|outcome| outcome.action);
+            let action = actions.rfind(|action| *action != Action::None);
             let mut outcome = outcome_of(task, action.unwrap_or_default());
             outcome.changed = attempt.outcomes.iter().any(|outcome| outcome.changed);
             outcome.notes.push(HIDDEN.into());
@@ -194,25 +176,22 @@ impl Runner {
             }
             attempt.outcomes = vec![outcome];
         }
-        let error = attempt.error.map(|error| censor(error.at(&task.place)));
-        let failed = attempt
-            .outcomes
-            .iter()
-            .position(|outcome| outcome.error.is_some());
-        let culprit = failed.unwrap_or(attempt.outcomes.len().saturating_sub(1));
-        match (error, attempt.outcomes.get_mut(culprit)) {
+        let error = attempt
+            .error
+            .map(|error| censored(error.at(&task.place), hidden));
+        let mut outcomes = attempt.outcomes;
+        let failed = outcomes.iter().position(|outcome| outcome.error.is_some());
+        let culprit = failed.unwrap_or(outcomes.len().saturating_sub(1));
+        match (error, outcomes.get_mut(culprit)) {
             (Some(error), Some(outcome)) => outcome.error = Some(error),
             (Some(_), None) if ignored && self.stage == Stage::Validate => {}
             (Some(error), None) if ignored => {
                 self.engine.context.warn(&format!("ignored: {error}"))
             }
             (Some(error), None) => self.errors.push(error),
-            (None, _) => attempt
-                .outcomes
-                .iter_mut()
-                .for_each(|outcome| outcome.error = None),
+            (None, _) => outcomes.iter_mut().for_each(|outcome| outcome.error = None),
         }
-        for mut outcome in attempt.outcomes {
+        for mut outcome in outcomes {
             outcome.ignore_errors = ignored;
             self.outcomes.push(outcome);
         }
@@ -241,11 +220,13 @@ pub(super) fn outcome_of(task: &Task, action: Action) -> Outcome {
 }
 
 /// Keeps where it happened and the cloud's codes, and nothing that could quote a value.
-fn censored(error: &Error) -> Error {
-    let mut censored = error.clone();
-    censored.0.message = format!("the task failed; why is {HIDDEN}");
-    censored.0.others.clear();
-    censored.hint("--show-secrets shows it")
+fn censored(mut error: Error, hidden: bool) -> Error {
+    if !hidden {
+        return error;
+    }
+    error.0.message = format!("the task failed; why is {HIDDEN}");
+    error.0.others.clear();
+    error.hint("--show-secrets shows it")
 }
 
 pub(super) fn never_known() -> Error {

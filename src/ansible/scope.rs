@@ -64,8 +64,8 @@ pub(super) struct Scope<'a> {
 pub(super) enum Passes {
     Once,
     Each(Vec<Vec<(String, Partial)>>),
-    /// The list is not yet known.
-    Unknown,
+    /// The list is not yet known, and one pass with an unknown item stands for all.
+    Unknown(Vec<(String, Partial)>),
 }
 
 struct Binding {
@@ -131,9 +131,7 @@ impl<'a> Scope<'a> {
     }
 
     pub fn passes(&self) -> Result<Passes> {
-        let found = ["loop", "with_list", "with_items"].into_iter();
-        let mut found = found.filter_map(|name| Some((name, self.task.keywords.get(name)?)));
-        let Some((keyword, written)) = found.next() else {
+        let Some((keyword, written)) = self.task.looped() else {
             return Ok(Passes::Once);
         };
         let mut list = match self.value_of(written) {
@@ -148,7 +146,9 @@ impl<'a> Scope<'a> {
             list = Partial::list(spread(list).into_iter().flat_map(spread));
         }
         let Some(items) = control::loop_items(keyword, &list, written)? else {
-            return Ok(Passes::Unknown);
+            return Ok(Passes::Unknown(
+                self.locals_of(Partial::Unknown, Partial::Unknown),
+            ));
         };
         let passes = items.into_iter().enumerate();
         Ok(Passes::Each(
@@ -158,7 +158,7 @@ impl<'a> Scope<'a> {
         ))
     }
 
-    pub fn locals_of(&self, item: Partial, index: Partial) -> Vec<(String, Partial)> {
+    fn locals_of(&self, item: Partial, index: Partial) -> Vec<(String, Partial)> {
         let item = (
             self.task.loop_name("loop_var").unwrap_or("item").to_owned(),
             item,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::expression::{ENVIRONMENT, SUBSCRIPTION, substitute};
 use super::modules::Module;
@@ -41,9 +41,8 @@ impl Symbols {
                 {
                     return self.render(definition, scope);
                 }
-                parts => {
-                    let pieces = parts.iter().map(|part| self.piece(part, scope));
-                    let template = pieces.collect::<Result<String>>();
+                _ => {
+                    let template = self.template(text, scope);
                     Data::Text(
                         template.map_err(|error| error.at(&node.place))?,
                         Style::Quoted,
@@ -56,13 +55,7 @@ impl Symbols {
             }
             Data::Map(entries) => {
                 let entries = Error::gather(entries.iter().map(|(key, value)| {
-                    let pieces = parts(&key.name)?
-                        .into_iter()
-                        .map(|part| self.piece(&part, scope));
-                    let key = Key {
-                        name: pieces.collect::<Result<_>>()?,
-                        place: key.place.clone(),
-                    };
+                    let key = Key::new(self.template(&key.name, scope)?, &key.place);
                     Ok(self.render(value, scope)?.map(|value| (key, value)))
                 }))?;
                 Data::Map(entries.into_iter().flatten().collect())
@@ -121,15 +114,17 @@ impl Symbols {
         }
     }
 
-    fn piece(&self, part: &Part<'_>, scope: Scope<'_>) -> Result<String> {
-        match part {
-            Part::Text(text) => Ok((*text).to_owned()),
+    /// The text with what is known filled in, and native expressions for the rest.
+    fn template(&self, text: &str, scope: Scope<'_>) -> Result<String> {
+        let piece = |part| match part {
+            Part::Text(text) => Ok(text.to_owned()),
             Part::Expression(expression) => match scope.evaluate(expression)?.known() {
                 None => Ok(format!("{{{{ {} }}}}", self.rewrite(expression, scope)?)),
                 Some(Value::String(text)) => Ok(protect(&text)),
                 Some(value) => Ok(value.to_string()),
             },
-        }
+        };
+        parts(text)?.into_iter().map(piece).collect()
     }
 
     /// The expression without any name that only the task file knows.
@@ -203,18 +198,14 @@ fn enclosed(expression: &str) -> String {
 fn literal(value: &Value) -> String {
     match value {
         Value::Null => "none".into(),
-        Value::Array(items) => format!(
-            "[{}]",
-            items.iter().map(literal).collect::<Vec<_>>().join(", ")
-        ),
+        Value::Array(items) => {
+            format!("[{}]", Vec::from_iter(items.iter().map(literal)).join(", "))
+        }
         Value::Object(fields) => {
-            let field = |(name, value): (&String, _)| {
-                format!("{}: {}", Value::from(name.as_str()), literal(value))
-            };
-            format!(
-                "{{{}}}",
-                fields.iter().map(field).collect::<Vec<_>>().join(", ")
-            )
+            let field =
+                |(name, value): (&String, _)| format!("{}: {}", json!(name), literal(value));
+            let fields = Vec::from_iter(fields.iter().map(field));
+            format!("{{{}}}", fields.join(", "))
         }
         other => other.to_string(),
     }

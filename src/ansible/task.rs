@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::expression::adopt;
 use super::inline;
 use super::modules::{MODULES, Module};
-use super::options::{Options, Spec, Takes, as_flag, is_pending};
+use super::options::{Options, Spec, Takes, as_flag, is_pending, unexpected};
 use crate::error::{Error, Place, Result};
 use crate::load::{Data, Key, Node, Variables};
 
@@ -37,6 +37,7 @@ const OF_A_TASK: [&str; 12] = [
     "changed_when",
     "args",
 ];
+const LOOPS: [&str; 3] = ["loop", "with_items", "with_list"];
 const CONDITIONS: [&str; 4] = ["when", "until", "failed_when", "changed_when"];
 /// Ansible's other keywords, so that they are not taken for modules.
 const REFUSED: [&str; 29] = [
@@ -119,6 +120,20 @@ impl Task {
         self.keywords.get("register")?.as_str()
     }
 
+    /// Its loop's keyword and list.
+    pub fn looped(&self) -> Option<(&'static str, &Node)> {
+        LOOPS
+            .into_iter()
+            .find_map(|name| Some((name, self.keywords.get(name)?)))
+    }
+
+    /// Its options once they are filled in, at the task's own line.
+    pub fn read_options(&self, module: &dyn Module, written: &Node) -> Result<Options> {
+        let mut options = Options::read(written, &module.options(), &self.module)?;
+        options.0.place = self.place.clone();
+        Ok(options)
+    }
+
     /// The name that `loop_control` gives to `loop_var` or `index_var`.
     pub fn loop_name(&self, which: &str) -> Option<&str> {
         self.keywords.get("loop_control")?.get(which)?.as_str()
@@ -176,26 +191,26 @@ pub(super) fn is_task(node: &Node) -> bool {
     others.iter().any(|(key, _)| tells(&key.name)) || named_module && node.get("name").is_some()
 }
 
-/// What a play or a block passes on.
+/// The keywords of a task, or those that a play or a block passes on.
 #[derive(Clone, Default)]
-struct Inherited {
-    keywords: Vec<(Key, Node)>,
+struct Keywords {
+    named: Vec<(String, Node)>,
     when: Vec<Node>,
     vars: Vec<Arc<Node>>,
 }
 
 pub(super) fn read_tasks(nodes: &[Node], variables: &Variables) -> Result<Vec<Task>> {
-    read_list(nodes, &Inherited::default(), variables)
+    read_list(nodes, &Keywords::default(), variables)
 }
 
-fn read_list(nodes: &[Node], outer: &Inherited, variables: &Variables) -> Result<Vec<Task>> {
+fn read_list(nodes: &[Node], outer: &Keywords, variables: &Variables) -> Result<Vec<Task>> {
     let lists = Error::gather(nodes.iter().map(|node| read(node, outer, variables)))?;
     Ok(lists.into_iter().flatten().collect())
 }
 
-fn read(node: &Node, outer: &Inherited, variables: &Variables) -> Result<Vec<Task>> {
+fn read(node: &Node, outer: &Keywords, variables: &Variables) -> Result<Vec<Task>> {
     if !matches!(node.data, Data::Map(_)) {
-        return Err(node.error("", format!("a task is a map, not {}", node.describe())));
+        return Err(unexpected(node, "a task is a map"));
     }
     let is_play = OF_A_PLAY.iter().any(|key| node.get(key).is_some());
     let lists: &[&str] = match node.get("block") {
@@ -203,7 +218,7 @@ fn read(node: &Node, outer: &Inherited, variables: &Variables) -> Result<Vec<Tas
         Some(_) => &["block"],
         None => &[],
     };
-    let (mut inherited, mut own, mut errors) = (outer.clone(), Vec::new(), Vec::new());
+    let (mut keywords, mut errors) = (outer.clone(), Vec::new());
     for (key, value) in node.entries() {
         let name = key.name.as_str();
         if lists.contains(&name) || is_play && name == "gather_facts" {
@@ -219,22 +234,22 @@ fn read(node: &Node, outer: &Inherited, variables: &Variables) -> Result<Vec<Tas
             }
         };
         let taken = match allowed {
-            true => take(key, value.clone(), &mut inherited, &mut own, variables),
+            true => take(name, value.clone(), &mut keywords, variables),
             false if lists.is_empty() && !is_keyword(name) => Ok(()),
             false => Err(refusal(name)),
         };
         errors.extend(taken.err().map(|error| error.at(&key.place)));
     }
     let tasks = if lists.is_empty() {
-        task(node, own, inherited, variables).map(|task| vec![task])
+        task(node, keywords, variables).map(|task| vec![task])
     } else {
+        keywords
+            .named
+            .retain(|(name, _)| INHERITED.contains(&&**name));
         let lists = lists.iter().filter_map(|name| node.get(name));
         let lists = lists.map(|list| match list.data {
-            Data::List(_) | Data::Null => read_list(list.items(), &inherited, variables),
-            _ => Err(list.error(
-                "",
-                format!("expected a list of tasks, not {}", list.describe()),
-            )),
+            Data::List(_) | Data::Null => read_list(list.items(), &keywords, variables),
+            _ => Err(unexpected(list, "expected a list of tasks")),
         });
         Error::gather(lists).map(|lists| lists.into_iter().flatten().collect())
     };
@@ -258,14 +273,7 @@ fn refusal(keyword: &str) -> Error {
 }
 
 /// Checks one keyword's value, and files it where it applies.
-fn take(
-    key: &Key,
-    mut value: Node,
-    inherited: &mut Inherited,
-    own: &mut Vec<(Key, Node)>,
-    variables: &Variables,
-) -> Result<()> {
-    let name = key.name.as_str();
+fn take(name: &str, mut value: Node, keywords: &mut Keywords, variables: &Variables) -> Result<()> {
     if matches!(value.data, Data::Null) {
         return Ok(());
     }
@@ -290,21 +298,19 @@ fn take(
                 value.describe()
             )));
         }
-        "vars" => inherited.vars.push(Arc::new(value)),
+        "vars" => keywords.vars.push(Arc::new(value)),
         "when" if matches!(value.data, Data::List(_)) => {
-            inherited.when.extend_from_slice(value.items())
+            keywords.when.extend_from_slice(value.items())
         }
-        "when" => inherited.when.push(value),
-        "register" => {
-            check_name(value.as_str().unwrap_or_default())?;
-            own.push((key.clone(), value));
+        "when" => keywords.when.push(value),
+        "register" if let Err(error) = check_name(value.as_str().unwrap_or_default()) => {
+            return Err(error);
         }
-        "loop_control" => own.push((
-            key.clone(),
-            Options::read(&value, LOOP_CONTROL, "`loop_control`")?.0,
-        )),
-        _ if INHERITED.contains(&name) => inherited.keywords.push((key.clone(), value)),
-        _ => own.push((key.clone(), value)),
+        "loop_control" => {
+            let options = Options::read(&value, LOOP_CONTROL, "`loop_control`")?;
+            keywords.named.push((name.to_owned(), options.0));
+        }
+        _ => keywords.named.push((name.to_owned(), value)),
     }
     Ok(())
 }
@@ -318,46 +324,30 @@ pub(super) fn check_name(name: &str) -> Result<()> {
     }
 }
 
-fn task(
-    node: &Node,
-    own: Vec<(Key, Node)>,
-    inherited: Inherited,
-    variables: &Variables,
-) -> Result<Task> {
+fn task(node: &Node, given: Keywords, variables: &Variables) -> Result<Task> {
     let place = node.place.clone();
-    let mut keywords = Options(Node::from_json(serde_json::json!({}), &place));
-    for (key, value) in inherited.keywords.into_iter().chain(own) {
-        keywords.0.set(&key.name, value);
+    let mut keywords = Options::empty(&place);
+    let when = ("when".to_owned(), Node::new(Data::List(given.when), &place));
+    for (name, value) in given.named.into_iter().chain([when]) {
+        keywords.0.set(&name, value);
     }
-    keywords
-        .0
-        .set("when", Node::new(Data::List(inherited.when), &place));
-    if ["loop", "with_items", "with_list"]
-        .iter()
-        .filter(|name| keywords.has(name))
-        .count()
-        > 1
-    {
+    if LOOPS.iter().filter(|name| keywords.has(name)).count() > 1 {
         return Err(node.error("", "a task takes one loop"));
     }
 
     let (key, mut options) = module_call(node)?;
     let module = key.name;
     let does = find_module(&module).ok_or_else(|| unknown_module(&module).at(&key.place))?;
-    let written = matches!(options.data, Data::Map(_));
-    for (key, value) in node.get("args").map(Node::entries).unwrap_or_default() {
-        if options.get(&key.name).is_none() {
-            options.set(&key.name, value.clone());
+    if let Some(args) = node.get("args") {
+        if !matches!((&args.data, &options.data), (Data::Map(_), Data::Map(_))) {
+            let message = "`args` and the module's options must both be written as maps";
+            return Err(node.error("args", message));
         }
-    }
-    if node
-        .get("args")
-        .is_some_and(|args| !written || !matches!(args.data, Data::Map(_)))
-    {
-        return Err(node.error(
-            "args",
-            "`args` and the module's options must both be written as maps",
-        ));
+        for (key, value) in args.entries() {
+            if options.get(&key.name).is_none() {
+                options.set(&key.name, value.clone());
+            }
+        }
     }
 
     let bare = match does {
@@ -378,19 +368,14 @@ fn task(
         Does::Assert => Options::read(&options, ASSERT, "assert").map(|options| options.0),
         Does::SetFact => Ok(options),
     };
-    Error::all(
-        adopted
-            .err()
-            .into_iter()
-            .chain(checked.as_ref().err().cloned()),
-    )?;
+    Error::gather([adopted, checked.clone().map(drop)])?;
     Ok(Task {
         place,
         module,
         does,
         options: checked?,
         keywords,
-        vars: inherited.vars,
+        vars: given.vars,
     })
 }
 

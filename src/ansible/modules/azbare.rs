@@ -38,7 +38,7 @@ impl Module for Resource {
         let own = OPTIONS.iter().flat_map(|(names, _)| names.iter().copied());
         let names: Vec<_> = std::iter::once("subscription_id").chain(own).collect();
         let document = options.document("azure.resource", &names);
-        Ok(Translation::of(document, Vec::new()))
+        Ok((vec![document], Vec::new()))
     }
 
     fn result(&self, _: &Options, response: &Value) -> Map<String, Value> {

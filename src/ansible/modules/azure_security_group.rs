@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{AZURE, Live, Module, STATE, Translation, renamed};
 use crate::ansible::options::{Options, Spec, Takes};
 use crate::error::Result;
+use crate::http::json;
 use crate::load::{Data, Node, Style, has_templates, protect};
 
 pub(super) struct SecurityGroup;
@@ -67,11 +68,9 @@ impl Module for SecurityGroup {
         document.copy("group", options, "resource_group");
         let mut warnings = Vec::new();
         if options.text("state") == "absent" {
-            return Ok(Translation::of(document, warnings));
+            return Ok((vec![document], warnings));
         }
-        for name in ["location", "purge_rules", "rules", "tags"] {
-            document.copy(name, options, name);
-        }
+        document.copy_all(options, &["location", "purge_rules", "rules", "tags"]);
         if options.flag("purge_rules") == Some(true) {
             document.put_default("rules", json!([]));
         } else if options.has("rules") {
@@ -88,30 +87,20 @@ impl Module for SecurityGroup {
             warnings.extend(default_source(rule));
             Ok(())
         })?;
-        Ok(Translation::of(document, warnings))
+        Ok((vec![document], warnings))
     }
 
     fn result(&self, options: &Options, response: &Value) -> Map<String, Value> {
         let mut state = renamed(response, &OWN_FIELDS.map(|name| (name, name)));
-        let list = |name: &str| {
-            let list = response.pointer(&format!("/properties/{name}"));
-            list.and_then(Value::as_array).into_iter().flatten()
-        };
+        let list = |name: &str| json::items(&response["properties"][name]);
         if options.text("state") == "absent" {
             state = Map::from_iter([("status".to_owned(), "Deleted".into())]);
         } else {
-            for (name, own) in [
-                ("rules", "securityRules"),
-                ("default_rules", "defaultSecurityRules"),
-            ] {
-                state.insert(name.to_owned(), list(own).map(rule_result).collect());
-            }
-            for (name, own) in [
-                ("subnets", "subnets"),
-                ("network_interfaces", "networkInterfaces"),
-            ] {
-                state.insert(name.to_owned(), ids(list(own)));
-            }
+            let rules = |name| list(name).map(rule_result).collect();
+            state.insert("rules".into(), rules("securityRules"));
+            state.insert("default_rules".into(), rules("defaultSecurityRules"));
+            state.insert("subnets".into(), ids(list("subnets")));
+            state.insert("network_interfaces".into(), ids(list("networkInterfaces")));
         }
         Map::from_iter([("state".to_owned(), state.into())])
     }
@@ -140,19 +129,14 @@ fn default_source(rule: &mut Options) -> Option<String> {
 fn spell_out_groups(rule: &mut Options, end: &str, task: &Options) -> Result<()> {
     let key = format!("{end}_application_security_groups");
     let prefix = format!("{end}_address_prefix");
-    if !rule.is_filled(&key) {
-        rule.0.remove(&key);
-        return Ok(());
-    }
-    if rule.text(&prefix) == "*" {
+    rule.remove_if_empty(&key);
+    if rule.has(&key) && rule.text(&prefix) == "*" {
         rule.0.remove(&prefix);
     }
     rule.change_each(&key, |group| {
         if matches!(group.0.data, Data::Map(_)) {
-            group.0.data = group_id(
-                &Options::read(&group.0, GROUP, "an application security group")?,
-                task,
-            );
+            let parts = Options::read(&group.0, GROUP, "an application security group")?;
+            group.0.data = group_id(&parts, task);
         }
         Ok(())
     })
@@ -178,14 +162,10 @@ fn group_id(group: &Options, task: &Options) -> Data {
     let id = format!(
         "/subscriptions/{subscription}/resourceGroups/{resource_group}/providers/Microsoft.Network/applicationSecurityGroups/{name}"
     );
-    Data::Text(
-        id,
-        if is_template {
-            Style::Quoted
-        } else {
-            Style::Literal
-        },
-    )
+    match is_template {
+        true => Data::Text(id, Style::Quoted),
+        false => Data::Text(id, Style::Literal),
+    }
 }
 
 fn ids<'a>(references: impl IntoIterator<Item = &'a Value>) -> Value {
@@ -195,8 +175,7 @@ fn ids<'a>(references: impl IntoIterator<Item = &'a Value>) -> Value {
 
 fn rule_result(rule: &Value) -> Value {
     let mut fields = renamed(rule, &[("id", "id"), ("name", "name"), ("etag", "etag")]);
-    let properties = rule.get("properties").and_then(Value::as_object);
-    for (name, value) in properties.into_iter().flatten() {
+    for (name, value) in json::fields(&rule["properties"]) {
         let groups = value
             .as_array()
             .filter(|_| name.ends_with("SecurityGroups"));

@@ -9,7 +9,6 @@ use crate::error::Result;
 pub(super) struct SecurityGroup;
 
 const KIND: &str = "aws.security_group";
-const ADDRESS: &[&str] = &["name", "group_id", "vpc_id", "region", "profile"];
 const OPTIONS: &[Spec] = &[
     (&["name"], Takes::Any),
     (&["group_id"], Takes::Any),
@@ -105,25 +104,17 @@ impl Module for SecurityGroup {
     }
 
     fn translate(&self, options: &Options, _: &Live) -> Result<Translation> {
-        let mut document = options.document(KIND, ADDRESS);
-        document.copy("state", options, "state");
+        let address = ["name", "group_id", "vpc_id", "region", "profile", "state"];
+        let mut document = options.document(KIND, &address);
         let mut warnings = Vec::new();
         if options.text("state") == "absent" {
-            return Ok(Translation::of(document, warnings));
+            return Ok((vec![document], warnings));
         }
         for name in ["name", "description"] {
             options.require(name, "a group that is to be present")?;
         }
-        for name in [
-            "description",
-            "rules",
-            "purge_rules",
-            "rules_egress",
-            "purge_rules_egress",
-            "tags",
-        ] {
-            document.copy(name, options, name);
-        }
+        document.copy_all(options, &["description", "rules", "purge_rules"]);
+        document.copy_all(options, &["rules_egress", "purge_rules_egress", "tags"]);
         if options.flag("purge_rules") != Some(false) {
             document.put_default("rules", json!([]));
         }
@@ -136,28 +127,20 @@ impl Module for SecurityGroup {
                 rule.put_default("proto", "tcp");
                 // A list may be empty as long as another names a peer.
                 for peer in PEERS {
-                    if !rule.is_filled(peer) {
-                        rule.0.remove(peer);
-                    }
+                    rule.remove_if_empty(peer);
                 }
                 warnings.extend(drop_meaningless_ports(rule));
                 Ok(())
             })?;
         }
-        Ok(Translation::of(document, warnings))
+        Ok((vec![document], warnings))
     }
 
     fn result(&self, options: &Options, response: &Value) -> Map<String, Value> {
-        let group = response
-            .as_object()
-            .filter(|_| options.text("state") != "absent");
-        group
-            .cloned()
-            .unwrap_or_else(|| Map::from_iter([("group_id".to_owned(), Value::Null)]))
-    }
-
-    fn native_field(&self, field: &str) -> Option<String> {
-        (!field.contains('.')).then(|| format!("response.{field}"))
+        match response.as_object() {
+            Some(group) if options.text("state") != "absent" => group.clone(),
+            _ => Map::from_iter([("group_id".to_owned(), Value::Null)]),
+        }
     }
 }
 

@@ -53,16 +53,14 @@ impl Module for Net {
     }
 
     fn reads(&self, options: &Options) -> Vec<Options> {
-        let network = !options.has("mode") && options.has("name");
-        let network = network.then(|| named(options, NETWORK, "name"));
-        let rule = options
-            .has("fwname")
-            .then(|| named(options, gcp_firewall::KIND, "fwname"));
-        network
-            .into_iter()
-            .chain(rule)
-            .filter(|_| !deletes(options))
-            .collect()
+        let mut documents = Vec::new();
+        if !deletes(options) && !options.has("mode") && options.has("name") {
+            documents.push(named(options, NETWORK, "name"));
+        }
+        if !deletes(options) && options.has("fwname") {
+            documents.push(named(options, gcp_firewall::KIND, "fwname"));
+        }
+        documents
     }
 
     fn translate(&self, options: &Options, live: &Live) -> Result<Translation> {
@@ -71,17 +69,15 @@ impl Module for Net {
             options.require("name", "gce_net without `fwname`")?;
         }
         if deletes(options) {
-            return Ok(Translation::of(deletion(options)?, Vec::new()));
+            return Ok((vec![deletion(options)?], Vec::new()));
         }
-        let mut translation = Translation::default();
-        translation.documents.extend(network(options, live)?);
-        translation.documents.extend(subnet(options)?);
+        let mut documents = Vec::from_iter(network(options, live)?);
+        documents.extend(subnet(options)?);
         if !options.has("fwname") {
             let stray = ["allowed", "src_range", "src_tags", "target_tags"];
-            return match stray.iter().find(|name| options.is_filled(name)) {
-                Some(name) => Err(options.0.error(name, format!("`{name}` needs `fwname`"))),
-                None => Ok(translation),
-            };
+            let stray = stray.into_iter().find(|name| options.is_filled(name));
+            refuse_stray(options, stray, "`fwname`")?;
+            return Ok((documents, Vec::new()));
         }
         options.require("allowed", "`fwname`")?;
         let mut rule = named(options, gcp_firewall::KIND, "fwname");
@@ -91,11 +87,9 @@ impl Module for Net {
             rule.copy(key, options, option);
         }
         keep_live_fields(&mut rule, live, &LISTS.map(|(_, key)| key));
-        translation
-            .warnings
-            .extend(default_source(&mut rule, "src_range"));
-        translation.documents.push(rule);
-        Ok(translation)
+        let warnings = Vec::from_iter(default_source(&mut rule, "src_range"));
+        documents.push(rule);
+        Ok((documents, warnings))
     }
 
     /// The module answers with its own options.
@@ -123,6 +117,13 @@ impl Module for Net {
 
 fn deletes(options: &Options) -> bool {
     matches!(options.text("state").as_str(), "absent" | "deleted")
+}
+
+/// Fails if an option is given that means nothing without another.
+fn refuse_stray(options: &Options, stray: Option<&str>, needs: &str) -> Result<()> {
+    stray.map_or(Ok(()), |name| {
+        Err(options.0.error(name, format!("`{name}` needs {needs}")))
+    })
 }
 
 fn named(options: &Options, kind: &str, by: &str) -> Options {
@@ -155,17 +156,12 @@ fn deletion(options: &Options) -> Result<Options> {
 fn network(options: &Options, live: &Live) -> Result<Option<Options>> {
     let mut document = named(options, NETWORK, "name");
     let (mode, has_range) = (options.text("mode"), options.has("ipv4_range"));
-    let exists = live
-        .0
-        .get(NETWORK)
-        .map(|network| *network != Some(Value::Null));
+    let exists = live.get(NETWORK).map(|it| *it != Some(Value::Null));
     if !options.has("name") {
         let stray = ["mode", "ipv4_range"]
             .into_iter()
-            .find(|name| options.has(name));
-        return stray.map_or(Ok(None), |name| {
-            Err(options.0.error(name, format!("`{name}` needs `name`")))
-        });
+            .find(|it| options.has(it));
+        return refuse_stray(options, stray, "`name`").map(|()| None);
     }
     if mode.is_empty() && exists == Some(false) && !has_range {
         let error = Error::missing(format!("there is no network `{}`", options.text("name")));
@@ -195,12 +191,7 @@ fn subnet(options: &Options) -> Result<Option<Options>> {
     let own = ["subnet_name", "subnet_region", "subnet_desc"];
     let given = own.into_iter().find(|name| options.has(name));
     if options.text("mode") != "custom" {
-        let stray = |name| {
-            options
-                .0
-                .error(name, format!("`{name}` needs `mode: custom`"))
-        };
-        return given.map_or(Ok(None), |name| Err(stray(name)));
+        return refuse_stray(options, given, "`mode: custom`").map(|()| None);
     }
     if given.is_none() && !options.has("ipv4_range") {
         return Ok(None);

@@ -92,7 +92,7 @@ impl Module for Firewall {
     fn translate(&self, options: &Options, live: &Live) -> Result<Translation> {
         let mut document = options.document(KIND, &["name", "project", "state"]);
         if options.text("state") == "absent" {
-            return Ok(Translation::of(document, Vec::new()));
+            return Ok((vec![document], Vec::new()));
         }
         match options.get("network") {
             Some(network) if matches!(network.data, Data::Map(_)) => {
@@ -105,13 +105,17 @@ impl Module for Firewall {
         for (key, _) in FIELDS.iter().filter(|(key, _)| options.is_filled(key)) {
             document.copy(key, options, key);
         }
-        document.change_each("allowed", drop_empty_ports)?;
-        document.change_each("denied", drop_empty_ports)?;
+        for key in ["allowed", "denied"] {
+            document.change_each(key, |service| {
+                service.remove_if_empty("ports");
+                Ok(())
+            })?;
+        }
         // The one field whose default the module always sends.
         document.put_default("priority", 1000);
         keep_live_fields(&mut document, live, &[]);
         let warnings = Vec::from_iter(default_source(&mut document, "source_ranges"));
-        Ok(Translation::of(document, warnings))
+        Ok((vec![document], warnings))
     }
 
     fn result(&self, options: &Options, response: &Value) -> Map<String, Value> {
@@ -120,29 +124,18 @@ impl Module for Firewall {
             .filter(|_| options.text("state") != "absent");
         rule.cloned().unwrap_or_default()
     }
-
-    fn native_field(&self, field: &str) -> Option<String> {
-        (!field.contains('.')).then(|| format!("response.{field}"))
-    }
-}
-
-fn drop_empty_ports(service: &mut Options) -> Result<()> {
-    if !service.is_filled("ports") {
-        service.0.remove("ports");
-    }
-    Ok(())
 }
 
 /// Gives the document the live rule's value for each key that it lacks, but for those that the task `clears`.
 pub(super) fn keep_live_fields(document: &mut Options, live: &Live, clears: &[&str]) {
     let has_services = document.has("allowed") || document.has("denied");
-    if !has_services && live.0.get(KIND).is_some_and(Option::is_none) {
+    if !has_services && live.get(KIND).is_some_and(Option::is_none) {
         let unknown = Node::unknown(&document.0.place);
         document.0.set("allowed", unknown);
     }
     for (key, field) in FIELDS {
         let replaced = clears.contains(&key) || has_services && matches!(key, "allowed" | "denied");
-        let value = live.0.get(KIND).and_then(|rule| rule.as_ref()?.get(field));
+        let value = live.get(KIND).and_then(|rule| rule.as_ref()?.get(field));
         if let Some(value) = value.filter(|value| !replaced && **value != json!([])) {
             document.put_default(key, value.clone());
         }

@@ -42,29 +42,18 @@ pub(super) trait Module: Sync {
     /// The fields of a registered result, from the last document's response.
     fn result(&self, options: &Options, response: &Value) -> Map<String, Value>;
 
-    /// For `render`: where a field of the result is in the last document's.
-    fn native_field(&self, field: &str) -> Option<String>;
+    /// For `render`: where a field of the result is in the last document's. By default the result is its response.
+    fn native_field(&self, field: &str) -> Option<String> {
+        (!field.contains('.')).then(|| format!("response.{field}"))
+    }
 }
 
 /// The responses to [`Module::reads`] by kind: null for what is missing, and unknown for what is yet to be read.
 /// `None` is a resource that cannot be read yet. Empty for `render`, which reads nothing.
-#[derive(Default)]
-pub(super) struct Live(pub HashMap<String, Option<Value>>);
+pub(super) type Live = HashMap<String, Option<Value>>;
 
-#[derive(Default)]
-pub(super) struct Translation {
-    pub documents: Vec<Options>,
-    pub warnings: Vec<String>,
-}
-
-impl Translation {
-    fn of(document: Options, warnings: Vec<String>) -> Self {
-        Self {
-            documents: vec![document],
-            warnings,
-        }
-    }
-}
+/// The native documents that do what a task does, and warnings about it.
+type Translation = (Vec<Options>, Vec<String>);
 
 const STATE: Spec = (&["state"], Takes::OneOf(&["present", "absent"]));
 const TRUST_THE_CA: &str = "remove it; SSL_CERT_FILE names the certificates to trust";
