@@ -3,13 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::builtin;
 use super::cloud::failure_fields;
 use super::runner::{Runner, Stage, outcome_of};
 use super::scope::Scope;
-use super::task::{Does, Task};
+use super::task::{ModuleKind, Task};
 use crate::context::Details;
 use crate::engine::{Outcome, control};
 use crate::error::{Cause, Error, Result};
@@ -56,14 +54,11 @@ impl Attempt {
             .extended(flags.map(|(name, value)| (name.to_owned(), value.into())))
     }
 
-    fn add(&mut self, fields: impl IntoIterator<Item = (String, Value)>) {
+    fn fail(&mut self, error: Error) {
+        let fields = failure_fields(&error).into_iter();
         self.fields = self
             .fields
-            .extended(fields.into_iter().map(|(name, value)| (name, value.into())));
-    }
-
-    fn fail(&mut self, error: Error) {
-        self.add(failure_fields(&error));
+            .extended(fields.map(|(name, it)| (name, it.into())));
         self.error = Some(error);
     }
 }
@@ -101,7 +96,8 @@ impl Runner {
                 }
                 Err(error) => {
                     let mut attempt = Attempt::of(Partial::map::<String>([]));
-                    let is_cloud = matches!(task.does, Does::Cloud(_)) && stage != Stage::Validate;
+                    let is_cloud =
+                        matches!(task.kind, ModuleKind::Cloud(_)) && stage != Stage::Validate;
                     attempt
                         .outcomes
                         .extend(is_cloud.then(|| outcome_of(task, Action::None)));
@@ -113,7 +109,7 @@ impl Runner {
                 attempt.fail(error);
             }
             if has("until") || has("retries") {
-                attempt.add([("attempts".into(), count.into())]);
+                attempt.fields = attempt.fields.extended([("attempts".into(), count.into())]);
             }
             let settled = self
                 .judge(task, locals, &mut attempt)
@@ -158,12 +154,11 @@ impl Runner {
                 .register()
                 .map(|name| (name.to_owned(), attempt.result()));
             let locals: Vec<_> = locals.iter().cloned().chain(own).collect();
-            let holds = self.facts.scope(task, &locals).condition(keyword);
-            match if keyword == "until" {
-                control::until(holds)
-            } else {
-                holds
-            } {
+            let mut holds = self.facts.scope(task, &locals).condition(keyword);
+            if keyword == "until" {
+                holds = control::until(holds);
+            }
+            match holds {
                 // The task's own failure is the better explanation.
                 Err(_) if attempt.error.is_some() => Ok(None),
                 holds => holds,
@@ -187,15 +182,15 @@ impl Runner {
     }
 
     async fn attempt(&self, scope: Scope<'_>, stage: Stage) -> Result<Attempt> {
-        match scope.task.does {
-            Does::Cloud(module) => self.call(module, scope, stage).await,
-            Does::Assert => Ok(Attempt::answering("msg", builtin::assert(scope)?.into())),
-            Does::SetFact => {
+        match scope.task.kind {
+            ModuleKind::Cloud(module) => self.call(module, scope, stage).await,
+            ModuleKind::Assert => Ok(Attempt::answering("msg", builtin::assert(scope)?.into())),
+            ModuleKind::SetFact => {
                 let facts = builtin::facts(scope)?;
                 let attempt = Attempt::answering("ansible_facts", Partial::map(facts.clone()));
                 Ok(Attempt { facts, ..attempt })
             }
-            Does::Debug => self.debug(scope, stage),
+            ModuleKind::Debug => self.debug(scope, stage),
         }
     }
 

@@ -23,7 +23,7 @@ use crate::report::Report;
 use expression::{ENVIRONMENT, SUBSCRIPTION};
 use runner::{Runner, Stage};
 use scope::Facts;
-use task::Task;
+use task::{Keywords, Task};
 
 pub(crate) fn holds_tasks(documents: &[Node]) -> bool {
     documents.iter().any(task::is_task)
@@ -61,15 +61,14 @@ impl Playbook {
         )?;
         Ok(Self {
             engine: engine.clone(),
-            tasks: task::read_tasks(documents, &variables)?,
+            tasks: task::read_list(documents, &Keywords::default(), &variables)?,
             facts: Facts::new(variables, given.into_iter().collect()),
         })
     }
 
     /// Goes through the tasks with every result unknown, and sends no request.
     pub async fn validate(&self) -> Result<Report> {
-        let mut runner = self.runner(Stage::Validate, Options::default()).await?;
-        runner.run(&self.tasks).await;
+        let mut runner = self.run_as(Stage::Validate, Options::default()).await?;
         Error::all(std::mem::take(&mut runner.errors))?;
         Ok(runner.report(Responses::AskedFor))
     }
@@ -86,9 +85,7 @@ impl Playbook {
         } else {
             Stage::Apply
         };
-        let mut runner = self.runner(stage, options).await?;
-        runner.run(&self.tasks).await;
-        Ok(runner.report(responses))
+        Ok(self.run_as(stage, options).await?.report(responses))
     }
 
     /// Native documents with the tasks' meaning. For a delete, only their addresses are of use.
@@ -96,7 +93,7 @@ impl Playbook {
         native::convert(&self.tasks, self.facts.clone(), mode, &self.engine.context)
     }
 
-    async fn runner(&self, stage: Stage, options: Options) -> Result<Runner> {
+    async fn run_as(&self, stage: Stage, options: Options) -> Result<Runner> {
         let mut facts = self.facts.clone();
         let mut names = BTreeSet::new();
         for value in facts.given.values() {
@@ -117,7 +114,9 @@ impl Playbook {
         {
             facts.provide("subscription_id", subscription);
         }
-        Ok(Runner::new(self.engine.clone(), facts, stage, options))
+        let mut runner = Runner::new(self.engine.clone(), facts, stage, options);
+        runner.run(&self.tasks).await;
+        Ok(runner)
     }
 }
 

@@ -11,7 +11,7 @@ use super::options::{Options, Takes, is_pending};
 use super::runner::skipped;
 use super::scope::{Facts, Passes, Scope};
 use super::symbols::{Symbol, Symbols};
-use super::task::{Does, Task};
+use super::task::{ModuleKind, Task};
 use crate::context::Context;
 use crate::engine::Mode;
 use crate::error::{Error, Place, Result};
@@ -129,15 +129,15 @@ impl Conversion<'_> {
             return Ok(());
         }
         let certain = holds.is_some() && !open;
-        match task.does {
-            Does::Cloud(module) => return self.cloud(module, task, locals, open),
+        match task.kind {
+            ModuleKind::Cloud(module) => return self.cloud(module, task, locals, open),
             // A fact that cannot be made matters to a delete only if an address needs it.
-            Does::SetFact if self.mode == Mode::Delete && builtin::facts(scope).is_err() => {
+            ModuleKind::SetFact if self.mode == Mode::Delete && builtin::facts(scope).is_err() => {
                 for (key, _) in task.options.entries() {
                     self.bind(Some(&key.name), Err(Symbol::Inexpressible));
                 }
             }
-            Does::SetFact => {
+            ModuleKind::SetFact => {
                 let facts = builtin::facts(scope)?.into_iter().map(|(name, value)| {
                     if certain && value.known().is_some() {
                         return (name, Ok(value));
@@ -154,13 +154,13 @@ impl Conversion<'_> {
                     self.bind(Some(&name), value);
                 }
             }
-            Does::Assert => {
+            ModuleKind::Assert => {
                 if certain && scope.flag("ignore_errors")? != Some(true) {
                     builtin::assert(scope)?;
                 }
                 self.warn(task, "`assert` has no native form, and is left out");
             }
-            Does::Debug => {}
+            ModuleKind::Debug => {}
         }
         self.bind(task.register(), Err(Symbol::Inexpressible));
         Ok(())

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::attempt::Attempt;
 use super::scope::{Facts, Passes};
-use super::task::{Does, Task};
+use super::task::{ModuleKind, Task};
 use crate::engine::{Engine, Options, Outcome, Responses, control};
 use crate::error::{Error, Result};
-use crate::load::Partial;
+use crate::load::{Node, Partial};
 use crate::report::{Action, Report};
 
 const HIDDEN: &str = "hidden by `no_log`";
@@ -74,7 +74,7 @@ impl Runner {
 
     /// Only a task with a resource is reported. `explain` says why it did not run.
     fn skip(&mut self, task: &Task, explain: impl FnOnce(&mut Outcome)) {
-        if let Does::Cloud(_) = task.does {
+        if let ModuleKind::Cloud(_) = task.kind {
             let mut outcome = outcome_of(task, Action::Skipped);
             explain(&mut outcome);
             self.outcomes.push(outcome);
@@ -84,7 +84,7 @@ impl Runner {
     /// For a `set_fact` that may or may not run.
     fn leave_unknown(&mut self, task: &Task) {
         let facts = task.options.entries().iter();
-        for (key, _) in facts.filter(|_| matches!(task.does, Does::SetFact)) {
+        for (key, _) in facts.filter(|_| matches!(task.kind, ModuleKind::SetFact)) {
             self.facts.set(&key.name, Partial::Unknown);
         }
     }
@@ -137,7 +137,7 @@ impl Runner {
         drop(hush);
         let mut attempt = attempt.map_err(|error| censored(error, hidden))?;
         let result = attempt.result();
-        if open && matches!(task.does, Does::Assert) {
+        if open && matches!(task.kind, ModuleKind::Assert) {
             attempt.error = None;
         }
         for (name, value) in std::mem::take(&mut attempt.facts) {
@@ -207,13 +207,14 @@ pub(super) fn skipped() -> Partial {
 /// For a task that has no resource to show.
 pub(super) fn outcome_of(task: &Task, action: Action) -> Outcome {
     let mut outcome = Outcome::default();
-    outcome.kind = match task.does {
-        Does::Cloud(module) => module.names().first().copied().unwrap_or_default(),
-        Does::SetFact => "set_fact",
-        Does::Debug => "debug",
-        Does::Assert => "assert",
+    outcome.kind = match task.kind {
+        ModuleKind::Cloud(module) => module.names().first().copied().unwrap_or_default(),
+        ModuleKind::SetFact => "set_fact",
+        ModuleKind::Debug => "debug",
+        ModuleKind::Assert => "assert",
     };
-    outcome.address = task.title();
+    let name = task.keywords.get("name").and_then(Node::as_text);
+    outcome.address = name.unwrap_or_else(|| task.place.to_string());
     outcome.register = task.register().map(str::to_owned);
     outcome.action = action;
     outcome

@@ -91,7 +91,7 @@ const LOOP_CONTROL: &[Spec] = &[
 ];
 
 #[derive(Clone, Copy)]
-pub(super) enum Does {
+pub(super) enum ModuleKind {
     Cloud(&'static dyn Module),
     SetFact,
     Debug,
@@ -101,7 +101,7 @@ pub(super) enum Does {
 pub(super) struct Task {
     pub place: Place,
     pub module: String,
-    pub does: Does,
+    pub kind: ModuleKind,
     /// Not yet filled in. For a built-in module, under their main names.
     pub options: Node,
     /// Its own, and those that it inherits. `when` is always a list.
@@ -111,11 +111,6 @@ pub(super) struct Task {
 }
 
 impl Task {
-    pub fn title(&self) -> String {
-        let name = self.keywords.get("name").and_then(Node::as_text);
-        name.unwrap_or_else(|| self.place.to_string())
-    }
-
     pub fn register(&self) -> Option<&str> {
         self.keywords.get("register")?.as_str()
     }
@@ -140,18 +135,18 @@ impl Task {
     }
 }
 
-fn find_module(name: &str) -> Option<Does> {
+fn find_module(name: &str) -> Option<ModuleKind> {
     let short = ["ansible.builtin.", "ansible.legacy."]
         .iter()
         .find_map(|prefix| name.strip_prefix(prefix));
     match short.unwrap_or(name) {
-        "set_fact" => Some(Does::SetFact),
-        "debug" => Some(Does::Debug),
-        "assert" => Some(Does::Assert),
+        "set_fact" => Some(ModuleKind::SetFact),
+        "debug" => Some(ModuleKind::Debug),
+        "assert" => Some(ModuleKind::Assert),
         name => MODULES
             .into_iter()
             .find(|module| module.names().contains(&name))
-            .map(Does::Cloud),
+            .map(ModuleKind::Cloud),
     }
 }
 
@@ -173,7 +168,7 @@ pub(super) fn is_task(node: &Node) -> bool {
         .iter()
         .filter(|(key, _)| !is_keyword(&key.name))
         .collect();
-    let tells = |name: &str| {
+    let marks_a_task = |name: &str| {
         let structure = [
             "hosts",
             "tasks",
@@ -188,22 +183,23 @@ pub(super) fn is_task(node: &Node) -> bool {
     };
     let named_module =
         matches!(others.as_slice(), [(_, value)] if !matches!(value.data, Data::List(_)));
-    others.iter().any(|(key, _)| tells(&key.name)) || named_module && node.get("name").is_some()
+    others.iter().any(|(key, _)| marks_a_task(&key.name))
+        || named_module && node.get("name").is_some()
 }
 
 /// The keywords of a task, or those that a play or a block passes on.
 #[derive(Clone, Default)]
-struct Keywords {
+pub(super) struct Keywords {
     named: Vec<(String, Node)>,
     when: Vec<Node>,
     vars: Vec<Arc<Node>>,
 }
 
-pub(super) fn read_tasks(nodes: &[Node], variables: &Variables) -> Result<Vec<Task>> {
-    read_list(nodes, &Keywords::default(), variables)
-}
-
-fn read_list(nodes: &[Node], outer: &Keywords, variables: &Variables) -> Result<Vec<Task>> {
+pub(super) fn read_list(
+    nodes: &[Node],
+    outer: &Keywords,
+    variables: &Variables,
+) -> Result<Vec<Task>> {
     let lists = Error::gather(nodes.iter().map(|node| read(node, outer, variables)))?;
     Ok(lists.into_iter().flatten().collect())
 }
@@ -337,7 +333,7 @@ fn task(node: &Node, given: Keywords, variables: &Variables) -> Result<Task> {
 
     let (key, mut options) = module_call(node)?;
     let module = key.name;
-    let does = find_module(&module).ok_or_else(|| unknown_module(&module).at(&key.place))?;
+    let kind = find_module(&module).ok_or_else(|| unknown_module(&module).at(&key.place))?;
     if let Some(args) = node.get("args") {
         if !matches!((&args.data, &options.data), (Data::Map(_), Data::Map(_))) {
             let message = "`args` and the module's options must both be written as maps";
@@ -350,9 +346,9 @@ fn task(node: &Node, given: Keywords, variables: &Variables) -> Result<Task> {
         }
     }
 
-    let bare = match does {
-        Does::Assert => Some("that"),
-        Does::Debug => Some("var"),
+    let bare = match kind {
+        ModuleKind::Assert => Some("that"),
+        ModuleKind::Debug => Some("var"),
         _ => None,
     };
     let bare = bare.and_then(|name| Some((name, options.remove(name)?)));
@@ -361,18 +357,20 @@ fn task(node: &Node, given: Keywords, variables: &Variables) -> Result<Task> {
         adopt(&mut expression, true, variables)?;
         options.set(name, expression);
     }
-    let checked = match does {
-        Does::Cloud(_) if is_pending(&options) => Ok(options),
-        Does::Cloud(cloud) => Options::read(&options, &cloud.options(), &module).map(|_| options),
-        Does::Debug => Options::read(&options, DEBUG, "debug").map(|options| options.0),
-        Does::Assert => Options::read(&options, ASSERT, "assert").map(|options| options.0),
-        Does::SetFact => Ok(options),
+    let checked = match kind {
+        ModuleKind::Cloud(_) if is_pending(&options) => Ok(options),
+        ModuleKind::Cloud(cloud) => {
+            Options::read(&options, &cloud.options(), &module).map(|_| options)
+        }
+        ModuleKind::Debug => Options::read(&options, DEBUG, "debug").map(|options| options.0),
+        ModuleKind::Assert => Options::read(&options, ASSERT, "assert").map(|options| options.0),
+        ModuleKind::SetFact => Ok(options),
     };
     Error::gather([adopted, checked.clone().map(drop)])?;
     Ok(Task {
         place,
         module,
-        does,
+        kind,
         options: checked?,
         keywords,
         vars: given.vars,

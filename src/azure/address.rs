@@ -100,10 +100,7 @@ impl Azure {
 
     async fn fetch(&self, target: &Target) -> Result<(Found, String)> {
         let (url, version) = target.locate(self).await?;
-        let request = match app_service::is_read_by_action(&target.id) {
-            true => app_service::list_request(self, &target.id, &version)?,
-            false => get(&url),
-        };
+        let request = app_service::read_request(self, &target.id, &version, get(&url))?;
         let found = self.find_all(&request).await?;
         if let Found::Resource(live, _) = &found {
             let paths = dialect::secret_paths(&target.id);

@@ -34,7 +34,7 @@ fn is_site_type(name: &str) -> bool {
     matches!(name, "microsoft.web/sites" | "microsoft.web/sites/slots")
 }
 
-pub fn is_read_by_action(id: &Id) -> bool {
+fn is_read_by_action(id: &Id) -> bool {
     is_config(id, LISTED)
 }
 
@@ -56,7 +56,15 @@ pub fn secret_paths(id: &Id) -> &'static [&'static str] {
     }
 }
 
-pub fn list_request(azure: &Azure, id: &Id, version: &str) -> Result<Request> {
+/// The request that reads a resource: `get`, unless it takes a `list` action.
+pub fn read_request(azure: &Azure, id: &Id, version: &str, get: Request) -> Result<Request> {
+    match is_read_by_action(id) {
+        true => list_request(azure, id, version),
+        false => Ok(get),
+    }
+}
+
+fn list_request(azure: &Azure, id: &Id, version: &str) -> Result<Request> {
     let url = azure.url(&id.descendant(&["list"])?, version)?;
     let request = Request::new(Method::POST, url);
     Ok(request.repeatable(true).confidential(true))

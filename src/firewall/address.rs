@@ -244,16 +244,18 @@ impl Addresses {
             IpNet::V6(net) => Ipv6Addr::from(u128::from(net.addr()) | 1).into(),
         })
     }
+}
 
-    /// The shorter of two phrases: the set's networks, or a wider set and what it lacks.
-    fn phrase(&self) -> String {
+/// The shorter of two phrases: the set's networks, or a wider set and what it lacks.
+impl fmt::Display for Addresses {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_any() {
-            return "any".to_owned();
+            return f.write_str("any");
         }
         let mut best = self.words();
         let mut phrase = best.join(", ");
         if best.len() <= 2 {
-            return phrase;
+            return f.write_str(&phrase);
         }
         let hull = Self {
             v4: hull(&self.v4),
@@ -285,7 +287,7 @@ impl Addresses {
                 best = missing;
             }
         }
-        phrase
+        f.write_str(&phrase)
     }
 }
 
@@ -331,11 +333,5 @@ impl FromIterator<Self> for Addresses {
             v4: Ranges::from_iter(v4),
             v6: Ranges::from_iter(v6),
         }
-    }
-}
-
-impl fmt::Display for Addresses {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.phrase())
     }
 }

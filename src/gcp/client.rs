@@ -90,9 +90,8 @@ impl Gcp {
     /// `None` only for a 404: a 403 says nothing about whether it exists.
     pub async fn read(&self, link: &Link) -> Result<Option<Value>> {
         match self.fetch(link).await {
-            Ok(resource) => Ok(Some(resource)),
             Err(error) if is_not_found(&error) => Ok(None),
-            Err(error) => Err(error),
+            answer => answer.map(Some),
         }
     }
 

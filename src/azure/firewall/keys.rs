@@ -206,22 +206,17 @@ fn clashes(rules: &[Located<RuleKeys>]) -> Vec<Error> {
     for rule in rules {
         let (name, priority) = (&rule.name, &rule.priority);
         if let Some(line) = names.insert(name.trim().to_lowercase(), name.place.line) {
-            let message = format!("the rule on line {line} is also named {:?}", name.value);
-            errors.push(
-                name.error(message)
-                    .hint("rename one; letter case makes no difference"),
-            );
+            let error = name.error(format!(
+                "the rule on line {line} is also named {:?}",
+                name.value
+            ));
+            errors.push(error.hint("rename one; letter case makes no difference"));
         }
-        if let Some(other) = priorities.insert((rule.direction, priority.value), &name.value) {
-            let message = format!(
-                "rules {other} and {} both have priority {}",
-                name.value, priority.value
-            );
-            errors.push(
-                priority
-                    .error(message)
-                    .hint("give each rule of a direction its own priority"),
-            );
+        let (name, number) = (&name.value, priority.value);
+        if let Some(other) = priorities.insert((rule.direction, number), name) {
+            let message = format!("rules {other} and {name} both have priority {number}");
+            let hint = "give each rule of a direction its own priority";
+            errors.push(priority.error(message).hint(hint));
         }
     }
     errors

@@ -19,6 +19,7 @@ use self::live::{Home, Live, Stored};
 use super::client::get;
 use super::id::Id;
 use super::operation::Write;
+use super::versions::ARM_VERSION;
 use super::{Azure, order};
 use crate::context::Task;
 use crate::engine::{
@@ -29,7 +30,6 @@ use crate::firewall::Expectation;
 use crate::load::State;
 
 const API_VERSION: &str = "2024-05-01";
-const GROUP_API_VERSION: &str = "2021-04-01";
 
 pub(crate) struct Nsg;
 
@@ -89,7 +89,7 @@ impl Kind for Nsg {
             document.state() != State::Absent && live.stored(&document.spec).is_none()
         };
         if documents.iter().any(creates) {
-            let url = azure.url(&resource_group(&first.spec.id), GROUP_API_VERSION)?;
+            let url = azure.url(&resource_group(&first.spec.id), ARM_VERSION)?;
             live.home = match azure.read(&url).await {
                 Ok(Some(home)) => home["location"]
                     .as_str()

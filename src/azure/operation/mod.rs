@@ -67,9 +67,8 @@ impl Write {
 
     /// Falls back on an etag that came only as a header.
     pub(super) fn or_if_match(mut self, etag: Option<&str>) -> Write {
-        self.precondition = self
-            .precondition
-            .or(etag.map(|etag| ("if-match", etag.to_owned())));
+        let header = etag.map(|etag| ("if-match", etag.to_owned()));
+        self.precondition = self.precondition.or(header);
         self
     }
 

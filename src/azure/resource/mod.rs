@@ -17,7 +17,6 @@ use super::{app_service, order};
 use crate::context::Task;
 use crate::engine::{BatchPlan, Child, Document, Done, Files, Identity, Kind, Source};
 use crate::error::{Cause, Error, Result};
-use crate::http::Request;
 use crate::load::State;
 
 pub struct Resource;
@@ -92,13 +91,8 @@ impl Kind for Resource {
             .locate(azure)
             .await
             .map_err(|error| error.at(document.source.node.place_of(["path"])))?;
-        let request = match app_service::is_read_by_action(id) {
-            true => app_service::list_request(azure, id, &api_version)?,
-            false => Request {
-                confidential: !secret.is_empty(),
-                ..get(&url)
-            },
-        };
+        let plain = get(&url).confidential(!secret.is_empty());
+        let request = app_service::read_request(azure, id, &api_version, plain)?;
         let mut found = match spec.state {
             State::SpecialPost => None,
             State::Check => Some(azure.find_all(&request).await?),

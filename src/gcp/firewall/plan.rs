@@ -304,23 +304,18 @@ matches!((&edit.old, &edit.new), (Some(old), Some(new)) if old.rule.network != n
 
     fn step(&mut self, edit: &Edit, room: Room) -> Result<Step<Call>> {
         let spec = &self.documents[edit.document].spec;
-        let target = link(&spec.project, edit.name())?;
-        let (intent, verb, method, target, body) = match (&edit.old, &edit.new) {
+        let mut target = link(&spec.project, edit.name())?;
+        let (intent, verb, method, body) = match (&edit.old, &edit.new) {
             (None, Some(new)) => {
                 let body = new.rule.insert_body(&spec.project);
-                (
-                    Intent::Create,
-                    "create",
-                    Method::POST,
-                    target.parent(),
-                    Some(body),
-                )
+                target = target.parent();
+                (Intent::Create, "create", Method::POST, Some(body))
             }
             (Some(old), Some(new)) => {
                 let body = new.rule.patch_body(&old.rule);
-                (Intent::Update, "update", Method::PATCH, target, Some(body))
+                (Intent::Update, "update", Method::PATCH, Some(body))
             }
-            (_, None) => (Intent::Delete, "delete", Method::DELETE, target, None),
+            (_, None) => (Intent::Delete, "delete", Method::DELETE, None),
         };
         let is_own = edit.name() == spec.link.name();
         if let Ok(delta) = &mut self.deltas[edit.document] {

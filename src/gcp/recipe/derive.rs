@@ -45,6 +45,9 @@ pub fn recipe(api: Arc<Api>, link: &Link, project: Option<&str>) -> Result<Recip
         Err(error) => (Err(error), None),
     };
     let read = deriver.with_given(get, link.bare());
+    // Only Compute has setters.
+    let shape = deriver.shape().filter(|_| link.api() == "compute");
+    let fields = shape.into_iter().flat_map(Shape::fields);
     Ok(Recipe {
         link: deriver.with_required(get, read)?,
         names: deriver.names(named),
@@ -53,7 +56,9 @@ pub fn recipe(api: Arc<Api>, link: &Link, project: Option<&str>) -> Result<Recip
             .method(&["patch", "update"])
             .map(|it| deriver.update(it)),
         delete: deriver.delete(),
-        setters: deriver.setters(),
+        setters: fields
+            .filter_map(|(name, field)| deriver.setter(name, field))
+            .collect(),
         schema: Some((api.clone(), schema.to_owned())),
     })
 }
@@ -263,14 +268,6 @@ impl<'a> Deriver<'a> {
         }
         route.link = self.with_required(operation, route.link)?;
         Ok(route)
-    }
-
-    fn setters(&self) -> Vec<Setter> {
-        let shape = self.shape().filter(|_| self.link.api() == "compute");
-        let fields = shape.into_iter().flat_map(Shape::fields);
-        fields
-            .filter_map(|(name, field)| self.setter(name, field))
-            .collect()
     }
 
     fn setter(&self, name: &str, field: Shape) -> Option<Setter> {

@@ -14,6 +14,7 @@ pub(super) use convention::is_resource;
 use super::discovery::{Api, Shape};
 use super::{Call, Link};
 use crate::error::{Error, Result};
+use crate::http::json;
 
 pub(super) struct Recipe {
     pub link: Link,
@@ -94,7 +95,7 @@ impl Recipe {
     pub fn create_call(&self, body: &Value) -> Result<Call> {
         let mut route = self.create.clone()?;
         let mut resource = Map::new();
-        for (key, value) in body.as_object().into_iter().flatten() {
+        for (key, value) in json::fields(body) {
             match self.create_option(key) {
                 Some(_) => route.envelope.insert(key.clone(), value.clone()),
                 None => resource.insert(key.clone(), value.clone()),

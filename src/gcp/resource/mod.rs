@@ -139,16 +139,12 @@ impl<K: ResourceKeys> Kind for ResourceKind<K> {
         }
         let recipe = Recipe::new(api, &spec.link, spec.project.as_deref()).map_err(at_path)?;
         let resource = read_settled(gcp, &recipe.link, document, task).await?;
-        let is_new =
-            resource.is_none() && spec.state == State::Present && document.history.is_empty();
-        let lacks = if is_new {
-            missing_network(gcp, spec, files).await
-        } else {
-            None
-        };
-        let recipe = Box::new(recipe);
+        let mut lacks = None;
+        if resource.is_none() && spec.state == State::Present && document.history.is_empty() {
+            lacks = missing_network(gcp, spec, files).await;
+        }
         Ok(Live::Resource {
-            recipe,
+            recipe: Box::new(recipe),
             resource,
             lacks,
         })
