@@ -79,13 +79,6 @@ impl Written {
             || self.id.is_at(0, "subscriptions")
             || self.id.is_at(1, "Microsoft.Management")
     }
-
-    pub fn api_version(&self) -> Option<&str> {
-        let mut pairs = self.query.iter().filter_map(|pair| pair.split_once('='));
-        pairs
-            .find(|(name, _)| name.eq_ignore_ascii_case("api-version"))
-            .map(|(_, version)| version)
-    }
 }
 
 impl Id {

@@ -11,7 +11,6 @@ pub struct Target {
     query: Vec<String>,
     /// The api-version that the user chose, by key, flag or query.
     pub api_version: Option<String>,
-    version_in_query: bool,
 }
 
 impl Target {
@@ -25,15 +24,15 @@ impl Target {
         let api_version = api_version
             .map(str::trim)
             .filter(|version| !version.is_empty());
-        if let (Some(one), Some(other)) = (api_version, written.api_version())
+        let in_query = version_in(&written.query);
+        if let (Some(one), Some(other)) = (api_version, in_query)
             && one != other
         {
             let message = format!("the api-version is given twice, as {one} and {other}");
             return Err(Error::input(message).hint("keep one"));
         }
         Ok(Target {
-            api_version: api_version.or(written.api_version()).map(str::to_owned),
-            version_in_query: written.api_version().is_some(),
+            api_version: api_version.or(in_query).map(str::to_owned),
             id: written.id,
             query: written.query,
         })
@@ -44,7 +43,6 @@ impl Target {
             id,
             query: Vec::new(),
             api_version,
-            version_in_query: false,
         }
     }
 
@@ -60,7 +58,7 @@ impl Target {
             None => azure.api_version(&self.id).await?,
         };
         let mut url = azure.url(&self.id, &version)?;
-        let added = url.query().filter(|_| !self.version_in_query);
+        let added = url.query().filter(|_| version_in(&self.query).is_none());
         let query: Vec<_> = self.query.iter().map(String::as_str).chain(added).collect();
         url.set_query(Some(&query.join("&")));
         Ok((url, version))
@@ -73,4 +71,10 @@ impl Target {
             body.is_none_or(|body| body.as_object().is_some_and(serde_json::Map::is_empty));
         no_body && (name.starts_with("list") || name.starts_with("get"))
     }
+}
+
+fn version_in(query: &[String]) -> Option<&str> {
+    let mut pairs = query.iter().filter_map(|pair| pair.split_once('='));
+    let (_, version) = pairs.find(|(name, _)| name.eq_ignore_ascii_case("api-version"))?;
+    Some(version)
 }

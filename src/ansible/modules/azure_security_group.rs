@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{AZURE, Live, Module, STATE, Translation, renamed};
+use super::{AZURE, Live, Module, STATE, Translation, renamed, snake_case};
 use crate::ansible::options::{Options, Spec, Takes};
 use crate::error::Result;
 use crate::http::json;
@@ -182,14 +182,4 @@ fn rule_result(rule: &Value) -> Value {
         fields.insert(snake_case(name), groups.map_or_else(|| value.clone(), ids));
     }
     fields.into()
-}
-
-fn snake_case(name: &str) -> String {
-    let letter = |c: char| {
-        c.is_uppercase()
-            .then_some('_')
-            .into_iter()
-            .chain(c.to_lowercase())
-    };
-    name.chars().flat_map(letter).collect()
 }

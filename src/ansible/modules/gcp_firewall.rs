@@ -2,9 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Live, Module, STATE, Translation};
+use super::{Live, Module, STATE, Translation, snake_case};
 use crate::ansible::options::{Options, Spec, Takes};
 use crate::error::Result;
+use crate::http::json;
 use crate::load::{Data, Node};
 
 pub(super) struct Firewall;
@@ -15,19 +16,6 @@ const OPTIONS: &[Spec] = &[
     (&["name"], Takes::Required),
     (&["project"], Takes::Any),
     (&["network"], Takes::Any),
-    (&["description"], Takes::Any),
-    (&["direction"], Takes::Any),
-    (&["priority"], Takes::Any),
-    (&["allowed"], Takes::Each(SERVICE)),
-    (&["denied"], Takes::Each(SERVICE)),
-    (&["source_ranges"], Takes::List),
-    (&["destination_ranges"], Takes::List),
-    (&["source_tags"], Takes::List),
-    (&["target_tags"], Takes::List),
-    (&["source_service_accounts"], Takes::List),
-    (&["target_service_accounts"], Takes::List),
-    (&["disabled"], Takes::Flag),
-    (&["log_config"], Takes::Any),
     STATE,
     (
         &["auth_kind"],
@@ -58,21 +46,21 @@ const SERVICE: &[Spec] = &[
     (&["ip_protocol"], Takes::Required),
     (&["ports"], Takes::List),
 ];
-/// Each key, and the field of a live rule that it sets.
-const FIELDS: [(&str, &str); 13] = [
-    ("description", "description"),
-    ("direction", "direction"),
-    ("priority", "priority"),
-    ("allowed", "allowed"),
-    ("denied", "denied"),
-    ("source_ranges", "sourceRanges"),
-    ("destination_ranges", "destinationRanges"),
-    ("source_tags", "sourceTags"),
-    ("target_tags", "targetTags"),
-    ("source_service_accounts", "sourceServiceAccounts"),
-    ("target_service_accounts", "targetServiceAccounts"),
-    ("disabled", "disabled"),
-    ("log_config", "logConfig"),
+/// The options that set the field of a live rule with the same name in camel case.
+const FIELDS: &[Spec] = &[
+    (&["description"], Takes::Any),
+    (&["direction"], Takes::Any),
+    (&["priority"], Takes::Any),
+    (&["allowed"], Takes::Each(SERVICE)),
+    (&["denied"], Takes::Each(SERVICE)),
+    (&["source_ranges"], Takes::List),
+    (&["destination_ranges"], Takes::List),
+    (&["source_tags"], Takes::List),
+    (&["target_tags"], Takes::List),
+    (&["source_service_accounts"], Takes::List),
+    (&["target_service_accounts"], Takes::List),
+    (&["disabled"], Takes::Flag),
+    (&["log_config"], Takes::Any),
 ];
 
 impl Module for Firewall {
@@ -81,7 +69,7 @@ impl Module for Firewall {
     }
 
     fn options(&self) -> Vec<Spec> {
-        OPTIONS.to_vec()
+        [OPTIONS, FIELDS].concat()
     }
 
     fn reads(&self, options: &Options) -> Vec<Options> {
@@ -102,7 +90,7 @@ impl Module for Firewall {
             }
             _ => document.copy("network", options, "network"),
         }
-        for (key, _) in FIELDS.iter().filter(|(key, _)| options.is_filled(key)) {
+        for key in field_keys().filter(|key| options.is_filled(key)) {
             document.copy(key, options, key);
         }
         for key in ["allowed", "denied"] {
@@ -126,6 +114,10 @@ impl Module for Firewall {
     }
 }
 
+fn field_keys() -> impl Iterator<Item = &'static str> {
+    FIELDS.iter().map(|(names, _)| names[0])
+}
+
 /// Gives the document the live rule's value for each key that it lacks, but for those that the task `clears`.
 pub(super) fn keep_live_fields(document: &mut Options, live: &Live, clears: &[&str]) {
     let has_services = document.has("allowed") || document.has("denied");
@@ -133,10 +125,11 @@ pub(super) fn keep_live_fields(document: &mut Options, live: &Live, clears: &[&s
         let unknown = Node::unknown(&document.0.place);
         document.0.set("allowed", unknown);
     }
-    for (key, field) in FIELDS {
+    let rule = live.get(KIND).and_then(Option::as_ref);
+    for key in field_keys() {
         let replaced = clears.contains(&key) || has_services && matches!(key, "allowed" | "denied");
-        let value = live.get(KIND).and_then(|rule| rule.as_ref()?.get(field));
-        if let Some(value) = value.filter(|value| !replaced && **value != json!([])) {
+        let value = rule.and_then(|rule| json::fields(rule).find(|it| snake_case(it.0) == key));
+        if let Some((_, value)) = value.filter(|it| !replaced && *it.1 != json!([])) {
             document.put_default(key, value.clone());
         }
     }

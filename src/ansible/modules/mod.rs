@@ -100,3 +100,13 @@ fn renamed(fields: &Value, names: &[(&str, &str)]) -> Map<String, Value> {
     let field = |(name, own): &(&str, &str)| Some(((*name).to_owned(), fields.get(own)?.clone()));
     names.iter().filter_map(field).collect()
 }
+
+fn snake_case(name: &str) -> String {
+    let letter = |c: char| {
+        c.is_uppercase()
+            .then_some('_')
+            .into_iter()
+            .chain(c.to_lowercase())
+    };
+    name.chars().flat_map(letter).collect()
+}
