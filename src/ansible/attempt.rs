@@ -3,13 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::builtin;
 use super::cloud::failure_fields;
 use super::runner::{Runner, Stage, outcome_of};
 use super::scope::Scope;
-use super::task::{Does, Task};
+use super::task::{ModuleKind, Task};
 use crate::context::Details;
 use crate::engine::{Outcome, control};
 use crate::error::{Cause, Error, Result};
@@ -56,14 +54,11 @@ impl Attempt {
             .extended(flags.map(|(name, value)| (name.to_owned(), value.into())))
     }
 
-    fn add(&mut self, fields: impl IntoIterator<Item = (String, Value)>) {
+    fn fail(&mut self, error: Error) {
+        let fields = failure_fields(&error).into_iter();
         self.fields = self
             .fields
-            .extended(fields.into_iter().map(|(name, value)| (name, value.into())));
-    }
-
-    fn fail(&mut self, error: Error) {
-        self.add(failure_fields(&error));
+            .extended(fields.map(|(name, it)| (name, it.into())));
         self.error = Some(error);
     }
 }
@@ -78,11 +73,11 @@ impl Runner {
     ) -> Result<Attempt> {
         let scope = self.facts.scope(task, locals);
         let has = |keyword| task.keywords.has(keyword);
-        let retries = scope
-            .keyword("retries")?
-            .map(|retries| retries.parse())
-            .transpose()?;
-        let retries = retries.unwrap_or(if has("until") { RETRIES } else { 0 });
+        let retries = match scope.keyword("retries")? {
+            Some(retries) => retries.parse()?,
+            None if has("until") => RETRIES,
+            None => 0,
+        };
         let delay = scope.keyword("delay")?.map(|delay| {
             Duration::try_from_secs_f64(delay.parse()?)
                 .ok()
@@ -101,7 +96,8 @@ impl Runner {
                 }
                 Err(error) => {
                     let mut attempt = Attempt::of(Partial::map::<String>([]));
-                    let is_cloud = matches!(task.does, Does::Cloud(_)) && stage != Stage::Validate;
+                    let is_cloud =
+                        matches!(task.kind, ModuleKind::Cloud(_)) && stage != Stage::Validate;
                     attempt
                         .outcomes
                         .extend(is_cloud.then(|| outcome_of(task, Action::None)));
@@ -113,7 +109,7 @@ impl Runner {
                 attempt.fail(error);
             }
             if has("until") || has("retries") {
-                attempt.add([("attempts".into(), count.into())]);
+                attempt.fields = attempt.fields.extended([("attempts".into(), count.into())]);
             }
             let settled = self
                 .judge(task, locals, &mut attempt)
@@ -135,12 +131,7 @@ impl Runner {
             if self.engine.context.sleep(delay).await.is_err() {
                 break attempt;
             }
-            written.extend(
-                attempt
-                    .outcomes
-                    .into_iter()
-                    .filter(|outcome| outcome.changed),
-            );
+            written.extend(attempt.outcomes.into_iter().filter(|it| it.changed));
         };
         // The result is that of the last attempt, but the report must show every write.
         written.iter_mut().for_each(|outcome| outcome.error = None);
@@ -163,12 +154,11 @@ impl Runner {
                 .register()
                 .map(|name| (name.to_owned(), attempt.result()));
             let locals: Vec<_> = locals.iter().cloned().chain(own).collect();
-            let holds = self.facts.scope(task, &locals).condition(keyword);
-            match if keyword == "until" {
-                control::until(holds)
-            } else {
-                holds
-            } {
+            let mut holds = self.facts.scope(task, &locals).condition(keyword);
+            if keyword == "until" {
+                holds = control::until(holds);
+            }
+            match holds {
                 // The task's own failure is the better explanation.
                 Err(_) if attempt.error.is_some() => Ok(None),
                 holds => holds,
@@ -192,15 +182,15 @@ impl Runner {
     }
 
     async fn attempt(&self, scope: Scope<'_>, stage: Stage) -> Result<Attempt> {
-        match scope.task.does {
-            Does::Cloud(module) => self.call(module, scope, stage).await,
-            Does::Assert => Ok(Attempt::answering("msg", builtin::assert(scope)?.into())),
-            Does::SetFact => {
+        match scope.task.kind {
+            ModuleKind::Cloud(module) => self.call(module, scope, stage).await,
+            ModuleKind::Assert => Ok(Attempt::answering("msg", builtin::assert(scope)?.into())),
+            ModuleKind::SetFact => {
                 let facts = builtin::facts(scope)?;
                 let attempt = Attempt::answering("ansible_facts", Partial::map(facts.clone()));
                 Ok(Attempt { facts, ..attempt })
             }
-            Does::Debug => self.debug(scope, stage),
+            ModuleKind::Debug => self.debug(scope, stage),
         }
     }
 
@@ -208,10 +198,8 @@ impl Runner {
     fn debug(&self, scope: Scope<'_>, stage: Stage) -> Result<Attempt> {
         let (name, value) = builtin::message(scope)?;
         let mut attempt = Attempt::answering(&name, value);
-        let level = match builtin::option(scope, "verbosity")?
-            .map(|level| level.to_string())
-            .as_deref()
-        {
+        let verbosity = builtin::option(scope, "verbosity")?;
+        let level = match verbosity.map(|level| level.to_string()).as_deref() {
             None | Some("0" | "\"0\"") => Details::Nothing,
             Some("1" | "\"1\"") => Details::Info,
             Some(_) => Details::Debug,

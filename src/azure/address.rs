@@ -68,11 +68,11 @@ impl Addresses for Azure {
             .api_version
             .filter(|_| !target.id.is_group() && target.id.provider().is_some());
         let mut ids = Error::gather(members.iter().map(|item| {
-            Id::parse(item["id"].as_str().unwrap_or_default())
-                .map_err(|why| Error::failed(format!("Azure listed an unusable id: {why}")))
+            Id::of(item).map_err(|why| Error::failed(format!("Azure listed an unusable id: {why}")))
         }))?;
         ids.sort_by_key(Id::key);
-        let reads = stream::iter(ids).map(|id| self.export_member(id, pinned.clone(), task));
+        let reads =
+            stream::iter(ids).map(|id| self.export_member(Target::of(id, pinned.clone()), task));
         let members: Vec<_> = reads.buffered(CONCURRENT_READS).try_collect().await?;
         exported.extend(members.into_iter().flatten());
         Ok(exported)
@@ -100,10 +100,7 @@ impl Azure {
 
     async fn fetch(&self, target: &Target) -> Result<(Found, String)> {
         let (url, version) = target.locate(self).await?;
-        let request = match app_service::is_read_by_action(&target.id) {
-            true => app_service::list_request(self, &target.id, &version)?,
-            false => get(&url),
-        };
+        let request = app_service::read_request(self, &target.id, &version, get(&url))?;
         let found = self.find_all(&request).await?;
         if let Found::Resource(live, _) = &found {
             let paths = dialect::secret_paths(&target.id);
@@ -113,13 +110,7 @@ impl Azure {
     }
 
     /// `None` if it has been deleted since it was listed.
-    async fn export_member(
-        &self,
-        id: Id,
-        api_version: Option<String>,
-        task: &Task,
-    ) -> Result<Option<Exported>> {
-        let target = Target::of(id, api_version);
+    async fn export_member(&self, target: Target, task: &Task) -> Result<Option<Exported>> {
         let fetched = self.fetch(&target).await;
         let (found, version) = fetched.map_err(|error| error.during(&target.id))?;
         let export = |live| export::document(&target.id, &version, &live, task);

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use percent_encoding::{AsciiSet, percent_decode_str, utf8_percent_encode};
+use serde_json::Value;
 use url::Url;
 
 use crate::error::Error;
@@ -78,13 +79,6 @@ impl Written {
             || self.id.is_at(0, "subscriptions")
             || self.id.is_at(1, "Microsoft.Management")
     }
-
-    pub fn api_version(&self) -> Option<&str> {
-        let mut pairs = self.query.iter().filter_map(|pair| pair.split_once('='));
-        pairs
-            .find(|(name, _)| name.eq_ignore_ascii_case("api-version"))
-            .map(|(_, version)| version)
-    }
 }
 
 impl Id {
@@ -92,6 +86,11 @@ impl Id {
     pub fn parse(text: &str) -> Result<Id, String> {
         let mut segments = text.trim_matches('/').split('/');
         segments.try_fold(Id::default(), Id::child)
+    }
+
+    /// The id of a live resource.
+    pub fn of(resource: &Value) -> Result<Id, String> {
+        Id::parse(resource["id"].as_str().unwrap_or_default())
     }
 
     /// A subscription, or one of its groups unless `group` is empty.

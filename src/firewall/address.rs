@@ -210,14 +210,15 @@ impl Addresses {
         v4.chain(v6).collect()
     }
 
+    pub fn cidrs(&self) -> Vec<String> {
+        self.networks().iter().map(ToString::to_string).collect()
+    }
+
     /// Its networks as text, with `internet` standing for all of that.
     pub fn words(&self) -> Vec<String> {
-        let plain = |set: &Self| -> Vec<String> {
-            set.networks().iter().map(ToString::to_string).collect()
-        };
-        let words = plain(self);
+        let words = self.cidrs();
         if self.covers(&INTERNET) {
-            let named = [vec!["internet".to_owned()], plain(&self.minus(&INTERNET))].concat();
+            let named = [vec!["internet".to_owned()], self.minus(&INTERNET).cidrs()].concat();
             if named.len() < words.len() {
                 return named;
             }
@@ -243,16 +244,18 @@ impl Addresses {
             IpNet::V6(net) => Ipv6Addr::from(u128::from(net.addr()) | 1).into(),
         })
     }
+}
 
-    /// The shorter of two phrases: the set's networks, or a wider set and what it lacks.
-    fn phrase(&self) -> String {
+/// The shorter of two phrases: the set's networks, or a wider set and what it lacks.
+impl fmt::Display for Addresses {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_any() {
-            return "any".to_owned();
+            return f.write_str("any");
         }
         let mut best = self.words();
         let mut phrase = best.join(", ");
         if best.len() <= 2 {
-            return phrase;
+            return f.write_str(&phrase);
         }
         let hull = Self {
             v4: hull(&self.v4),
@@ -284,7 +287,7 @@ impl Addresses {
                 best = missing;
             }
         }
-        phrase
+        f.write_str(&phrase)
     }
 }
 
@@ -325,16 +328,10 @@ impl FromIterator<IpNet> for Addresses {
 
 impl FromIterator<Self> for Addresses {
     fn from_iter<I: IntoIterator<Item = Self>>(sets: I) -> Self {
-        let sets: Vec<Self> = sets.into_iter().collect();
+        let (v4, v6): (Vec<_>, Vec<_>) = sets.into_iter().map(|set| (set.v4, set.v6)).unzip();
         Self {
-            v4: sets.iter().flat_map(|set| set.v4.iter()).collect(),
-            v6: sets.iter().flat_map(|set| set.v6.iter()).collect(),
+            v4: Ranges::from_iter(v4),
+            v6: Ranges::from_iter(v6),
         }
-    }
-}
-
-impl fmt::Display for Addresses {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.phrase())
     }
 }
