@@ -1,3 +1,10 @@
+//! Tests of the engine over a fake cloud, and a helper for the tests of real kinds.
+
+mod fake;
+mod generator;
+mod properties;
+mod runs;
+
 use super::{Document, Source};
 use crate::load::{Common, Node, State};
 use crate::merge;
