@@ -247,42 +247,49 @@ pub(super) fn by_release(outcomes: &[Vec<Outcome>]) -> Vec<Dependency> {
             .flat_map(|(unit, outcomes)| outcomes.iter().map(move |outcome| (unit, outcome)))
     };
     let mut deleted = HashMap::<String, Vec<usize>>::new();
-    for (unit, outcome) in all().filter(|(_, outcome)| outcome.action == Action::Delete) {
+    for (unit, outcome) in
+        all().filter(|(_, it)| matches!(it.action, Action::Delete | Action::Replace))
+    {
         let name = outcome.item.iter().map(|item| &item.identity.name);
         for name in name.chain(&outcome.delta.aliases) {
             deleted.entry(name.to_lowercase()).or_default().push(unit);
         }
     }
     let mut dependencies = Vec::new();
-    let changing =
-        all().filter(|(_, outcome)| matches!(outcome.action, Action::Update | Action::Replace));
-    for (prerequisite, outcome) in changing.filter(|_| !deleted.is_empty()) {
-        for sides in outcome.changes.iter().flat_map(|change| &change.diffs) {
-            let [mut before, mut after] = Default::default();
-            last_segments(&sides.before, &mut before);
-            last_segments(&sides.after, &mut after);
-            let released = before
-                .difference(&after)
-                .filter_map(|name| deleted.get(name));
-            dependencies.extend(released.flatten().map(|&dependant| Dependency {
-                dependant,
-                prerequisite,
-                reason: Reason::Release,
-            }));
+    for (prerequisite, outcome) in all().filter(|_| !deleted.is_empty()) {
+        let [mut before, mut after] = Default::default();
+        match outcome.action {
+            Action::Delete => texts(&outcome.delta.pinned_to.clone().into(), &mut before),
+            Action::Update | Action::Replace => {
+                for sides in outcome.changes.iter().flat_map(|change| &change.diffs) {
+                    texts(&sides.before, &mut before);
+                    texts(&sides.after, &mut after);
+                }
+            }
+            _ => {}
         }
+        // A reference is a name, an id, or a path that also names what its target lies in.
+        let names = before.difference(&after).flat_map(|text| text.split('/'));
+        let released = names.filter_map(|name| deleted.get(name));
+        let others = released.flatten().filter(|unit| **unit != prerequisite);
+        dependencies.extend(others.map(|&dependant| Dependency {
+            dependant,
+            prerequisite,
+            reason: Reason::Release,
+        }));
     }
     dependencies
 }
 
-/// Every cloud ends a reference in the name or the id of what it refers to.
-fn last_segments(value: &Value, found: &mut HashSet<String>) {
+/// Collects whatever may be a reference, in lower case.
+fn texts(value: &Value, found: &mut HashSet<String>) {
     match value {
-        Value::String(text) => found.extend(text.rsplit('/').next().map(str::to_lowercase)),
-        Value::Array(items) => items.iter().for_each(|item| last_segments(item, found)),
+        Value::String(text) => _ = found.insert(text.to_lowercase()),
+        Value::Array(items) => items.iter().for_each(|item| texts(item, found)),
         Value::Object(fields) => {
             for (key, field) in fields {
-                found.extend(key.rsplit_once('/').map(|(_, last)| last.to_lowercase()));
-                last_segments(field, found);
+                found.extend(key.contains('/').then(|| key.to_lowercase()));
+                texts(field, found);
             }
         }
         _ => {}

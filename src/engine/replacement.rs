@@ -35,23 +35,17 @@ impl Spread {
 }
 
 impl Run {
-    /// Follows the first pass. If a replacement reaches other documents, they are planned again.
+    /// Follows the first pass. If a replacement reaches other documents, they are planned again. Only then is it
+    /// known which of the resources inside a deleted one have documents that run.
     pub(super) async fn spread_replacements(&mut self) {
         let replaced = self
             .outcomes()
             .filter(|outcome| outcome.action == Action::Replace && outcome.error.is_none());
         let replaced: Vec<Outcome> = replaced.cloned().collect();
-        let mut refusals = HashMap::new();
+        let (mut refusals, mut lost) = (HashMap::new(), HashSet::new());
         for outcome in &replaced {
             let Some(outer) = &outcome.item else { continue };
-            let items = self
-                .outcomes
-                .iter()
-                .flatten()
-                .filter_map(|outcome| outcome.item.as_ref());
-            let inside =
-                items.filter(|item| item.state() == State::Present && lies_in(item, outer));
-            self.spread.recreated.extend(inside.map(|item| item.key));
+            let mut deleted = vec![outcome.clone()];
             match self.plan_teardown(outcome).await {
                 Ok(Some(teardown)) => {
                     let keys = teardown.outcomes().map(Outcome::key);
@@ -59,17 +53,45 @@ impl Run {
                         self.templates.all[key.document].state != Some(State::Absent)
                     });
                     self.spread.recreated.extend(kept);
+                    deleted.extend(teardown.outcomes().cloned());
                     self.spread.teardowns.insert(outer.key, teardown);
                 }
                 Ok(None) => {}
                 Err(error) => _ = refusals.insert(outer.key, error.at(&outer.source.node.place)),
+            }
+            for inner in self.outcomes.iter().flatten() {
+                let is_present =
+                    (inner.item.as_ref()).is_some_and(|it| it.state() == State::Present);
+                if is_present && deleted.iter().any(|outer| is_inside(inner, outer)) {
+                    self.spread.recreated.insert(inner.key());
+                    lost.extend((inner.action != Action::Create).then(|| inner.key()));
+                }
             }
         }
         if !self.spread.recreated.is_empty() {
             locked(&self.planned).clear();
             self.outcomes = self.pass(Stage::Plan).await;
         }
+        let items = self.outcomes().filter_map(|outcome| outcome.item.clone());
+        let declared = items
+            .filter(|item| item.claims())
+            .map(|item| (item.identity.id.clone(), item));
+        self.spread.declared = declared.collect();
+        self.guard_children().await;
+        for (key, teardown) in &mut self.spread.teardowns {
+            teardown.spread.declared = self.spread.declared.clone();
+            teardown.spread.recreated = self.spread.recreated.clone();
+            teardown.options.cascade = self.options.cascade;
+            teardown.guard_children().await;
+            teardown.keep_plan();
+            let errors = teardown.outcomes().filter_map(|it| it.error.clone());
+            refusals.extend(Error::all(errors).err().map(|error| (*key, error)));
+        }
         for outcome in self.outcomes.iter_mut().flatten() {
+            if outcome.action == Action::Create && lost.contains(&outcome.key()) {
+                let note = "it exists, but is deleted with what it is in, and created again";
+                outcome.notes.push(note.into());
+            }
             if let Some(error) = refusals.remove(&outcome.key()) {
                 outcome.changed = false;
                 outcome.fail(error);
@@ -90,14 +112,18 @@ impl Run {
             .observe(&self.engine, dependants.clone(), &self.options)
             .await?;
         observed.retain(|outcome| dependants.contains(&outcome.key().document));
-        let mut pinned = vec![replaced];
+        let mut deleted = vec![replaced];
         while let Some(next) = observed.iter().find(|candidate| {
-            pinned.iter().all(|known| known.key() != candidate.key())
-                && pinned.iter().any(|known| is_pinned(candidate, known))
+            deleted.iter().all(|known| known.key() != candidate.key())
+                && (deleted.iter())
+                    .any(|known| is_pinned(candidate, known) || is_inside(candidate, known))
         }) {
-            pinned.push(next);
+            deleted.push(next);
         }
-        let pinned = &pinned[1..];
+        // What lies inside a deleted resource needs no delete of its own.
+        let mut pinned = deleted.split_off(1);
+        deleted.extend(&pinned);
+        pinned.retain(|inner| !deleted.iter().any(|outer| is_inside(inner, outer)));
         let may_go = |outcome: &Outcome| {
             let own = outcome_for(&self.outcomes, outcome.key())
                 .and_then(|(unit, index)| self.outcomes[unit][index].item.as_ref());
@@ -127,15 +153,9 @@ impl Run {
         }
         let mut teardown = self
             .templates
-            .teardown(&self.engine, pinned, &self.options)
+            .teardown(&self.engine, &pinned, &self.options)
             .await?;
         teardown.outcomes = teardown.pass(Stage::Plan).await;
-        teardown.keep_plan();
-        Error::all(
-            teardown
-                .outcomes()
-                .filter_map(|outcome| outcome.error.clone()),
-        )?;
         Ok(Some(teardown))
     }
 
@@ -182,13 +202,8 @@ impl Run {
         show_deleted_first(&mut self.outcomes, locked(&self.spread.torn_down).iter());
     }
 
-    /// Follows planning, when it is known which of the resources inside a deleted one have documents that run.
-    pub(super) async fn guard_children(&mut self) {
-        let items = self.outcomes().filter_map(|outcome| outcome.item.clone());
-        let declared = items
-            .filter(|item| item.claims())
-            .map(|item| (item.identity.id.clone(), item));
-        self.spread.declared = declared.collect();
+    /// Shows what each delete takes with it, or refuses the delete.
+    async fn guard_children(&mut self) {
         let lost = self.outcomes.iter().flatten().map(async |outcome| {
             match (&outcome.item, outcome.action) {
                 (Some(item), Action::Delete | Action::Replace)
@@ -214,7 +229,8 @@ impl Run {
 
     /// A diff for each live resource inside this one that no document accounts for. Without consent it is an error.
     pub(super) async fn lost_children(&self, outer: &Item, action: Action) -> Result<Vec<Sides>> {
-        let (declared, replaced) = (&self.spread.declared, action == Action::Replace);
+        let declared = &self.spread.declared;
+        let replaced = action == Action::Replace || self.spread.recreates(outer.key);
         let inner = declared.values().filter(|_| replaced).map(Arc::as_ref);
         let inner = inner.filter(|item| !item.is_deleted() && lies_in(item, outer));
         let lists = std::iter::once(outer)
@@ -269,6 +285,10 @@ fn lies_in(item: &Item, outer: &Item) -> bool {
     with_parents(&item.identity.id)
         .skip(1)
         .any(|id| id == outer.identity.id)
+}
+
+fn is_inside(inner: &Outcome, outer: &Outcome) -> bool {
+    matches!((&inner.item, &outer.item), (Some(inner), Some(outer)) if lies_in(inner, outer))
 }
 
 fn is_pinned(outcome: &Outcome, to: &Outcome) -> bool {
@@ -328,7 +348,10 @@ fn show_deleted_first<'a>(
             .unwrap_or_default();
         change.diffs.splice(
             ..0,
-            diffs.map(|sides| sides.labelled(format!("{} (deleted first)", deleted.address))),
+            diffs.map(|sides| match sides.label {
+                Some(_) => sides,
+                None => sides.labelled(format!("{} (deleted first)", deleted.address)),
+            }),
         );
         change.secret_paths.extend(
             deleted

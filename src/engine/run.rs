@@ -79,7 +79,6 @@ impl Run {
         }
         self.outcomes = self.pass(Stage::Plan).await;
         self.spread_replacements().await;
-        self.guard_children().await;
         self.keep_plan();
     }
 

@@ -260,7 +260,7 @@ impl<const EXCLUSIVE: bool> Kind for Thing<EXCLUSIVE> {
         }
         locked(&cloud.0).write(write)?;
         Ok(Done {
-            answer: json!({"done": write.path}),
+            answer: json!({}),
             async_url: None,
         })
     }

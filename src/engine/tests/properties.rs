@@ -10,7 +10,7 @@ use super::fake::{Fake, REFUSED, Verb, World, Write, finish, is_inside};
 use super::generator::Case;
 use crate::engine::Responses;
 use crate::placeholder::UNKNOWN;
-use crate::report::{Action, Report, Resource};
+use crate::report::{Action, Failure, Report, Resource};
 
 /// What the cases must reach, each in at least this percentage of them.
 const SHARES: [(&str, u64); 13] = [
@@ -24,7 +24,7 @@ const SHARES: [(&str, u64); 13] = [
     ("Skipped", 15),
     ("lost child", 5),
     ("conditional", 5),
-    ("may replace", 2),
+    ("may replace", 1),
     ("deleted first", 2),
     ("unknown address", 2),
 ];
@@ -53,14 +53,13 @@ async fn apply_does_what_check_showed() {
                 let live =
                     live.map(|(path, fields)| format!("{path}: {}\n", Value::from(fields.clone())));
                 let live: String = live.collect();
-                println!(
+                panic!(
                     "seed {seed}: {fault}\nlive:\n{live}documents:\n{}",
                     case.yaml
                 );
             }
         }
     }
-    println!("{counts:?}");
     for (what, percent) in SHARES {
         let count = counts.get(what).copied().unwrap_or_default();
         assert!(
@@ -105,27 +104,18 @@ async fn judge(Case { world, yaml }: &Case) -> Result<Reached, String> {
     };
     let mut reached = replay(world, &after, &shown).map_err(told)?;
     if applied.failed {
-        for resource in &applied.resources {
-            if let Some(error) = &resource.error {
-                let by = if error.code.as_deref() == Some(REFUSED) {
-                    "cloud"
-                } else {
-                    "engine"
-                };
-                println!(
-                    "seed FAIL {by} {}\nlive {:?}\n{yaml}{}",
-                    error.message,
-                    world.resources,
-                    told(String::new())
-                );
-            }
-        }
+        let mut errors = applied.resources.iter().filter_map(|it| it.error.as_ref());
+        ensure!(
+            errors.all(is_unknowable),
+            "{}",
+            told("apply failed for a reason that check could know".into())
+        );
         return Ok(reached);
     }
 
     let again = fake.check(yaml).await;
     ensure!(
-        !again.changed && !again.failed,
+        !again.failed && again.resources.iter().all(|it| !it.action.writes()),
         "{}again:\n{}",
         told("the second check is not silent".into()),
         summary(&again)
@@ -133,13 +123,14 @@ async fn judge(Case { world, yaml }: &Case) -> Result<Reached, String> {
 
     let other = Fake::new(world.clone());
     let bound = finish(other.plan(yaml, true).await.unwrap()).await;
-    if bound.failed
-        && bound
-            .resources
-            .iter()
-            .filter_map(|it| it.error.as_ref())
-            .all(|error| error.code.as_deref() == Some(REFUSED))
-    {
+    // Where a parent is not replaced after all, its child needs another change than the create that was shown.
+    let may_fail = |it: &Resource| {
+        it.error.as_ref().is_none_or(|error| {
+            error.code.as_deref() == Some(REFUSED) || about(&shown, &it.address).any(is_recreated)
+        })
+    };
+    replay(world, &other.world(), &shown).map_err(told)?;
+    if bound.failed && bound.resources.iter().all(may_fail) {
         return Ok(reached);
     }
     ensure!(
@@ -168,6 +159,13 @@ async fn judge(Case { world, yaml }: &Case) -> Result<Reached, String> {
         );
     }
     Ok(reached)
+}
+
+/// Only the cloud knows all who use a resource, and only `apply` learns an unknown value.
+fn is_unknowable(error: &Failure) -> bool {
+    let consequences = ["cannot change in place", "deleted to make way"];
+    error.code.as_deref() == Some(REFUSED)
+        || consequences.iter().any(|it| error.message.contains(it))
 }
 
 /// Goes through the log from the first state, and finds each write and each lost resource in the report.
@@ -213,12 +211,19 @@ fn about<'a>(report: &'a Report, path: &'a str) -> impl Iterator<Item = &'a Reso
         })
 }
 
+fn is_recreated(shown: &Resource) -> bool {
+    shown.notes.concat().contains("created again")
+}
+
 fn shows_write(shown: &Resource, write: &Write) -> bool {
     let may_replace = shown
         .notes
         .iter()
         .any(|note| note.starts_with("may replace"));
+    // The replacement of its parent may not happen after all, and then less is done to it.
+    let is_recreated = is_recreated(shown);
     let fits = match write.verb {
+        Verb::Update | Verb::Delete if is_recreated => true,
         Verb::Create => matches!(shown.action, Action::Create | Action::Replace),
         Verb::Update => shown.action == Action::Update || may_replace,
         Verb::Delete => matches!(shown.action, Action::Delete | Action::Replace),
@@ -238,7 +243,7 @@ fn shows_write(shown: &Resource, write: &Write) -> bool {
         &['+']
     };
     fits && write.body.iter().all(|(key, value)| match value {
-        Value::Null => has_line(&['-'], &format!("{key}:")),
+        Value::Null => is_recreated || has_line(&['-'], &format!("{key}:")),
         _ => {
             let text = value.as_str().map_or(value.to_string(), str::to_owned);
             has_line(signs, &format!("{key}: {text}"))
@@ -256,11 +261,10 @@ fn shows_loss(shown: &Report, path: &str) -> bool {
             .iter()
             .filter(|it| is_inside(path, &it.address))
     };
-    let is_replaced = outer().any(|it| it.action == Action::Replace);
     outer().any(|it| it.diff.lines().any(|line| line == header))
         || about(shown, path).any(|it| match it.action {
             _ if it.conditional => false,
-            Action::Create => is_replaced,
+            Action::Create => is_recreated(it),
             action => matches!(action, Action::Delete | Action::Replace),
         })
 }

@@ -214,6 +214,7 @@ async fn a_replacement_plans_its_children_as_creates() {
     let checked = fake.check(yaml).await;
     assert_eq!(actions(&checked), [Replace, Create]);
     assert_contains(&checked.resources[0].diff, "--- live /a/c");
+    assert_contains(&checked.resources[1].notes[0], "created again");
     let writes = ["Delete /a", "Create /a", "Create /a/b"];
     assert_eq!(converge(&fake, yaml).await, writes);
 }
@@ -234,6 +235,58 @@ async fn a_replacement_first_deletes_the_dependants_that_allow_it() {
 }
 
 #[tokio::test]
+async fn what_is_deleted_first_takes_its_children_only_as_shown() {
+    let live = "{/a: {zone: east}, /b: {host: a-v1}, /b/c: {}, /b/d: {}}";
+    let yaml = "
+- {path: /a, definition: {zone: west}, replace: true, register: a}
+- {path: /b, definition: {host: '{{ a.response.id }}'}, replace: true, cascade: false}
+- {path: /b/c}";
+    let fake = Fake::with(live);
+    assert_fails(&fake.check(yaml).await, 0, "do not declare: /b/d");
+
+    let yaml = &yaml.replace("cascade: false", "cascade: true");
+    let checked = fake.check(yaml).await;
+    assert_eq!(actions(&checked), [Replace, Replace, Create]);
+    assert_contains(&checked.resources[1].diff, "--- live /b/d");
+    let writes = [
+        "Delete /b",
+        "Delete /a",
+        "Create /a",
+        "Create /b",
+        "Create /b/c",
+    ];
+    assert_eq!(converge(&fake, yaml).await, writes);
+}
+
+#[tokio::test]
+async fn what_is_pinned_to_a_child_of_a_replacement_is_deleted_first() {
+    let fake = Fake::with("{/a: {zone: east}, /a/b: {}, /c: {host: b-v1}}");
+    let yaml = "
+- {path: /a, definition: {zone: west}, replace: true}
+- {path: /a/b, register: b}
+- {path: /c, definition: {host: '{{ b.response.id }}'}, replace: true}";
+    assert_eq!(actions(&fake.check(yaml).await), [Replace, Create, Replace]);
+    let writes = [
+        "Delete /c",
+        "Delete /a",
+        "Create /a",
+        "Create /a/b",
+        "Create /c",
+    ];
+    assert_eq!(converge(&fake, yaml).await, writes);
+}
+
+#[tokio::test]
+async fn a_replacement_waits_for_the_delete_that_releases_it() {
+    let fake = Fake::with("{/a: {zone: east}, /b: {host: a-v1}}");
+    let yaml = "
+- {path: /a, definition: {zone: west}, replace: true}
+- {path: /b, state: absent}";
+    let writes = ["Delete /b", "Delete /a", "Create /a"];
+    assert_eq!(converge(&fake, yaml).await, writes);
+}
+
+#[tokio::test]
 async fn an_unknown_immutable_value_shows_as_may_replace() {
     let yaml = "
 - {path: /a, register: a}
@@ -250,10 +303,11 @@ async fn an_unknown_immutable_value_shows_as_may_replace() {
 
 #[tokio::test]
 async fn a_delete_waits_for_the_update_that_releases_it() {
-    for reference in ["/old", "old-v1"] {
-        let fake = Fake::with(&format!("{{/old: {{}}, /a: {{uses: {reference}}}}}"));
+    for reference in ["/old", "old-v1", "/old/new"] {
+        let live = format!("{{/old: {{}}, /old/new: {{}}, /a: {{uses: {reference}}}}}");
+        let fake = Fake::with(&live);
         let yaml = "
-- {path: /old, state: absent}
+- {path: /old, state: absent, cascade: true}
 - {path: /a, definition: {uses: /new}}
 - {path: /new}";
         let writes = ["Create /new", "Update /a", "Delete /old"];
