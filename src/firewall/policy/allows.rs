@@ -8,12 +8,13 @@ use crate::firewall::{Access, Addresses, Protocol, Services};
 
 const CLOUD: &str = "EC2";
 
-type Piece = (Services, Addresses);
+/// These services, from or to any of these addresses.
+type Flows = (Services, Addresses);
 
 /// What is left of one allow rule.
 pub(super) struct Allow<'a> {
     pub rule: &'a Rule,
-    pub by_address: Vec<Piece>,
+    pub by_address: Vec<Flows>,
     /// For each of the rule's `members`.
     pub by_member: Vec<Services>,
 }
@@ -35,18 +36,18 @@ pub(super) fn allows(rules: &[Rule]) -> Result<Vec<Allow<'_>>> {
 /// What the rules so far have decided.
 #[derive(Default)]
 struct Earlier<'a> {
-    allowed: Vec<Piece>,
+    allowed: Vec<Flows>,
     allowed_members: BTreeMap<&'a str, Services>,
     /// Without what was allowed before them, so that a later allow is cut no more than it must be.
-    denied: Vec<(&'a Rule, Piece)>,
+    denied: Vec<(&'a Rule, Flows)>,
     denied_members: Vec<(&'a Rule, &'a str, Services)>,
 }
 
 impl<'a> Earlier<'a> {
     fn deny(&mut self, rule: &'a Rule) {
-        let pieces = subtract(rule.by_family(), &self.allowed);
+        let flows = subtract(rule.by_family(), &self.allowed);
         self.denied
-            .extend(pieces.into_iter().map(|piece| (rule, piece)));
+            .extend(flows.into_iter().map(|flows| (rule, flows)));
         for name in &rule.members {
             let undecided = self.undecided(name, &rule.for_members());
             let services = undecided.into_iter().map(|(services, _)| services);
@@ -55,7 +56,7 @@ impl<'a> Earlier<'a> {
     }
 
     fn allow(&mut self, rule: &'a Rule) -> Result<Allow<'a>> {
-        let by_address = subtract(rule.by_family(), self.denied_pieces());
+        let by_address = subtract(rule.by_family(), self.denied_flows());
         for (services, _) in subtract(by_address.clone(), &self.allowed) {
             self.spare_denied_members(rule, &services)?;
         }
@@ -73,7 +74,7 @@ impl<'a> Earlier<'a> {
     fn allow_members(&mut self, rule: &Rule, name: &'a str) -> Result<Services> {
         let wanted = rule.for_members().minus(&self.denied_to(name));
         let undecided = self.undecided(name, &wanted);
-        let undecided: Services = undecided.into_iter().map(|piece| piece.0).collect();
+        let undecided: Services = undecided.into_iter().map(|flows| flows.0).collect();
         self.spare_denied_members(rule, &undecided)?;
         let mut services = wanted;
         for (deny, (denied, _)) in &self.denied {
@@ -99,7 +100,7 @@ impl<'a> Earlier<'a> {
     }
 
     /// Where a member of `name` can be without any rule so far deciding these services for it.
-    fn undecided(&self, name: &str, services: &Services) -> Vec<Piece> {
+    fn undecided(&self, name: &str, services: &Services) -> Vec<Flows> {
         let allowed = self.allowed_members.get(name).cloned().unwrap_or_default();
         let services = services.minus(&allowed).minus(&self.denied_to(name));
         let without = |protocol| services.minus(&Services::protocol(protocol));
@@ -107,7 +108,7 @@ impl<'a> Earlier<'a> {
             (without(Protocol::ICMPV6), Addresses::any().ipv4()),
             (without(Protocol::ICMP), Addresses::any().ipv6()),
         ];
-        subtract(everywhere, self.allowed.iter().chain(self.denied_pieces()))
+        subtract(everywhere, self.allowed.iter().chain(self.denied_flows()))
     }
 
     fn denied_to(&self, name: &str) -> Services {
@@ -117,8 +118,8 @@ impl<'a> Earlier<'a> {
             .collect()
     }
 
-    fn denied_pieces(&self) -> impl Iterator<Item = &Piece> {
-        self.denied.iter().map(|(_, piece)| piece)
+    fn denied_flows(&self) -> impl Iterator<Item = &Flows> {
+        self.denied.iter().map(|(_, flows)| flows)
     }
 }
 
@@ -133,11 +134,11 @@ fn unknowable(rule: &Rule, deny: &Rule, services: &Services, name: &str) -> Erro
     ))
 }
 
-/// Splits by service alone, so the pieces never outnumber the ports and protocols that the rules name.
-fn subtract<'a>(mut pieces: Vec<Piece>, holes: impl IntoIterator<Item = &'a Piece>) -> Vec<Piece> {
+/// Splits by service alone, so the flows never outnumber the ports and protocols that the rules name.
+fn subtract<'a>(mut flows: Vec<Flows>, holes: impl IntoIterator<Item = &'a Flows>) -> Vec<Flows> {
     for (hole_services, hole_addresses) in holes {
         let mut cut = Vec::new();
-        for (services, addresses) in &mut pieces {
+        for (services, addresses) in &mut flows {
             if services.overlaps(hole_services) && addresses.overlaps(hole_addresses) {
                 cut.push((
                     services.intersection(hole_services),
@@ -146,10 +147,10 @@ fn subtract<'a>(mut pieces: Vec<Piece>, holes: impl IntoIterator<Item = &'a Piec
                 *services = services.minus(hole_services);
             }
         }
-        pieces.extend(cut);
+        flows.extend(cut);
     }
     let mut merged: BTreeMap<Addresses, Services> = BTreeMap::new();
-    for (services, addresses) in pieces {
+    for (services, addresses) in flows {
         if !services.is_empty() && !addresses.is_empty() {
             let shared = merged.entry(addresses).or_default();
             *shared = shared.union(&services);

@@ -99,14 +99,14 @@ impl Ec2<'_> {
             named
                 .iter()
                 .try_for_each(|tag| ec2.require_unreserved(tag.text("Key")))?;
-            let goes = |key: &str, value: &Value| match named.is_empty() {
+            let is_deleted = |key: &str, value: &Value| match named.is_empty() {
                 true => !key.starts_with(RESERVED),
                 false => named.iter().any(|tag| {
                     tag.text("Key") == key && tag.get("Value").is_none_or(|named| value == named)
                 }),
             };
             if let Some(tags) = tags.as_object_mut() {
-                tags.retain(|key, value| !goes(key, value));
+                tags.retain(|key, value| !is_deleted(key, value));
             }
             Ok(())
         })
