@@ -43,6 +43,11 @@ impl Batch {
         let destroys = matches!(latest.action, Action::Delete | Action::Replace)
             && !member.document.has_sent(&Intent::Delete);
         if destroys {
+            // The command prints any other new diff and goes on, but a delete cannot be undone.
+            if !member.shown.iter().any(|shown| shown.may_destroy()) {
+                let error = Error::failed("it would now be deleted, which the plan did not show");
+                return Err(error.hint("run `check` and review the new diff"));
+            }
             let children = run.lost_children(&member.item, latest.action).await?;
             if is_reported {
                 member.outcome.show_also(children.clone());

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::catalog::{AnyKind, Anything};
 use super::item::Item;
-use super::outcome::{Effect, Outcome};
+use super::outcome::{Effect, Outcome, Upstream};
 use super::plan::Change;
 use super::{Delta, Document, Done, Files, Lane, Mode, Run, Stage, Step, control};
 use crate::context::Polling;
@@ -34,7 +34,7 @@ pub(super) struct Batch {
 
 pub(super) struct Member {
     pub item: Arc<Item>,
-    pub upstream: Effect,
+    pub upstream: Upstream,
     pub document: Document<Anything>,
     pub outcome: Outcome,
     /// From the latest plan.
@@ -47,16 +47,16 @@ pub(super) struct Member {
 
 impl Batch {
     /// `None` without a parsed item.
-    pub fn new(items: Vec<(Arc<Item>, Effect)>, run: &Run, stage: Stage) -> Option<Self> {
+    pub fn new(items: Vec<(Arc<Item>, Upstream)>, run: &Run, stage: Stage) -> Option<Self> {
         let kind = items.first()?.0.parsed.as_ref()?.0;
-        let member = |(item, upstream): (Arc<Item>, Effect)| {
+        let member = |(item, upstream): (Arc<Item>, Upstream)| {
             run.engine.announce(&item.identity.account);
             Some(Member {
                 document: Document {
                     recreated: stage == Stage::Plan && run.spread.recreates(item.key),
                     ..item.document(&run.options)?
                 },
-                outcome: Outcome::of(&item, upstream),
+                outcome: Outcome::of(&item, upstream.effect),
                 upstream,
                 latest: None,
                 shown: Vec::new(),
@@ -124,8 +124,9 @@ impl Batch {
                 ..
             } = &self.members[index];
             let is_used = run.options.results_used || run.results_read.contains(&item.key.document);
-            let can_fetch =
-                item.identity.only_fetches && !item.conditional && *upstream < Effect::Pending;
+            let can_fetch = item.identity.only_fetches
+                && !item.conditional
+                && upstream.effect < Effect::Pending;
             if is_used && can_fetch && !closed {
                 self.fetch(index, around, run.options.check).await;
             }
@@ -186,7 +187,7 @@ impl Batch {
                  document,
                  ..
              }| {
-                *upstream == Effect::Settled
+                upstream.effect == Effect::Settled
                     && !document.recreated
                     && !item.conditional
                     && item.set_aside.is_none()
@@ -280,14 +281,14 @@ impl Member {
             || !template.depends_on.is_empty()
             || !template.reads.is_empty();
         if let Some(error) = self.outcome.delta.lacks.clone()
-            && !(is_ordered && self.upstream == Effect::Pending)
+            && !(is_ordered && self.upstream.effect == Effect::Pending)
         {
             self.fail(error);
         } else if let Some(error) = &self.outcome.error {
             let is_missing = error.cause() == Cause::Missing;
             let may_be_missing =
                 error.cause() == Cause::Failed && matches!(error.status(), Some(400 | 404));
-            if ((is_missing || may_be_missing) && self.upstream == Effect::Pending)
+            if ((is_missing || may_be_missing) && self.upstream.effect == Effect::Pending)
                 || (is_missing && run.options.mode == Mode::Observe)
             {
                 return self
@@ -314,13 +315,15 @@ impl Member {
             let mut diffs = outcome.changes.iter().flat_map(|change| &change.diffs);
             outcome.changed = diffs.any(|sides| sides.before != sides.after);
         }
+        let reads = outcome.action == Action::Read || item.identity.only_fetches;
+        outcome.is_stale = reads && (waits || self.upstream.will_write);
         let effect = match outcome.action {
             Action::Create | Action::Replace => Effect::Pending,
             Action::Post if outcome.would_change || (unsent && result_used) => Effect::Pending,
             Action::Read if run.options.mode == Mode::Observe && outcome.response.is_null() => {
                 Effect::Pending
             }
-            Action::Read if self.upstream == Effect::Pending => Effect::Pending,
+            Action::Read if self.upstream.effect == Effect::Pending => Effect::Pending,
             _ if waits => Effect::Pending,
             Action::Update | Action::Delete => Effect::Changing,
             _ if item.conditional => Effect::Changing,

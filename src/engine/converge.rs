@@ -259,7 +259,7 @@ impl Member {
 
     /// After `apply`, all that matters to later documents is whether to read again.
     pub fn conclude(&mut self) {
-        let changed = self.outcome.changed || self.upstream != Effect::Settled;
+        let changed = self.outcome.changed || self.upstream.effect != Effect::Settled;
         self.outcome.effect = if changed {
             Effect::Changing
         } else {

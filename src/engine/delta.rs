@@ -95,6 +95,9 @@ impl Delta {
     pub fn predict(&mut self, merged: &Merged) {
         merge::overlay(&mut self.response, &merged.after);
         self.response_unknown = merged.unknown.clone();
+        for changes_with_each_write in ["etag", "fingerprint"] {
+            (self.response_unknown).nest(changes_with_each_write, UnknownPaths::whole());
+        }
     }
 
     /// Marks fields of the response whose values the cloud has yet to choose.

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::item::{Item, Status, Unit};
+use super::Identity;
+use super::item::{Item, Status, Unit, items_of};
 use super::outcome::Outcome;
 use super::template::Template;
 use crate::load::{Data, Node};
@@ -175,13 +176,28 @@ fn each_reference<'a>(node: &'a Node, visit: &mut impl FnMut(&'a str)) {
 /// Chains the documents about each resource. Files come in no meaningful order, so a read or action in another
 /// file than the definition comes after it.
 fn written_order(units: &[Unit]) -> Vec<Dependency> {
+    // A definition's id may hold more than the name by which a read asks for the same resource.
+    let defined: HashMap<_, _> = items_of(units)
+        .filter(|item| item.defines())
+        .map(|Item { identity, .. }| ((&identity.account, &identity.address), &identity.id))
+        .collect();
     let mut about: HashMap<&str, Vec<(usize, &Item)>> = HashMap::new();
     for (index, unit) in units.iter().enumerate() {
         for item in
             active(unit).filter(|item| item.status != Status::Idle && !item.identity.id.is_empty())
         {
+            let Identity {
+                id,
+                account,
+                address,
+                batch,
+                ..
+            } = &item.identity;
+            let namesake = defined.get(&(account, address)).filter(|other| {
+                !item.defines() && batch.as_ref().is_some_and(|batch| other.starts_with(batch))
+            });
             about
-                .entry(&item.identity.id)
+                .entry(namesake.unwrap_or(&id))
                 .or_default()
                 .push((index, item));
         }

@@ -46,6 +46,8 @@ pub(crate) struct Outcome {
     /// It could not be planned, and is shown as it is written.
     pub(super) is_deferred: bool,
     pub(super) never_started: bool,
+    /// In a plan: it reads or fetches after something that has yet to happen, so `apply` may get another answer.
+    pub(super) is_stale: bool,
 }
 
 /// What a document means for those that wait for it.
@@ -64,12 +66,16 @@ pub(super) enum Effect {
 pub(super) struct Upstream {
     pub effect: Effect,
     pub failure: Option<String>,
+    /// One of them has yet to write, or has read too early itself.
+    pub will_write: bool,
 }
 
 impl Upstream {
     pub fn after<'a>(mut self, outcomes: impl Iterator<Item = &'a Outcome>) -> Self {
         for outcome in outcomes {
             self.effect = self.effect.max(outcome.effect);
+            self.will_write |=
+                outcome.is_stale || (outcome.has_work() && outcome.changes_anything());
             if self.failure.is_none() {
                 self.failure = if outcome.fails_run() {
                     Some(outcome.address.clone())
@@ -239,6 +245,7 @@ impl Outcome {
         let mut change = Change {
             action,
             deferred: true,
+            may_replace: action == Action::Create && item.source.common.replace,
             ..item.change()
         };
         let rules = item
@@ -254,6 +261,10 @@ impl Outcome {
         );
         for path in &mut change.secret_paths {
             path.insert_str(0, "definition.");
+        }
+        if change.may_replace {
+            let note = "may replace: it may turn out to exist, and it has `replace: true`";
+            self.notes.push(note.into());
         }
         self.changes = vec![Arc::new(change)];
         (self.action, self.changed, self.effect) = (action, action.writes(), Effect::Pending);
@@ -288,6 +299,7 @@ impl Outcome {
         secrets.learn(&self.known_response(), self.secret_paths());
         let is_open = self.is_pending() || self.unchecked || self.action == Action::Update;
         match planned && is_open && self.error.is_none() {
+            _ if planned && self.is_stale => Partial::Unknown,
             true => Partial::pending(&self.response, unknown, self.delta.response_gains.clone()),
             false => Partial::Known(self.response.clone()),
         }
@@ -316,8 +328,12 @@ impl Outcome {
                     .any(|sides| !sides.unknown_paths.is_empty())
         };
         let is_new = self.action == Action::Create && !self.is_deferred;
+        let may_fail = self.ignore_errors
+            && (self.is_stale || (has_work && (self.changed || self.is_pending())));
         let may_stay = self.changes_anything()
-            && (conditional || (has_work && !is_new && self.changes.iter().any(is_open)));
+            && (conditional
+                || may_fail
+                || (has_work && !is_new && self.changes.iter().any(is_open)));
         let unless = |unknown: bool, value: Value| {
             if unknown {
                 Partial::Unknown
@@ -333,7 +349,7 @@ impl Outcome {
                 unless(has_work && self.is_deferred, self.address.as_str().into()),
             ),
             ("changed", unless(may_stay, self.changes_anything().into())),
-            ("failed", self.error.is_some().into()),
+            ("failed", unless(may_fail, self.error.is_some().into())),
             (
                 "skipped",
                 unless(conditional, (self.action == Action::Skipped).into()),
@@ -344,7 +360,10 @@ impl Outcome {
             ),
             (
                 "error",
-                serde_json::json!(self.error.as_ref().map(Failure::from)).into(),
+                unless(
+                    may_fail,
+                    serde_json::json!(self.error.as_ref().map(Failure::from)),
+                ),
             ),
         ])
     }

@@ -217,7 +217,7 @@ impl<'a> Pass<'a> {
         for (item, upstream) in items {
             let outcome =
                 Outcome::without_plan(&item, &upstream, self.stage, self.run.options.mode);
-            ready.extend(outcome.is_none().then_some((item, upstream.effect)));
+            ready.extend(outcome.is_none().then_some((item, upstream)));
             outcomes.push(outcome);
         }
         let key: Vec<_> = ready.iter().map(|(item, _)| item.key).collect();

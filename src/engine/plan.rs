@@ -132,6 +132,10 @@ impl Change {
         }
     }
 
+    pub(super) fn may_destroy(&self) -> bool {
+        matches!(self.action, Action::Delete | Action::Replace) || self.may_replace
+    }
+
     /// An update that warned of a replacement covers that one, but no other resource that would be lost with it.
     fn foresaw_refusal(&self, fresh: &Self) -> bool {
         (self.action, fresh.action) == (Action::Update, Action::Replace)

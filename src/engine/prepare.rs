@@ -274,6 +274,16 @@ pub(super) fn defined_twice(item: &Item, first: &Place) -> Error {
         .at(&item.source.node.place)
 }
 
+pub(super) fn lies_in_deleted(item: &Item, parent: &Item) -> Error {
+    let (address, outer) = (&item.identity.address, &parent.identity.address);
+    let place = &parent.source.node.place;
+    Error::input(format!(
+        "{address} lies inside {outer}, which is to be deleted"
+    ))
+    .hint(format!("set it `absent` too, or change {place}"))
+    .at(&item.source.node.place)
+}
+
 fn refuse_contradictions<'a>(items: impl Iterator<Item = &'a Item> + Clone) -> Result<()> {
     let items = items.filter(|item| item.claims());
     let mut by_id: HashMap<&str, &Item> = HashMap::new();
@@ -286,17 +296,8 @@ fn refuse_contradictions<'a>(items: impl Iterator<Item = &'a Item> + Clone) -> R
         let mut parents = with_parents(&item.identity.id)
             .skip(1)
             .filter_map(|id| by_id.get(id));
-        if let Some(parent) = parents.find(|parent| parent.is_deleted()) {
-            let (address, outer) = (&item.identity.address, &parent.identity.address);
-            let error = Error::input(format!(
-                "{address} lies inside {outer}, which is to be deleted"
-            ));
-            let hint = format!(
-                "set it `absent` too, or change {}",
-                parent.source.node.place
-            );
-            errors.push(error.hint(hint).at(&item.source.node.place));
-        }
+        let deleted = parents.find(|parent| parent.is_deleted());
+        errors.extend(deleted.map(|parent| lies_in_deleted(item, parent)));
     }
     Error::all(errors)
 }

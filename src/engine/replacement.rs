@@ -1,6 +1,6 @@
 //! What a delete or a replacement takes with it: the resources inside it, and those that must be deleted first.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use futures::future::join_all;
@@ -9,6 +9,7 @@ use super::dependencies::with_parents;
 use super::item::Item;
 use super::outcome::Outcome;
 use super::plan::{Key, Sides};
+use super::prepare::lies_in_deleted;
 use super::{Child, Run, Stage, locked};
 use crate::error::{Error, Result};
 use crate::load::State;
@@ -25,12 +26,22 @@ pub(super) struct Spread {
     /// What those runs have deleted.
     torn_down: Mutex<Vec<Outcome>>,
     /// The items that the plan surely applies or deletes, by id.
-    declared: HashMap<String, Arc<Item>>,
+    declared: BTreeMap<String, Arc<Item>>,
 }
 
 impl Spread {
     pub fn recreates(&self, key: Key) -> bool {
         self.recreated.contains(&key)
+    }
+
+    /// The declared resources inside one, but for those that are deleted.
+    fn kept_in(&self, outer: &Item) -> impl Iterator<Item = &Item> {
+        let prefix = format!("{}/", outer.identity.id);
+        let inside = self.declared.range(prefix.clone()..);
+        let inside = inside.take_while(move |(id, _)| id.starts_with(&prefix));
+        inside
+            .map(|(_, item)| &**item)
+            .filter(|item| !item.is_deleted())
     }
 }
 
@@ -72,7 +83,14 @@ impl Run {
             locked(&self.planned).clear();
             self.outcomes = self.pass(Stage::Plan).await;
         }
-        let items = self.outcomes().filter_map(|outcome| outcome.item.clone());
+        // A `when` over a predicted result may still turn false, and then nothing creates the resource again.
+        let is_sure = |outcome: &&Outcome| {
+            let template = &self.templates.all[outcome.key().document];
+            let may_be_skipped = template.when_uses_results && lost.contains(&outcome.key());
+            !may_be_skipped && (outcome.error.is_none() || outcome.stops_run())
+        };
+        let items = self.outcomes().filter(is_sure);
+        let items = items.filter_map(|outcome| outcome.item.clone());
         let declared = items
             .filter(|item| item.claims())
             .map(|item| (item.identity.id.clone(), item));
@@ -231,8 +249,10 @@ impl Run {
     pub(super) async fn lost_children(&self, outer: &Item, action: Action) -> Result<Vec<Sides>> {
         let declared = &self.spread.declared;
         let replaced = action == Action::Replace || self.spread.recreates(outer.key);
-        let inner = declared.values().filter(|_| replaced).map(Arc::as_ref);
-        let inner = inner.filter(|item| !item.is_deleted() && lies_in(item, outer));
+        let inner = Vec::from_iter(self.spread.kept_in(outer));
+        if !replaced {
+            Error::all(inner.iter().map(|item| lies_in_deleted(item, outer)))?;
+        }
         let lists = std::iter::once(outer)
             .chain(inner)
             .filter_map(|item| item.parsed.as_ref());

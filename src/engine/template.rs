@@ -74,6 +74,7 @@ pub(super) struct Template {
     pub depends_on: BTreeSet<usize>,
     /// The templates whose results its `when` uses but must not see, as in `delete`.
     pub hidden_from_when: BTreeSet<usize>,
+    pub when_uses_results: bool,
 }
 
 /// A key whose value must be known before anything runs.
@@ -189,6 +190,7 @@ impl Template {
             uses: BTreeSet::new(),
             depends_on: BTreeSet::new(),
             hidden_from_when: BTreeSet::new(),
+            when_uses_results: false,
         })
     }
 
@@ -222,6 +224,7 @@ impl Template {
             let is_needed = in_address || (mode == Mode::Apply && Common::KEYS.contains(&key));
             for &other in names.iter().filter_map(|name| registered.get(name)) {
                 self.uses.insert(other);
+                self.when_uses_results |= key == "when";
                 let both_deleted =
                     mode != Mode::Observe && self.address_only && address_only[other];
                 if mode != Mode::Apply && key == "when" {

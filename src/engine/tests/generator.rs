@@ -179,8 +179,18 @@ impl Generator {
         })
     }
 
-    /// Adds an action, and a loop whose addresses come from results.
+    /// Adds a read, an action, and a loop whose addresses come from results.
     fn add_users_of_results(&mut self) {
+        if self.chance(30)
+            && let Some((path, result)) = self.result()
+        {
+            let after = result.split('.').next();
+            let definition = json!({"size": "{{ read.response.size }}"});
+            self.documents.extend([
+                json!({"path": path, "state": "check", "register": "read", "depends_on": after}),
+                json!({"path": "/copy", "definition": definition}),
+            ]);
+        }
         if self.chance(30)
             && let Some((path, result)) = self.result()
         {

@@ -176,6 +176,90 @@ async fn a_live_value_that_reads_like_the_placeholder_is_known() {
 }
 
 #[tokio::test]
+async fn a_read_that_follows_a_write_is_not_known_in_the_plan() {
+    let fake = Fake::with("{/a: {size: 1}, /b: {size: 1}, /c: {}}");
+    let yaml = "
+- {path: /a, definition: {size: 2}}
+- {path: /a, state: check, register: a}
+- {path: /b, definition: {size: '{{ a.response.size }}'}}
+- {path: /c, state: absent, when: a.response.size == 2}";
+    let checked = fake.check(yaml).await;
+    assert_eq!(actions(&checked)[2..], [Update, Delete]);
+    assert!(checked.resources[3].conditional);
+    assert_eq!(converge(&fake, yaml).await.len(), 3);
+    assert_eq!(field(&fake, "/b", "size"), 2);
+}
+
+#[tokio::test]
+async fn whether_an_ignored_write_fails_is_not_known_in_the_plan() {
+    let fake = Fake::with("/b: {}");
+    let yaml = "
+- {path: /missing, state: special-post, ignore_errors: true, register: action}
+- {path: /b, state: absent, when: action is failed}";
+    assert_eq!(actions(&fake.check(yaml).await), [Post, Delete]);
+    assert_eq!(converge(&fake, yaml).await, ["Delete /b"]);
+}
+
+#[tokio::test]
+async fn a_delete_that_the_plan_did_not_show_is_never_sent() {
+    let fake = Fake::with("{/a: {level: 1}, /b: {}}");
+    let yaml = "
+- {path: /a, definition: {size: 1}, register: a}
+- {path: /b, state: absent, when: a.response.level == 2}";
+    fake.edit(|world| {
+        world.interference = Some(|all| all.get_mut("/a").unwrap()["level"] = 2.into())
+    });
+    assert_fails(&fake.apply(yaml).await, 1, "the plan did not show");
+    assert_eq!(fake.take_log(), ["Update /a"]);
+}
+
+#[tokio::test]
+async fn a_kept_child_stops_the_delete_of_its_parent() {
+    for parent in [
+        "path: /a, when: x.changed",
+        "path: /a, when: x.response.id != ''",
+        "path: \"{{ x.response.id | ternary('/a', '/c') }}\"",
+    ] {
+        let fake = Fake::with("{/a: {}, /a/b: {}}");
+        let yaml = format!(
+            "[{{{parent}, state: absent, cascade: true}}, {{path: /a/b}}, {{path: /x, register: x}}]"
+        );
+        assert_fails(&fake.apply(&yaml).await, 0, "/a/b lies inside /a");
+        assert!(fake.world().resources.contains_key("/a/b"));
+    }
+}
+
+#[tokio::test]
+async fn a_child_that_may_not_be_created_again_needs_cascade() {
+    for child in [
+        "when: a.response.zone == 'west'",
+        "ignore_errors: true, definition: {size: '{{ x.response.typo }}'}",
+    ] {
+        let fake = Fake::with("{/a: {zone: east}, /a/b: {}, /x: {}}");
+        let yaml = format!(
+            "
+- {{path: /a, definition: {{zone: west}}, replace: true, register: a}}
+- {{path: /a/b, {child}}}
+- {{path: /x, register: x}}"
+        );
+        assert_fails(&fake.apply(&yaml).await, 0, "do not declare: /a/b");
+        assert_eq!(fake.take_log(), NO_WRITES);
+    }
+}
+
+#[tokio::test]
+async fn a_resource_whose_address_is_unknown_may_be_replaced() {
+    let fake = Fake::with("/a-v1: {zone: east}");
+    let yaml = "
+- {path: /a, register: a}
+- {path: '/{{ a.response.id }}', definition: {zone: west}, replace: true}";
+    let checked = fake.check(yaml).await;
+    assert_contains(&checked.resources[1].notes[0], "may replace");
+    let writes = ["Create /a", "Delete /a-v1", "Create /a-v1"];
+    assert_eq!(converge(&fake, yaml).await, writes);
+}
+
+#[tokio::test]
 async fn deleting_an_undeclared_child_needs_cascade() {
     let fake = Fake::with("{/a: {}, /a/b: {}}");
     let refused = fake.apply("{path: /a, state: absent}").await;

@@ -1,9 +1,11 @@
 //! The filters and tests that Ansible users reach for, beyond Jinja's own.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use minijinja::value::{Rest, Serde, ValueKind};
-use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
+use minijinja::value::{Rest, Serde, ValueKind, ValueOrKwargs};
+use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value, filters};
 use regex_lite::Regex;
 use uuid::Uuid;
 
@@ -42,6 +44,8 @@ pub(super) fn environment() -> Environment<'static> {
         "ternary",
         |test: Value, yes: Value, no: Value| if test.is_true() { yes } else { no },
     );
+    environment.add_filter("selectattr", by_attribute(filters::selectattr));
+    environment.add_filter("rejectattr", by_attribute(filters::rejectattr));
     environment.add_filter("combine", combine);
     environment.add_filter("dict2items", dict2items);
     environment.add_filter("flatten", |list: Vec<Value>| {
@@ -96,6 +100,29 @@ fn flag(result: &Value, field: &str) -> Result<bool, Error> {
         return Err(invalid(format!("`is {field}` tests a registered result")));
     }
     Ok(result.get_attr(field)?.is_true())
+}
+
+type Selected = Result<Vec<Value>, Error>;
+type Select = fn(&mut State, Value, Cow<str>, Option<Cow<str>>, Rest<ValueOrKwargs>) -> Selected;
+
+/// Jinja's own filter would take a misspelt attribute for one that differs, and silently select nothing.
+fn by_attribute(
+    select: Select,
+) -> impl Fn(&mut State, Value, String, Option<String>, Rest<ValueOrKwargs>) -> Selected {
+    move |state, list, attribute, test, arguments| {
+        let name = || Cow::from(&*attribute);
+        if !matches!(test.as_deref(), Some("defined" | "undefined")) {
+            let defined = Some("defined".into());
+            let having =
+                filters::selectattr(state, list.clone(), name(), defined, Rest(Vec::new()))?;
+            if having.is_empty() && list.try_iter()?.next().is_some() {
+                return Err(invalid(format!(
+                    "no item has `{attribute}`; if that is expected, first use selectattr('{attribute}', 'defined')"
+                )));
+            }
+        }
+        select(state, list, name(), test.map(Cow::from), arguments)
+    }
 }
 
 fn to_uuid(text: String, namespace: Option<&str>) -> Result<String, Error> {

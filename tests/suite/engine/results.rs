@@ -210,3 +210,24 @@ fn groups_that_refer_to_each_other_are_made_in_a_vpc_of_the_same_run() {
     rig.check(&yaml).exits(0);
     rig.delete(&yaml).exits(0).says("3 deleted");
 }
+
+#[test]
+fn a_read_by_identifier_follows_the_definition_by_name() {
+    let yaml = |value: &str| {
+        let parameter = "kind: aws.resource, type: 'AWS::SSM::Parameter'";
+        format!(
+            "- {{{parameter}, definition: {{Name: cidr, Type: String, Value: {value}}}}}
+- {{{parameter}, state: check, identifier: cidr, register: cidr}}
+- kind: aws.security_group
+  name: web
+  description: web
+  rules: [{{ports: 22, cidr_ip: '{{{{ cidr.response.Value }}}}'}}]"
+        )
+    };
+    let rig = Rig::with_sandbox();
+    rig.apply(&yaml("10.0.0.0/8")).exits(0);
+    let changed = yaml("192.168.0.0/16");
+    rig.check(&changed).says("(known after apply)");
+    rig.apply(&changed).exits(0).says("192.168.0.0/16");
+    rig.check(&changed).exits(0).says("No changes");
+}

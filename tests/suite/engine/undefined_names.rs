@@ -50,6 +50,19 @@ fn the_word_default_in_a_string_or_a_field_excuses_nothing() {
 }
 
 #[test]
+fn an_attribute_that_no_item_has_is_refused() {
+    assert_typo_is_refused(&[
+        "[{'stage': stage}] | selectattr('stgae', 'equalto', 'prod') | list == []",
+        "[{'stage': stage}] | rejectattr('stgae') | list != []",
+    ]);
+    let rig = rig_with_group();
+    let tag = "count: \"{{ [{'a': 1}, {}] | selectattr('a', 'eq', 1) | length }} \
+               {{ [{}] | selectattr('a', 'defined') | length }}\"";
+    rig.apply(&identity("app", tag, "")).exits(0);
+    assert_eq!(tags_of(&rig, "app"), json!({"count": "1 0"}));
+}
+
+#[test]
 fn a_misspelt_name_beside_a_default_is_refused_in_a_value_too() {
     let tag = "size: \"{{ 'large' if stgae == 'prod' else size | default('small') }}\"";
     rig_with_group().assert_refused(&identity("app", tag, ""), &["--var", "stage=prod"], "stgae");
