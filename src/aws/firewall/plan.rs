@@ -204,7 +204,10 @@ impl Lifecycle for Planner<'_> {
             aliases: vec![group.id.clone()],
             pinned_to: vec![group.vpc.clone()],
             not_visible_yet: misses_a_write(self.document, group),
-            ..Delta::of(group.response())
+            ..match self.document.wants_response {
+                true => Delta::of(group.response()),
+                false => Delta::default(),
+            }
         })
     }
 
