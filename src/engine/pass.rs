@@ -142,8 +142,8 @@ impl<'a> Pass<'a> {
                 halted.extend(batches.map(|batch| (batch, failure.clone())));
             }
         }
-        let has_new_ids = starts.iter().any(|start| start.results.is_some())
-            && items_of(&units).any(|item| item.batch().is_some());
+        let has_new_items = starts.iter().any(|start| start.results.is_some());
+        let has_new_ids = has_new_items && items_of(&units).any(|item| item.batch().is_some());
         let files = has_new_ids.then(|| {
             let mut files = self.run.files.clone();
             files.add(items_of(&units));
@@ -154,7 +154,9 @@ impl<'a> Pass<'a> {
             slots: &self.run.slots,
             files: files.as_ref().unwrap_or(&self.run.files),
         };
-        let order = match Order::new(&units, Vec::from_iter(dependencies::by_content(&units))) {
+        // The run's own order has dealt with the items that were known from the start.
+        let among = has_new_items.then(|| dependencies::by_content(&units));
+        let order = match Order::new(&units, among.into_iter().flatten().collect()) {
             Ok(order) => order,
             Err(error) => {
                 let failed = |start: &Start| vec![Outcome::failed(start.unit, error.clone())];
