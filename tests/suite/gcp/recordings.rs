@@ -69,6 +69,10 @@ impl Tape {
                 self.operation["status"] = "DONE".into();
                 Answer::json(200, self.operation.clone())
             }
+            // Nor did it read the network that a new resource names.
+            None if seen.path.contains("/global/networks/") => {
+                Answer::json(200, json!({"name": seen.path.rsplit('/').next()}))
+            }
             None => Answer::json(
                 200,
                 listed(&self.exchanges[0]["response"], &seen.path)
