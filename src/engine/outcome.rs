@@ -297,9 +297,11 @@ impl Outcome {
     pub fn partial_response(&self, planned: bool, secrets: &Secrets) -> Partial {
         let unknown = &self.delta.response_unknown;
         secrets.learn(&self.known_response(), self.secret_paths());
+        if planned && self.is_stale {
+            return Partial::Unknown;
+        }
         let is_open = self.is_pending() || self.unchecked || self.action == Action::Update;
         match planned && is_open && self.error.is_none() {
-            _ if planned && self.is_stale => Partial::Unknown,
             true => Partial::pending(&self.response, unknown, self.delta.response_gains.clone()),
             false => Partial::Known(self.response.clone()),
         }

@@ -83,28 +83,9 @@ impl Run {
             locked(&self.planned).clear();
             self.outcomes = self.pass(Stage::Plan).await;
         }
-        // A `when` over a predicted result may still turn false, and then nothing creates the resource again.
-        let is_sure = |outcome: &&Outcome| {
-            let template = &self.templates.all[outcome.key().document];
-            let may_be_skipped = template.when_uses_results && lost.contains(&outcome.key());
-            !may_be_skipped && (outcome.error.is_none() || outcome.stops_run())
-        };
-        let items = self.outcomes().filter(is_sure);
-        let items = items.filter_map(|outcome| outcome.item.clone());
-        let declared = items
-            .filter(|item| item.claims())
-            .map(|item| (item.identity.id.clone(), item));
-        self.spread.declared = declared.collect();
+        self.spread.declared = self.declared(&lost);
         self.guard_children().await;
-        for (key, teardown) in &mut self.spread.teardowns {
-            teardown.spread.declared = self.spread.declared.clone();
-            teardown.spread.recreated = self.spread.recreated.clone();
-            teardown.options.cascade = self.options.cascade;
-            teardown.guard_children().await;
-            teardown.keep_plan();
-            let errors = teardown.outcomes().filter_map(|it| it.error.clone());
-            refusals.extend(Error::all(errors).err().map(|error| (*key, error)));
-        }
+        refusals.extend(self.guard_teardowns().await);
         for outcome in self.outcomes.iter_mut().flatten() {
             if outcome.action == Action::Create && lost.contains(&outcome.key()) {
                 let note = "it exists, but is deleted with what it is in, and created again";
@@ -117,6 +98,37 @@ impl Run {
         }
         let deleted = self.spread.teardowns.values().flat_map(Run::outcomes);
         show_deleted_first(&mut self.outcomes, deleted);
+    }
+
+    /// See [`Spread::declared`]. `lost` are the items whose live resources a replacement takes with it.
+    fn declared(&self, lost: &HashSet<Key>) -> BTreeMap<String, Arc<Item>> {
+        let is_sure = |outcome: &&Outcome| {
+            let template = &self.templates.all[outcome.key().document];
+            // A `when` over a predicted result may still turn false, and then nothing creates the resource again.
+            let may_be_skipped = template.when_uses_results && lost.contains(&outcome.key());
+            !may_be_skipped && (outcome.error.is_none() || outcome.stops_run())
+        };
+        self.outcomes()
+            .filter(is_sure)
+            .filter_map(|outcome| outcome.item.clone())
+            .filter(|item| item.claims())
+            .map(|item| (item.identity.id.clone(), item))
+            .collect()
+    }
+
+    /// Finishes each teardown's plan under this run's guard, and gives the replacements that must be refused.
+    async fn guard_teardowns(&mut self) -> Vec<(Key, Error)> {
+        let mut refusals = Vec::new();
+        for (key, teardown) in &mut self.spread.teardowns {
+            teardown.spread.declared = self.spread.declared.clone();
+            teardown.spread.recreated = self.spread.recreated.clone();
+            teardown.options.cascade = self.options.cascade;
+            teardown.guard_children().await;
+            teardown.keep_plan();
+            let errors = teardown.outcomes().filter_map(|it| it.error.clone());
+            refusals.extend(Error::all(errors).err().map(|error| (*key, error)));
+        }
+        refusals
     }
 
     /// The run that deletes the declared resources which are pinned to a replaced one, directly or through others.
@@ -139,8 +151,7 @@ impl Run {
             deleted.push(next);
         }
         // What lies inside a deleted resource needs no delete of its own.
-        let mut pinned = deleted.split_off(1);
-        deleted.extend(&pinned);
+        let mut pinned = deleted[1..].to_vec();
         pinned.retain(|inner| !deleted.iter().any(|outer| is_inside(inner, outer)));
         let may_go = |outcome: &Outcome| {
             let own = outcome_for(&self.outcomes, outcome.key())
@@ -301,14 +312,13 @@ impl Run {
     }
 }
 
-fn lies_in(item: &Item, outer: &Item) -> bool {
-    with_parents(&item.identity.id)
+fn is_inside(inner: &Outcome, outer: &Outcome) -> bool {
+    let (Some(inner), Some(outer)) = (&inner.item, &outer.item) else {
+        return false;
+    };
+    with_parents(&inner.identity.id)
         .skip(1)
         .any(|id| id == outer.identity.id)
-}
-
-fn is_inside(inner: &Outcome, outer: &Outcome) -> bool {
-    matches!((&inner.item, &outer.item), (Some(inner), Some(outer)) if lies_in(inner, outer))
 }
 
 fn is_pinned(outcome: &Outcome, to: &Outcome) -> bool {
