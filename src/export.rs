@@ -25,27 +25,42 @@ pub(crate) enum Exception {
     Secret,
 }
 
-/// The writable fields of `live`, without secrets and without empty values that mean nothing. A warning about
-/// `address` names the secrets.
-pub(crate) fn definition(
-    context: &Context,
-    address: impl Display,
-    live: &Value,
-    dialect: &dyn Dialect,
-    exception: impl Fn(Field) -> Option<Exception>,
-) -> Value {
-    let mut definition = merge::writable(live, dialect);
-    let mut tidy = Tidy {
-        dialect,
-        exception: &exception,
-        secrets: remove_secrets(&mut definition),
-    };
-    let definition = tidy.value(&Path::default(), &definition);
-    if !tidy.secrets.is_empty() {
-        let secrets = tidy.secrets.join(", ");
-        context.warn(&format!("{address}: left out as secret: {secrets}"));
+/// An exported `definition`, and what it lacks.
+pub(crate) struct Definition {
+    pub fields: Value,
+    /// Each says what was left out, and why.
+    pub omissions: Vec<String>,
+}
+
+impl Definition {
+    /// The writable fields of `live`, without secrets and without empty values that mean nothing.
+    pub fn of(
+        live: &Value,
+        dialect: &dyn Dialect,
+        exception: impl Fn(Field) -> Option<Exception>,
+    ) -> Self {
+        let mut fields = merge::writable(live, dialect);
+        let mut tidy = Tidy {
+            dialect,
+            exception: &exception,
+            secrets: remove_secrets(&mut fields),
+        };
+        let fields = tidy.value(&Path::default(), &fields);
+        let secrets = (!tidy.secrets.is_empty())
+            .then(|| format!("left out as secret: {}", tidy.secrets.join(", ")));
+        Self {
+            fields,
+            omissions: Vec::from_iter(secrets),
+        }
     }
-    definition
+
+    /// The fields, after a warning about `address` for each omission.
+    pub fn with_warnings(self, context: &Context, address: impl Display) -> Value {
+        for omission in &self.omissions {
+            context.warn(&format!("{address}: {omission}"));
+        }
+        self.fields
+    }
 }
 
 struct Tidy<'a> {
@@ -100,12 +115,9 @@ impl Tidy<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use serde_json::json;
 
     use super::*;
-    use crate::context::Settings;
 
     struct Tagged;
 
@@ -125,7 +137,6 @@ mod tests {
             "tags": {"blank": "", "key": "k"}, "marker": {}, "kept": "", "own": 1, "off": false,
             "nested": {"list": [], "text": ""}, "items": [{"text": ""}], "password": "p",
         });
-        let context = Context::new(Settings::default(), Arc::new(|_| {}));
         let exception = |field: Field| match field.path.field() {
             "kept" => Some(Exception::Keep),
             "own" => Some(Exception::Drop),
@@ -133,7 +144,7 @@ mod tests {
             _ => None,
         };
         assert_eq!(
-            definition(&context, "it", &live, &Tagged, exception),
+            Definition::of(&live, &Tagged, exception).fields,
             json!({"tags": {"blank": ""}, "marker": {}, "kept": "", "off": false, "items": [{}]})
         );
     }

@@ -107,6 +107,10 @@ impl Addresses for Aws {
         Ok(self.default_location().await?.to_string())
     }
 
+    async fn unnamed_accounts(&self) -> Result<Vec<String>> {
+        self.accounts_in_use().await
+    }
+
     async fn get(&self, address: &Address, _: &Task) -> Result<Value> {
         let location = self.default_location().await?;
         let client = self.at(&location);

@@ -1,6 +1,7 @@
 //! Sends signed Query, JSON and REST requests.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use async_trait::async_trait;
@@ -34,6 +35,8 @@ pub(crate) struct Aws {
     auth: Auth,
     /// By profile.
     accounts: Lookups<Option<String>, String>,
+    /// Each profile that the documents use, with one of its regions.
+    profiles: Mutex<BTreeMap<Option<String>, String>>,
     pub(super) schemas: Schemas,
 }
 
@@ -57,6 +60,7 @@ impl Cloud for Aws {
             http,
             vpcs: Vpcs::default(),
             accounts: Lookups::default(),
+            profiles: Mutex::default(),
             schemas: Schemas::default(),
         }
     }
@@ -84,11 +88,32 @@ impl Aws {
                 Err(error) => return Err(error),
             },
         };
+        (self.profiles().entry(profile.clone())).or_insert_with(|| region.clone());
         Ok(Location {
             region,
             profile,
             account: account.map(parse_account).transpose()?,
         })
+    }
+
+    fn profiles(&self) -> MutexGuard<'_, BTreeMap<Option<String>, String>> {
+        self.profiles.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The account of each profile that the documents use, in words.
+    pub(super) async fn accounts_in_use(&self) -> Result<Vec<String>> {
+        let (profiles, mut accounts) = (self.profiles().clone(), Vec::new());
+        for (profile, region) in profiles {
+            let suffix = String::from_iter(profile.iter().map(|name| format!(", profile {name}")));
+            let location = Location {
+                region,
+                profile,
+                account: None,
+            };
+            let account = self.at(&location).account().await?;
+            accounts.push(format!("AWS account {account}{suffix}"));
+        }
+        Ok(accounts)
     }
 
     pub fn at<'a>(&'a self, location: &'a Location) -> Client<'a> {
@@ -112,19 +137,24 @@ impl Aws {
 }
 
 impl Client<'_> {
-    /// Checks that the credentials belong to the `account`. Every request does so, and AWS is asked once a run.
+    /// Whose the credentials are. AWS is asked once a run.
+    async fn account(self) -> Result<String> {
+        let query = Api::STS.query("GetCallerIdentity");
+        let ask = async { self.query_unchecked(&query).await?.required("Account") };
+        let account = self.aws.accounts.get(self.location.profile.clone(), ask);
+        account.await.map_err(|error| {
+            error
+                .during("cannot tell whose the credentials are")
+                .because(Cause::Input)
+        })
+    }
+
+    /// Checks that the credentials belong to the `account`. Every request does so.
     async fn check_account(self) -> Result<()> {
         let Some(wanted) = &self.location.account else {
             return Ok(());
         };
-        let query = Api::STS.query("GetCallerIdentity");
-        let ask = async { self.query_unchecked(&query).await?.required("Account") };
-        let actual = self.aws.accounts.get(self.location.profile.clone(), ask);
-        let actual = actual.await.map_err(|error| {
-            error
-                .during("cannot tell whose the credentials are")
-                .because(Cause::Input)
-        })?;
+        let actual = self.account().await?;
         if actual == wanted.value {
             return Ok(());
         }

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use serde_json::{Value, json};
+
+use super::typed;
 use crate::error::{Error, Result};
 use crate::load::Located;
 
@@ -19,6 +22,13 @@ impl Location {
     pub fn key(&self) -> String {
         let profile = self.profile.as_deref().unwrap_or_default();
         format!("aws:{}:{}", profile.replace('/', "%2F"), self.region)
+    }
+
+    /// A document of this kind that lies here. `keys` come after `kind`, and win.
+    pub fn document(&self, kind: &str, keys: Value) -> Value {
+        let account = self.account.as_ref().map(|account| &account.value);
+        let place = json!({"kind": kind, "region": self.region, "profile": self.profile, "account": account});
+        typed::extended(typed::view(place), keys)
     }
 }
 

@@ -8,7 +8,7 @@ use super::id::Id;
 use crate::context::Task;
 use crate::engine::Exported;
 use crate::error::Result;
-use crate::export::{self, Exception, Field};
+use crate::export::{Definition, Exception, Field};
 use crate::http::json;
 
 pub fn document(id: &Id, api_version: &str, live: &Value, task: &Task) -> Result<Exported> {
@@ -27,6 +27,17 @@ pub fn document(id: &Id, api_version: &str, live: &Value, task: &Task) -> Result
 }
 
 fn raw(id: &Id, api_version: &str, live: &Value, task: &Task) -> Value {
+    let mut document = address(id, api_version);
+    let ignore = autoscaled(live);
+    if !ignore.is_empty() {
+        document["ignore"] = ignore.into();
+    }
+    document["definition"] = definition(id, live).with_warnings(&task.context, id);
+    document
+}
+
+/// The keys of an `azure.resource` document that name it.
+pub fn address(id: &Id, api_version: &str) -> Value {
     let mut document = json!({"kind": "azure.resource"});
     let mut scope_length = 0;
     if let Some(subscription) = id.subscription() {
@@ -37,11 +48,10 @@ fn raw(id: &Id, api_version: &str, live: &Value, task: &Task) -> Value {
     let below = id.segments().iter().skip(scope_length);
     document["path"] = String::from_iter(below.map(|segment| format!("/{segment}"))).into();
     document["api_version"] = api_version.into();
-    let ignore = autoscaled(live);
-    if !ignore.is_empty() {
-        document["ignore"] = ignore.into();
-    }
+    document
+}
 
+pub fn definition(id: &Id, live: &Value) -> Definition {
     let (secret, own) = (dialect::secret_paths(id), format!("{}/", id.key()));
     let is_embedded_child = |item: &Value| {
         let id = item["id"].as_str().unwrap_or_default();
@@ -55,8 +65,7 @@ fn raw(id: &Id, api_version: &str, live: &Value, task: &Task) -> Value {
         }
         _ => None,
     };
-    document["definition"] = export::definition(&task.context, id, live, &Arm::of(id), exception);
-    document
+    Definition::of(live, &Arm::of(id), exception)
 }
 
 /// The node counts that a cluster's autoscaler owns.

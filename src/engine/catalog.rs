@@ -151,6 +151,7 @@ fn typed<K: Kind>(document: &Document<Anything>) -> Result<Document<K::Spec>> {
         source: document.source.clone(),
         force_update: document.force_update,
         wants_response: document.wants_response,
+        wants_undo: document.wants_undo,
         recreated: document.recreated,
         history: document.history.clone(),
         retried: document.retried.clone(),

@@ -44,6 +44,11 @@ pub(crate) trait Addresses: Cloud {
     /// The subscription, project or region that the address leads to, worded like an identity's `account`.
     async fn account(&self, address: &Address) -> Result<String>;
 
+    /// The accounts that the documents so far lead to without naming them, because the credentials decide.
+    async fn unnamed_accounts(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// One resource, or every page of a list. A missing one is an error.
     async fn get(&self, address: &Address, task: &Task) -> Result<Value>;
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::Sides;
 use crate::error::{Error, Result};
 use crate::load::{More, UnknownPaths};
-use crate::merge::{self, Merged};
+use crate::merge::{self, Dialect, Merged, Path};
 use crate::placeholder::UNKNOWN;
 use crate::report::{Action, Traffic};
 
@@ -51,6 +51,35 @@ pub(crate) struct Delta {
     /// Shown under a diff, and with `-v`: the api-version chosen, secrets that were not compared.
     pub notes: Vec<String>,
     pub traffic: Option<Traffic>,
+    /// Filled in only for a document that wants it.
+    pub undo: Undo,
+}
+
+/// What takes one change back. Its documents may hold secrets, which are taken out before they are stored.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Undo {
+    /// Set by [`decide`](super::decide). Null if there is none.
+    pub document: Value,
+    /// For other resources that the change writes, each with its id.
+    pub others: Vec<(String, Value)>,
+    /// Each says what cannot be taken back.
+    pub losses: Vec<String>,
+}
+
+impl Undo {
+    /// The keys of a raw document that take back an update.
+    pub fn revert(
+        &mut self,
+        merged: &Merged,
+        options: &merge::Options,
+        dialect: &dyn Dialect,
+    ) -> Value {
+        if !merged.write_only.is_empty() {
+            let fields = Path::join(&merged.write_only);
+            (self.losses).push(format!("the cloud does not return the earlier {fields}"));
+        }
+        merge::revert(merged, options, dialect)
+    }
 }
 
 impl Delta {
@@ -120,6 +149,26 @@ impl Delta {
         if !names.is_empty() {
             (self.immutable, self.may_replace) = (Some(error(&names)), !is_certain);
         }
+    }
+
+    /// The resource as its diff shows it after the change.
+    pub fn after(&self) -> &Value {
+        (self.diffs.first()).map_or(&Value::Null, |sides| &sides.after)
+    }
+
+    /// Cuts a kind's exported document down to what takes this change back. In an update, those of the `optional`
+    /// keys that do not change are left out, so that what others write there later survives the rollback.
+    pub fn narrow(&self, mut document: Value, optional: &[&str]) -> Value {
+        let changes = |key: &str| {
+            (self.diffs.first()).is_some_and(|sides| sides.before[key] != sides.after[key])
+        };
+        if let (Value::Object(keys), Action::Update) = (&mut document, self.action) {
+            keys.retain(|key, _| changes(key) || !optional.contains(&key.as_str()));
+        }
+        if changes("tags") && self.action != Action::Delete {
+            merge::overlay(&mut document, &json!({"tags": {}, "purge_tags": true}));
+        }
+        document
     }
 
     /// For an update that `replace: true` lets become a replacement, if the cloud refuses it.

@@ -91,6 +91,7 @@ impl Item {
                 || common.register.is_some()
                 || common.until.is_some(),
             force_update: (options.force_update || common.force_update) && present,
+            wants_undo: false,
             recreated: false,
             history: Vec::new(),
             retried: Vec::new(),

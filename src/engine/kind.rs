@@ -146,6 +146,8 @@ pub(crate) struct Document<S: ?Sized> {
     pub force_update: bool,
     /// Whether anyone will look at its `response`, which a large batch may otherwise leave out.
     pub wants_response: bool,
+    /// Its delta is to say how the change is taken back.
+    pub wants_undo: bool,
     /// A replacement of something else deletes its resource first, so it is planned as new.
     pub recreated: bool,
     /// Each of its steps that went through, with the answer, oldest first.
@@ -159,6 +161,11 @@ pub(crate) struct Document<S: ?Sized> {
 impl<S: ?Sized> Document<S> {
     pub fn state(&self) -> State {
         self.source.common.state
+    }
+
+    /// Whether the user asks for a replacement even where a field differs only in its spelling.
+    pub fn insists_on_replacing(&self) -> bool {
+        self.force_update && self.source.common.replace
     }
 
     pub fn has_sent(&self, intent: &Intent) -> bool {

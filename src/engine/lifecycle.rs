@@ -40,6 +40,10 @@ pub(crate) trait Lifecycle {
 
     /// Also shows in `delta` what is deleted.
     fn delete(&self, live: &Self::Resource, delta: &mut Delta) -> Result<Writes<Self::Write>>;
+
+    /// The document that makes the resource `live` again after `delta.action`; without `live`, the keys that name it.
+    /// It says its subscription, project or region. It is null, with a loss in `delta`, if none can do that.
+    fn undo(&self, live: Option<&Self::Resource>, delta: &mut Delta) -> Result<Value>;
 }
 
 pub(crate) fn decide<S, L: Lifecycle>(
@@ -65,6 +69,16 @@ pub(crate) fn decide<S, L: Lifecycle>(
         (State::Present, Some(live)) => change(document, live, kind, &mut delta)?,
     };
     delta.action = action;
+    if document.wants_undo && action.writes() {
+        let mut undo = kind.undo(live, &mut delta)?;
+        match action {
+            _ if undo.is_null() => {}
+            Action::Create => undo["state"] = "absent".into(),
+            Action::Replace => undo["replace"] = true.into(),
+            _ => {}
+        }
+        delta.undo.document = undo;
+    }
     Ok((delta, writes))
 }
 

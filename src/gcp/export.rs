@@ -13,7 +13,7 @@ use super::resource::remove_inner_guards;
 use super::{Gcp, Link, firewall, quirks};
 use crate::engine::Exported;
 use crate::error::{Error, Result};
-use crate::export::{self, Exception, Field};
+use crate::export::{Definition, Exception, Field};
 
 const CONCURRENT_READS: usize = 8;
 /// The fields that may hold a listed item's name, in order of preference.
@@ -105,17 +105,7 @@ fn document(gcp: &Gcp, api: Option<Arc<Api>>, link: &Link, live: &Value) -> Resu
         return Ok(Exported { name, document });
     }
     let recipe = Recipe::new(api, link, link.project())?;
-    let dialect = Google::new(&recipe, Some(live));
-    let mut unguarded = live.clone();
-    remove_inner_guards(&mut unguarded, &dialect);
-    // `check` would refuse a field that the schema does not have.
-    let exception = |field: Field| {
-        let is_unknown = recipe.shape().is_some() && dialect.shape(field.path).is_none();
-        (is_unknown && !field.in_free_form).then_some(Exception::Drop)
-    };
-    let context = &gcp.http.context;
-    let definition = export::definition(context, link.bare(), &unguarded, &dialect, exception);
-
+    let definition = definition(&recipe, live).with_warnings(&gcp.http.context, link.bare());
     let mut document =
         json!({"kind": "gcp.resource", "path": link.to_string(), "definition": definition});
     let is_on = |sign: &str| live.pointer(sign).is_some_and(|value| value != false);
@@ -127,4 +117,16 @@ fn document(gcp: &Gcp, api: Option<Arc<Api>>, link: &Link, live: &Value) -> Resu
         document["ignore"] = owned.into();
     }
     Ok(Exported { name, document })
+}
+
+pub(super) fn definition(recipe: &Recipe, live: &Value) -> Definition {
+    let dialect = Google::new(recipe, Some(live));
+    let mut unguarded = live.clone();
+    remove_inner_guards(&mut unguarded, &dialect);
+    // `check` would refuse a field that the schema does not have.
+    let exception = |field: Field| {
+        let is_unknown = recipe.shape().is_some() && dialect.shape(field.path).is_none();
+        (is_unknown && !field.in_free_form).then_some(Exception::Drop)
+    };
+    Definition::of(&unguarded, &dialect, exception)
 }

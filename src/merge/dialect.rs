@@ -1,6 +1,6 @@
 //! What a cloud knows about its own documents.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::Path;
 
@@ -30,6 +30,61 @@ pub trait Dialect {
         false
     }
 
+    /// Whether this written map or list is one value, as an access policy is. [`same`](Dialect::same) then compares
+    /// it, and a changed one inherits nothing.
+    fn is_atomic(&self, _path: &Path, _written: &Value) -> bool {
+        false
+    }
+
+    /// Whether the live field at `path`, which the definition leaves out, must go once its map changes: it is another
+    /// branch of a choice than the one in `written`, or the cloud's echo of a value that is being replaced.
+    fn is_displaced(
+        &self,
+        _path: &Path,
+        _live: &Map<String, Value>,
+        _written: &Map<String, Value>,
+    ) -> bool {
+        false
+    }
+
+    /// Whether a read-only field only records or identifies, so that an old value in a pasted answer needs no warning.
+    fn is_bookkeeping(&self, path: &Path) -> bool {
+        const ENDINGS: [&str; 14] = [
+            "id",
+            "guid",
+            "arn",
+            "name",
+            "type",
+            "kind",
+            "link",
+            "etag",
+            "fingerprint",
+            "time",
+            "timestamp",
+            "date",
+            "count",
+            "provisioningstate",
+        ];
+        let field = path.field();
+        let lower = field.to_lowercase();
+        field.ends_with("At")
+            || field.ends_with("On")
+            || ENDINGS.iter().any(|end| lower.ends_with(end))
+    }
+
+    /// Whether two texts here are two values however alike they look, as the names of tags and variables are.
+    fn is_exact(&self, path: &Path) -> bool {
+        const SETTINGS: [&str; 5] = [
+            "env",
+            "environment",
+            "environmentvariables",
+            "appsettings",
+            "secrets",
+        ];
+        matches!(path.field(), "Key" | "TagKey" | "key")
+            || (path.keys()).any(|key| SETTINGS.contains(&key.to_lowercase().as_str()))
+    }
+
     /// Whether a read leaves out this written scalar, as protobuf does with `false` and `0`.
     /// `""`, `[]` and `{}` are settled before this is asked.
     fn same_as_absent(&self, _path: &Path, _written: &Value) -> bool {
@@ -56,6 +111,16 @@ pub trait Dialect {
     /// fields. Those that every live item has are used; with none, the list is merged whole.
     fn list_keys(&self, _path: &Path) -> &[&[&str]] {
         &[&["name"], &["id"], &["Key"]]
+    }
+
+    /// Whether the cloud invents a key for an item of this list that has none. Written without keys, it is then whole.
+    fn invents_keys(&self, _path: &Path) -> bool {
+        false
+    }
+
+    /// Whether the items of this list grant access, so that one which stays without being written deserves a warning.
+    fn grants_access(&self, _path: &Path) -> bool {
+        false
     }
 
     /// Whether order matters in this list, if it has no key.

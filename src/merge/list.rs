@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::merger::{Merger, Node};
 use super::pairing::Pairing;
-use super::{Access, MergeError, Path, scalar};
+use super::{Access, MergeError, Path, alike, scalar};
 
 /// The fields that together identify an item.
 type Key<'a> = Vec<&'a str>;
@@ -24,9 +24,11 @@ impl<'a> Merger<'a> {
     ) -> Result<Node, MergeError> {
         let options = self.list_options(path);
         let items = items(path, written);
-        let keys = self.keys(path, live);
+        let keys = self.keys_for(path, live, written);
         let keyed = !keys.is_empty();
+        let absent = options.map_or(&[][..], |options| &options.absent);
         let purge = options.and_then(|options| options.purge);
+        let purge = purge.or((!absent.is_empty()).then_some(false));
         if keyed
             && written.is_empty()
             && purge.is_none()
@@ -54,7 +56,7 @@ impl<'a> Merger<'a> {
         };
 
         // In live order, new items last; each with its position in the definition, if it has one.
-        let mut entries = Vec::new();
+        let (mut entries, mut staying) = (Vec::new(), 0);
         for (l, value) in live.iter().enumerate() {
             let w = pairing.written_of(l);
             let node = match w.and_then(|w| items.get(w)) {
@@ -67,7 +69,7 @@ impl<'a> Merger<'a> {
                 Some(item) => self.merge(&item.path, Some(value), item.value)?,
                 None if self.left_to_service(path, value) => continue,
                 None if self.service_owned(path, value) => self.carry(&path.item(l, value), value),
-                None if purge => {
+                None if purge || self.is_among(&path.item(l, value), value, absent) => {
                     let path = path.item(l, value);
                     let before = self.shown(&path, value);
                     self.changes.extend(before.is_some().then_some(path));
@@ -76,7 +78,10 @@ impl<'a> Merger<'a> {
                         ..Node::default()
                     }
                 }
-                None => self.unmentioned(&path.item(l, value), value),
+                None => {
+                    staying += 1;
+                    self.unmentioned(&path.item(l, value), value)
+                }
             };
             entries.push((w, node));
         }
@@ -88,13 +93,21 @@ impl<'a> Merger<'a> {
             self.changes.push(item.path.clone());
             entries.push((Some(w), self.fresh(&item.path, item.value)?));
         }
+        if staying > 0 && !self.bare && !self.probing && self.dialect.grants_access(path) {
+            let items = if staying == 1 { "item" } else { "items" };
+            self.warnings.push(format!(
+                "{path} keeps {staying} live {items} that the file lacks, and the access stays; \
+                 to remove it, add `lists: {{{path}: {{purge: true}}}}`"
+            ));
+        }
 
         let before: Vec<_> = entries
             .iter_mut()
             .filter_map(|(_, node)| node.before.take())
             .collect();
-        if ordered && !entries.iter().filter_map(|(w, _)| *w).is_sorted() {
+        if ordered && !entries.iter().filter_map(|(w, _)| *w).is_sorted() && !self.is_kept(path) {
             self.changes.push(path.clone());
+            self.alike.push(path.clone());
             entries.sort_by_key(|(w, _)| w.unwrap_or(usize::MAX));
         }
         let node = Node::list(entries.into_iter().map(|(_, node)| node).collect());
@@ -102,6 +115,13 @@ impl<'a> Merger<'a> {
             before: Some(before.into()),
             ..node
         })
+    }
+
+    /// Whether a live item has all that one of these items writes. Fields that are never compared prove nothing.
+    fn is_among(&self, path: &Path, live: &Value, items: &[Value]) -> bool {
+        let nothing = Value::Object(Default::default());
+        (items.iter())
+            .any(|item| self.satisfied(path, live, item) && !self.satisfied(path, &nothing, item))
     }
 
     /// Holds a new list to the key that the options give it, so that the second run accepts what the first did.
@@ -119,7 +139,26 @@ impl<'a> Merger<'a> {
             .filter(move |item| !self.service_owned(path, item))
     }
 
-    fn keys(&self, path: &Path, live: &[Value]) -> Vec<Key<'a>> {
+    /// The keys of a list that is about to be merged.
+    fn keys_for(&self, path: &Path, live: &[Value], written: &[Value]) -> Vec<Key<'a>> {
+        let is_keyed_by = |keys: &[Key], item| keys.iter().any(|key| has_key(item, key));
+        let keys = self.keys(path, live);
+        if keys.is_empty() {
+            // One live item with a blank name must not make the list whole, which would remove other people's.
+            let mut keys = self.keys(path, written);
+            keys.retain(|key| {
+                (live.iter()).any(|item| key.iter().any(|field| item.get(field).is_some()))
+            });
+            return keys;
+        }
+        let lacks_keys = !written.is_empty() && !written.iter().any(|it| is_keyed_by(&keys, it));
+        match lacks_keys && self.dialect.invents_keys(path) {
+            true => Vec::new(),
+            false => keys,
+        }
+    }
+
+    pub(super) fn keys(&self, path: &Path, live: &[Value]) -> Vec<Key<'a>> {
         if let Some(options) = self
             .list_options(path)
             .filter(|options| !options.key.is_empty())
@@ -204,6 +243,17 @@ impl<'a> Merger<'a> {
                 pairing.force(w, l);
             }
         }
+        // A key that the cloud has respelled must not add its item a second time.
+        for (w, identity) in identities.iter().enumerate() {
+            if let Some(identity) = identity.as_ref().filter(|_| pairing.live_of(w).is_none()) {
+                let mut alike = pairing.free().filter(|l| {
+                    (live.get(*l)).is_some_and(|other| identity.resembles(self, other))
+                });
+                if let (Some(l), None) = (alike.next(), alike.next()) {
+                    pairing.force(w, l);
+                }
+            }
+        }
         Ok(pairing)
     }
 
@@ -211,6 +261,17 @@ impl<'a> Merger<'a> {
         let mut pairing = Pairing::largest(items.len(), live.len(), |w, l| {
             self.fits(items.get(w), live.get(l))
         });
+        for (w, item) in items.iter().enumerate().filter(|_| purge) {
+            let is_alike = |l: &usize| {
+                let alike = |there| self.resembles(&item.path, there, item.value, alike::alike);
+                live.get(*l).is_some_and(alike)
+            };
+            if pairing.live_of(w).is_none()
+                && let Some(l) = pairing.free().find(is_alike)
+            {
+                pairing.force(w, l);
+            }
+        }
         for (i, (item, there)) in items.iter().zip(live).enumerate() {
             let both_free = pairing.live_of(i).is_none() && pairing.written_of(i).is_none();
             let replaceable = purge && !self.service_owned(path, there) && !item.value.is_null();
@@ -261,7 +322,7 @@ fn items<'v>(path: &Path, written: &'v [Value]) -> Vec<Item<'v>> {
         .collect()
 }
 
-fn key_field<'v>(item: &'v Value, field: &str) -> Option<&'v Value> {
+pub(super) fn key_field<'v>(item: &'v Value, field: &str) -> Option<&'v Value> {
     field
         .split('.')
         .try_fold(item, |value, key| value.get(key))
@@ -269,7 +330,7 @@ fn key_field<'v>(item: &'v Value, field: &str) -> Option<&'v Value> {
 }
 
 /// Parts of a compound key may be optional, so one is enough.
-fn has_key(item: &Value, key: &[&str]) -> bool {
+pub(super) fn has_key(item: &Value, key: &[&str]) -> bool {
     key.iter().any(|field| key_field(item, field).is_some())
 }
 
@@ -292,9 +353,22 @@ impl<'v> Identity<'v> {
     }
 
     fn names(&self, merger: &Merger, other: &Value) -> bool {
+        self.fits(other, |path, other, written| {
+            merger.same(path, other, written)
+        })
+    }
+
+    fn resembles(&self, merger: &Merger, other: &Value) -> bool {
+        self.fits(other, |path, other, written| {
+            merger.same(path, other, written)
+                || merger.resembles(path, other, written, alike::alike_names)
+        })
+    }
+
+    fn fits(&self, other: &Value, same: impl Fn(&Path, &Value, &Value) -> bool) -> bool {
         self.0.iter().all(
             |(field, path, written)| match (key_field(other, field), written) {
-                (Some(other), Some(written)) => merger.same(path, other, written),
+                (Some(other), Some(written)) => same(path, other, written),
                 (other, written) => other.is_none() && written.is_none(),
             },
         )

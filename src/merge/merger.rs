@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::options::Rules;
-use super::{Access, Dialect, ListOptions, MergeError, Path, scalar};
+use super::{Access, Dialect, ListOptions, MergeError, Path, alike, scalar};
 use crate::load::UnknownPaths;
 
 /// One place in the three documents that a merge yields. `None` is "not there".
@@ -69,7 +69,9 @@ pub struct Merger<'a> {
     /// Only finds out whether anything differs. Building documents too would double the work with each nested list.
     pub probing: bool,
     pub changes: Vec<Path>,
+    pub alike: Vec<Path>,
     pub write_only: Vec<Path>,
+    pub warnings: Vec<String>,
     /// Masked live values that the body lacks.
     pub unreadable: Vec<Path>,
 }
@@ -82,7 +84,9 @@ impl<'a> Merger<'a> {
             bare: false,
             probing: false,
             changes: Vec::new(),
+            alike: Vec::new(),
             write_only: Vec::new(),
+            warnings: Vec::new(),
             unreadable: Vec::new(),
         }
     }
@@ -120,6 +124,7 @@ impl<'a> Merger<'a> {
         let live = live.filter(|live| !live.is_null());
         let access = self.access(path);
         if access == Access::ReadOnly {
+            self.warn_of_read_only(path, live, written);
             return Ok(Node::default());
         }
         if self.named(&self.rules.ignore, path) || self.is_mask(path, written) && live.is_some() {
@@ -143,20 +148,25 @@ impl<'a> Merger<'a> {
                 ..Node::default()
             });
         }
+        let is_atomic = !path.in_free_form && self.dialect.is_atomic(path, written);
         match (live, written) {
             (None, _) => self.add(path, written),
-            (Some(Value::Object(live)), Value::Object(written)) => {
+            (Some(Value::Object(live)), Value::Object(written)) if !is_atomic => {
                 self.merge_map(path, live, written)
             }
-            (Some(Value::Array(live)), Value::Array(written)) => {
+            (Some(Value::Array(live)), Value::Array(written)) if !is_atomic => {
                 self.merge_list(path, live, written)
             }
             (Some(live), _) if self.same(path, live, written) => Ok(Node::unchanged(live)),
             (Some(live), _) if self.is_nothing(path, live) && self.is_nothing(path, written) => {
                 Ok(self.carry(path, live))
             }
+            (Some(live), _) if self.is_kept(path) => Ok(Node::unchanged(live)),
             (Some(live), _) => {
                 self.changes.push(path.clone());
+                if self.resembles(path, live, written, alike::alike) {
+                    self.alike.push(path.clone());
+                }
                 let node = self.fresh(path, &scalar::typed_like(live, written))?;
                 Ok(Node {
                     before: self.shown(path, live),
@@ -191,7 +201,7 @@ impl<'a> Merger<'a> {
                 None => added.push((key, value)),
             }
         }
-        let mut entries = Vec::new();
+        let (mut entries, earlier_changes) = (Vec::new(), self.changes.len());
         for (key, value) in live {
             let node = match paired
                 .get(key)
@@ -205,7 +215,31 @@ impl<'a> Merger<'a> {
         for (key, value) in added {
             entries.push((key.as_str(), self.merge(&inside.key(key), None, value)?));
         }
+        if self.changes.len() > earlier_changes && !inside.in_free_form && !self.probing {
+            for (key, node) in entries.iter_mut().take(live.len()) {
+                let field = inside.key(key);
+                if !paired.contains_key(*key) && self.dialect.is_displaced(&field, live, written) {
+                    self.changes.extend(node.before.is_some().then_some(field));
+                    (node.after, node.body) = (None, None);
+                }
+            }
+        }
         Ok(Node::map(entries))
+    }
+
+    /// Whoever writes `disabled: true` must learn that it does nothing.
+    fn warn_of_read_only(&mut self, path: &Path, live: Option<&Value>, written: &Value) {
+        let says_nothing = scalar::is_empty(written) || live.is_none() && *written == false;
+        if !self.probing
+            && !written.is_object()
+            && !written.is_array()
+            && !says_nothing
+            && !self.dialect.is_bookkeeping(path)
+            && !live.is_some_and(|live| self.same(path, live, written))
+        {
+            let warning = format!("{path} is read-only, so the value written for it has no effect");
+            self.warnings.push(warning);
+        }
     }
 
     /// A written value where the live document has none.
@@ -215,6 +249,7 @@ impl<'a> Merger<'a> {
             let mut trial = self.trial();
             let node = trial.merge_map(path, &Map::new(), map)?;
             if trial.changes.is_empty() && !present_matters {
+                self.warnings.append(&mut trial.warnings);
                 let sent = self.bare || !trial.write_only.is_empty();
                 self.write_only.append(&mut trial.write_only);
                 return Ok(Node {
@@ -258,7 +293,10 @@ impl<'a> Merger<'a> {
     /// Something new, sent as written but for nulls and read-only fields.
     pub fn fresh(&mut self, path: &Path, written: &Value) -> Result<Node, MergeError> {
         match self.access(path) {
-            Access::ReadOnly => return Ok(Node::default()),
+            Access::ReadOnly => {
+                self.warn_of_read_only(path, None, written);
+                return Ok(Node::default());
+            }
             Access::WriteOnly => self.write_only.push(path.clone()),
             Access::ReadWrite | Access::Secret => {}
         }
@@ -363,9 +401,28 @@ impl<'a> Merger<'a> {
     }
 
     pub fn same(&self, path: &Path, live: &Value, written: &Value) -> bool {
-        !self.is_unknown(path)
+        self.rules.unknown.below(path.positions()).is_empty()
             && (scalar::same(live, written)
                 || !path.in_free_form && self.dialect.same(path, live, written))
+    }
+
+    /// Whether two texts pass a test of likeness, in a place where the cloud may respell them.
+    pub fn resembles(
+        &self,
+        path: &Path,
+        live: &Value,
+        written: &Value,
+        alike: fn(&str, &str) -> bool,
+    ) -> bool {
+        (live.as_str().zip(written.as_str())).is_some_and(|(live, written)| alike(live, written))
+            && !path.in_free_form
+            && !self.is_unknown(path)
+            && !self.dialect.is_exact(path)
+            && self.access(path) == Access::ReadWrite
+    }
+
+    pub fn is_kept(&self, path: &Path) -> bool {
+        self.rules.kept.contains(path)
     }
 
     /// The key of the live map at `path` that a written `key` means.

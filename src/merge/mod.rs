@@ -1,11 +1,13 @@
 //! Merges a definition onto a live document and says what would change. No I/O.
 
+mod alike;
 mod dialect;
 mod list;
 mod merger;
 mod options;
 mod pairing;
 mod path;
+mod revert;
 mod scalar;
 
 #[cfg(test)]
@@ -19,6 +21,7 @@ pub use dialect::{Access, Dialect};
 use merger::Merger;
 pub use options::{ListOptions, Options};
 pub use path::{Path, Step};
+pub use revert::{restore, revert};
 
 use crate::error::Error;
 use crate::load::{Node, UnknownPaths};
@@ -41,11 +44,13 @@ pub struct Merged {
     pub body: Value,
     /// Each value that differs, at the deepest path that names it. Empty for a create.
     pub changes: Vec<Path>,
+    /// Those of `changes` where the two differ only in spelling or in order.
+    pub alike: Vec<Path>,
     /// Values in `body` that could not be compared. Empty for a create.
     pub write_only: Vec<Path>,
     /// Says which write-only values were sent or not compared.
     pub notes: Vec<String>,
-    /// Options that have no effect.
+    /// Options and values that have no effect, and access that stays.
     pub warnings: Vec<String>,
 }
 
@@ -97,6 +102,7 @@ pub fn merge(
         None => merger.fresh(&root, definition)?,
     };
     let changes = std::mem::take(&mut merger.changes);
+    let alike = std::mem::take(&mut merger.alike);
     let write = live.is_none() || force || !changes.is_empty();
     if write && !options.merge && live.is_some() {
         merger = Merger::new(&rules, dialect).bare();
@@ -129,10 +135,39 @@ pub fn merge(
         unknown: node.unknown,
         body: or_empty(node.body),
         changes,
+        alike,
         write_only,
         notes,
-        warnings: rules.unused_lists(definition),
+        warnings: [rules.unused_lists(definition), merger.warnings].concat(),
     })
+}
+
+/// Runs `merge`, and runs it again without the changes that need a new resource if all of those are only alike.
+/// `fixed` picks them out of a merge's changes.
+pub fn sparing(
+    options: &Options,
+    merge: impl Fn(&Options) -> Result<Merged, MergeError>,
+    fixed: impl FnOnce(&Merged) -> Vec<Path>,
+) -> Result<Merged, MergeError> {
+    let merged = merge(options)?;
+    if merged.alike.is_empty() {
+        return Ok(merged);
+    }
+    let kept = fixed(&merged);
+    if kept.is_empty() || kept.iter().any(|path| !merged.alike.contains(path)) {
+        return Ok(merged);
+    }
+    let warning = format!(
+        "{} cannot change in place and differs only in spelling or order, so it stays as it is; \
+         to replace the resource even so, set `replace: true` and pass --force-update",
+        Path::join(&kept)
+    );
+    let mut merged = merge(&Options {
+        kept,
+        ..options.clone()
+    })?;
+    merged.warnings.push(warning);
+    Ok(merged)
 }
 
 /// What of `live` could be written back: no read-only fields, masks or items that the service owns.

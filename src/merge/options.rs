@@ -37,6 +37,9 @@ pub struct Options {
     /// The values of the definition that are not known yet. They always differ.
     #[serde(skip)]
     pub unknown: UnknownPaths,
+    /// Where the live spelling or order stays, although the written one differs.
+    #[serde(skip)]
+    pub kept: Vec<Path>,
 }
 
 impl Default for Options {
@@ -49,6 +52,7 @@ impl Default for Options {
             omit: Vec::new(),
             merge: true,
             unknown: UnknownPaths::default(),
+            kept: Vec::new(),
         }
     }
 }
@@ -65,6 +69,19 @@ pub struct ListOptions {
     pub purge: Option<bool>,
     /// Whether another order is a change. Default: only in a list without a key.
     pub ordered: Option<bool>,
+    /// Items to remove, each as its value or as enough of its fields. Other live items then stay.
+    #[serde(deserialize_with = "patterns")]
+    pub absent: Vec<Value>,
+}
+
+fn patterns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Value>, D::Error> {
+    let items = Vec::deserialize(deserializer)?;
+    match items.iter().any(super::scalar::is_empty) {
+        true => Err(de::Error::custom(
+            "an empty item under `absent` would fit every live item",
+        )),
+        false => Ok(items),
+    }
 }
 
 fn paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
@@ -106,6 +123,7 @@ pub(super) struct Rules<'a> {
     pub secret: Vec<String>,
     pub omit: Vec<String>,
     pub unknown: &'a UnknownPaths,
+    pub kept: &'a [Path],
 }
 
 impl Options {
@@ -124,6 +142,7 @@ impl Options {
             secret: all(&self.secret),
             omit: all(&self.omit),
             unknown: &self.unknown,
+            kept: &self.kept,
         }
     }
 }

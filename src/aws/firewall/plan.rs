@@ -6,8 +6,9 @@
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::SecurityGroup;
 use super::call::{Call, Write};
 use super::group::Group;
 use super::live::{Found, Live};
@@ -17,7 +18,7 @@ use super::spec::{Managed, Spec, list_key};
 use super::steps::{self, by_direction, misses_a_write};
 use super::view::Naming;
 use super::wanted::{Neighbours, Wanted};
-use crate::engine::{BatchPlan, Delta, Document, Files, Lifecycle, Sides, Writes, decide};
+use crate::engine::{BatchPlan, Delta, Document, Files, Kind, Lifecycle, Sides, Writes, decide};
 use crate::error::{Cause, Error, Result};
 use crate::firewall::Direction;
 use crate::load::State;
@@ -256,6 +257,38 @@ impl Lifecycle for Planner<'_> {
             Some(removal) => Ok(self.writes(removal.calls(group)?)),
             None => Ok(Vec::new()),
         }
+    }
+
+    fn undo(&self, live: Option<&Group>, delta: &mut Delta) -> Result<Value> {
+        let location = &self.document.spec.location;
+        let address = |group: &Group| {
+            let keys = json!({"name": group.name, "vpc_id": group.vpc});
+            location.document(SecurityGroup::NAME, keys)
+        };
+        for peer in &self.wanted.new_peers {
+            let mut document = address(peer);
+            document["state"] = "absent".into();
+            let id = format!("{}/{}", peer.vpc, peer.name.to_lowercase());
+            delta.undo.others.push((id, document));
+        }
+        let Some(group) = live else {
+            return Ok(address(&self.wanted.group));
+        };
+        let keys = Naming::new(self.live, group, &[]).definition(&location.region);
+        let mut keys = delta.narrow(keys, &["rules", "rules_egress", "tags"]);
+        // A rule keeps its description unless the document says otherwise.
+        for direction in Direction::BOTH {
+            let gains_text = self.wanted.group.rules_of(direction).any(|(rule, new)| {
+                let old = group.rules.get(rule);
+                old.is_some_and(|old| old.description.is_empty()) && !new.description.is_empty()
+            });
+            let rules = keys.get_mut(list_key(direction)).filter(|_| gains_text);
+            let rules = rules.and_then(Value::as_array_mut).into_iter().flatten();
+            for rule in rules.filter(|rule| rule.get("rule_desc").is_none()) {
+                rule["rule_desc"] = "".into();
+            }
+        }
+        Ok(location.document(SecurityGroup::NAME, keys))
     }
 }
 

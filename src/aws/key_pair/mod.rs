@@ -28,6 +28,7 @@ use crate::engine::{
 use crate::error::{Error, Result};
 use crate::load::{Located, State, UnknownPaths};
 use crate::placeholder::UNKNOWN;
+use crate::report::Action;
 
 const KEY_KEYS: [&str; 3] = ["public_key", "public_key_path", "private_key_path"];
 const STALE: [&str; 2] = ["InvalidKeyPair.Duplicate", "InvalidKeyPair.NotFound"];
@@ -368,6 +369,19 @@ impl Lifecycle for Planner<'_> {
         delta.show(Sides::new(live.view(&live.tags), Value::Null));
         let query = Api::EC2.query("DeleteKeyPair").with("KeyName", &live.name);
         Ok(vec![(Intent::Delete, self.call(query))])
+    }
+
+    fn undo(&self, live: Option<&Pair>, delta: &mut Delta) -> Result<Value> {
+        let keys = match live {
+            None => json!({"name": self.spec.name}),
+            Some(pair) if pair.key.is_none() && delta.action != Action::Update => {
+                let loss = "AWS did not return the public key, so it is not made again";
+                delta.undo.losses.push(loss.into());
+                return Ok(Value::Null);
+            }
+            Some(pair) => delta.narrow(pair.view(&pair.tags), &["public_key"]),
+        };
+        Ok(self.spec.location.document(KeyPair::NAME, keys))
     }
 }
 

@@ -23,6 +23,7 @@ use crate::engine::{
     Writes, decide,
 };
 use crate::error::{Cause, Error, Result};
+use crate::http::json;
 use crate::load::{Located, Many, State};
 use crate::merge::{self, Merged, Options, Path};
 
@@ -326,6 +327,35 @@ impl Lifecycle for Planner<'_> {
         let limit = (source.common.polling_timeout.is_none()).then_some(IN_USE_WAIT);
         let write = Write::Delete(spec.location.clone(), query, limit);
         Ok(vec![(Intent::Delete, write)])
+    }
+
+    fn undo(&self, live: Option<&Found>, delta: &mut Delta) -> Result<Value> {
+        let spec = &self.document.spec;
+        let Some(Found { view: old, .. }) = live else {
+            let keys = json!({"name": spec.name});
+            return Ok(spec.location.document(LaunchConfiguration::NAME, keys));
+        };
+        let (new, losses) = (delta.after().clone(), &mut delta.undo.losses);
+        let mut keys = old.clone();
+        if let Some(keys) = keys.as_object_mut()
+            && keys.shift_remove("user_data").is_some()
+            && old["user_data"] != new["user_data"]
+        {
+            losses.push("left out as secret: user_data".into());
+        }
+        // A replacement carries over what a document leaves out.
+        for (key, none) in [
+            ("key_name", json!("")),
+            ("user_data", json!("")),
+            ("security_groups", json!([])),
+        ] {
+            if old[key].is_null() && !new[key].is_null() {
+                keys[key] = none;
+            }
+        }
+        let added = json::fields(&new["options"]).filter(|(key, _)| old["options"][key].is_null());
+        losses.extend(added.map(|(key, _)| format!("the new option {key} stays")));
+        Ok(spec.location.document(LaunchConfiguration::NAME, keys))
     }
 }
 

@@ -12,7 +12,7 @@ use crate::aws::client::read_all;
 use crate::aws::{Client, firewall};
 use crate::engine::Exported;
 use crate::error::{Error, Place, Result};
-use crate::export::{self, Exception, Field};
+use crate::export::{Definition, Exception, Field};
 use crate::load::Node;
 
 /// The property of each type that an autoscaler owns.
@@ -110,20 +110,7 @@ pub(in crate::aws) async fn export(client: Client<'_>, address: &str) -> Result<
 fn document(client: Client, schema: &Schema, found: &Found) -> Value {
     let (context, location) = (&client.aws.http.context, client.location);
     let address = format!("{}/{}", schema.name, found.identifier);
-    let mut definition =
-        export::definition(context, &address, &found.properties, schema, exception);
-    if let Value::Object(fields) = &mut definition {
-        fields.retain(|key, value| {
-            let alone = Node::from_json(json!({key: value}), &Place::whole(""));
-            let fits = conform(schema, &alone).is_ok();
-            if !fits {
-                context.warn(&format!(
-                    "{address}: left out {key}, which the type's schema refuses"
-                ));
-            }
-            fits
-        });
-    }
+    let definition = definition(schema, found).with_warnings(context, address);
     let mut document =
         json!({"kind": "aws.resource", "type": schema.name, "region": location.region});
     let mut parts = schema.identifier.iter();
@@ -135,6 +122,20 @@ fn document(client: Client, schema: &Schema, found: &Found) -> Value {
     }
     document["definition"] = definition;
     document
+}
+
+pub(super) fn definition(schema: &Schema, found: &Found) -> Definition {
+    let mut definition = Definition::of(&found.properties, schema, exception);
+    if let Value::Object(fields) = &mut definition.fields {
+        fields.retain(|key, value| {
+            let alone = Node::from_json(json!({key: value}), &Place::whole(""));
+            let fits = conform(schema, &alone).is_ok();
+            let omission = || format!("left out {key}, which the type's schema refuses");
+            definition.omissions.extend((!fits).then(omission));
+            fits
+        });
+    }
+    definition
 }
 
 /// AWS's own tags cannot be written, and an empty value such as a tag's means something.

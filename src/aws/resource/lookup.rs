@@ -22,6 +22,23 @@ pub(super) enum Lookup {
     Later,
 }
 
+impl Lookup {
+    /// The properties of a definition by which its resource is found.
+    pub fn properties(&self, schema: &Schema, definition: &Value) -> Value {
+        let mut properties = Value::from(Map::new());
+        if let Self::Search { wanted, parents } = self {
+            (parents.iter().chain([wanted])).for_each(|part| fill(&mut properties, part));
+        }
+        let others = schema.other_identifiers.iter().flatten();
+        for part in schema.identifier.iter().chain(others) {
+            if let Some(value) = part.get(definition) {
+                fill(&mut properties, &part.holding(value.clone()));
+            }
+        }
+        properties
+    }
+}
+
 /// A document as its schema reads it.
 #[derive(Debug, Clone)]
 pub(super) struct Desired {

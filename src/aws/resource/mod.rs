@@ -101,7 +101,11 @@ impl Kind for Resource {
                     let reading = live.get(index).ok_or_else(unread)?;
                     let reading = reading.as_ref().map_err(Error::clone)?;
                     claim(&mut claimed, document, reading)?;
-                    let (delta, operations) = plan::plan(document, reading)?;
+                    let (mut delta, operations) = plan::plan(document, reading)?;
+                    let undo = &mut delta.undo.document;
+                    if !undo.is_null() {
+                        *undo = location.document(Self::NAME, undo.take());
+                    }
                     let write = |it| Write::Resource(location.clone(), type_name.clone(), it);
                     Ok((delta, typed::map_writes(operations, write)))
                 }

@@ -7,14 +7,15 @@ use serde_json::{Value, json};
 use super::control::Found;
 use super::dialect::keep_orders;
 use super::lookup::{Desired, Lookup};
-use super::patch;
 use super::schema::{Pointer, Schema};
 use super::shape::one_or_many;
 use super::write::{Operation, is_not_updatable};
+use super::{export, patch};
 use crate::engine::{Delta, Document, Intent, Lifecycle, Sides, Writes, decide};
 use crate::error::{Cause, Error, Result};
 use crate::load::{More, State};
 use crate::merge::{self, Merged, Options, Path};
+use crate::report::Action;
 
 /// What was read for one document.
 pub(crate) struct Reading {
@@ -77,11 +78,7 @@ impl<S> Lifecycle for Planner<'_, S> {
             self.check_findable(found)?;
             self.keep_fixed_properties(found, &mut definition);
         }
-        let mut options = Options {
-            unknown: self.desired.unknown.clone(),
-            ..source.merge.clone()
-        };
-        keep_orders(self.schema, &Path::default(), &definition, &mut options);
+        let options = self.options(&definition);
         let properties = live.map(|found| &found.properties);
         let merged = merge::merge(properties, &definition, &options, self.schema, force);
         let merged = merged.map_err(|error| error.locate(&source.node))?;
@@ -171,9 +168,50 @@ impl<S> Lifecycle for Planner<'_, S> {
         let identifier = found.identifier.clone();
         Ok(vec![(Intent::Delete, Operation::Delete { identifier })])
     }
+
+    /// The document still lacks its `kind` and its location.
+    fn undo(&self, live: Option<&Found>, delta: &mut Delta) -> Result<Value> {
+        let (schema, node) = (self.schema, &self.document.source.node);
+        let mut document = json!({"type": schema.name});
+        let written = self.desired.definition.clone().unwrap_or_default();
+        let options = &self.options(&written);
+        if let (Some(found), Action::Update) = (live, delta.action) {
+            let merged = self.compare(live, &mut Delta::default())?;
+            document["identifier"] = found.identifier.as_str().into();
+            merge::overlay(&mut document, &delta.undo.revert(&merged, options, schema));
+            return Ok(document);
+        }
+        let finder = ["identifier", "match"].map(|key| Some((key, node.get(key)?.to_json())));
+        merge::overlay(&mut document, &finder.into_iter().flatten().collect());
+        let Some(found) = live else {
+            if node.get("identifier").is_none() {
+                document["definition"] = self.desired.lookup.properties(schema, &written);
+            }
+            return Ok(document);
+        };
+        if let Some(reason) = &self.desired.unfindable {
+            let loss = format!("it is not made again, since {}", reason.message());
+            delta.undo.losses.push(loss);
+            return Ok(Value::Null);
+        }
+        let old = export::definition(schema, found);
+        delta.undo.losses.extend(old.omissions);
+        let keys = merge::restore(&old.fields, delta.after(), options, schema);
+        merge::overlay(&mut document, &keys);
+        Ok(document)
+    }
 }
 
 impl<S> Planner<'_, S> {
+    fn options(&self, definition: &Value) -> Options {
+        let mut options = Options {
+            unknown: self.desired.unknown.clone(),
+            ..self.document.source.merge.clone()
+        };
+        keep_orders(self.schema, &Path::default(), definition, &mut options);
+        options
+    }
+
     /// AWS may respell what a resource is found by. Unnoticed, every run would then create another.
     fn check_findable(&self, found: &Found) -> Result<()> {
         match &self.desired.lookup {

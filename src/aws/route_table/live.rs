@@ -100,8 +100,18 @@ impl Table {
         typed::extended(self.view_of(|_| true), more)
     }
 
-    /// With its routes even when there are none, so that one added later is noticed.
-    fn exported(&self, location: &Location, others: &[Self]) -> Result<Exported> {
+    /// As a document writes it, with its routes even when there are none, so that one added later is noticed.
+    pub fn keys(&self) -> Value {
+        let mut keys = self.view();
+        for (key, empty) in [("routes", json!({})), ("subnets", json!([]))] {
+            if keys[key].is_null() {
+                keys[key] = empty;
+            }
+        }
+        keys
+    }
+
+    pub fn exported(&self, location: &Location, others: &[Self]) -> Result<Exported> {
         let is_namesake = |other: &Self| {
             other.id != self.id && other.vpc == self.vpc && other.name() == self.name()
         };
@@ -113,13 +123,7 @@ impl Table {
             ))
             .hint("give it one"));
         }
-        let mut keys = self.view();
-        for (key, empty) in [("routes", json!({})), ("subnets", json!([]))] {
-            if keys[key].is_null() {
-                keys[key] = empty;
-            }
-        }
-        let mut exported = typed::exported(RouteTable::NAME, location, keys);
+        let mut exported = typed::exported(RouteTable::NAME, location, self.keys());
         exported.name = format!("{}-{}", exported.name, self.vpc);
         Ok(exported)
     }

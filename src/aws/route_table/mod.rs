@@ -77,6 +77,17 @@ pub(crate) struct Spec {
     warnings: Vec<String>,
 }
 
+impl Spec {
+    fn batch(&self) -> String {
+        typed::identity(RouteTable::NAME, &self.location, &self.vpc.to_string()).id
+    }
+
+    /// The id of a table in the same VPC.
+    fn id_of(&self, name: &str) -> String {
+        format!("{}/{}", self.batch(), typed::id_segment(name))
+    }
+}
+
 #[async_trait]
 impl Kind for RouteTable {
     const NAME: &'static str = "aws.route_table";
@@ -120,15 +131,14 @@ impl Kind for RouteTable {
 
     fn identity(spec: &Spec) -> Identity {
         let in_region = |name: &str| typed::identity(Self::NAME, &spec.location, name);
-        let batch = in_region(&spec.vpc.to_string()).id;
         let vpc = match &spec.vpc {
             VpcName::Id(id) => format!("{id}/"),
             VpcName::Tag(_) | VpcName::Default => String::new(),
         };
         Identity {
-            id: format!("{batch}/{}", typed::id_segment(&spec.name)),
+            id: spec.id_of(&spec.name),
             address: format!("{}/{vpc}{}", Self::NAME, spec.name),
-            batch: Some(batch),
+            batch: Some(spec.batch()),
             ..in_region(&spec.name)
         }
     }

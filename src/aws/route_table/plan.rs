@@ -3,16 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::Spec;
 use super::live::{Association, Named, Network, Table};
 use super::route::{Destination, LOCAL, Origin, Route, Target, with_target};
+use super::{RouteTable, Spec};
 use crate::aws::api::{Api, Query};
 use crate::aws::tagging;
-use crate::engine::{self, Delta, Document, Intent, Lifecycle, Sides, decide};
+use crate::engine::{self, Delta, Document, Intent, Kind, Lifecycle, Sides, decide};
 use crate::error::{Error, Result};
+use crate::http::json::items;
 use crate::load::{Located, State};
+use crate::merge;
 use crate::report::Action;
 
 /// For how many reads a run keeps the table that it made, while another run may yet delete its table of that name.
@@ -328,6 +330,40 @@ impl Lifecycle for Planner<'_> {
         }
         Ok(writes)
     }
+
+    fn undo(&self, live: Option<&Table>, delta: &mut Delta) -> Result<Value> {
+        let Spec { name, location, .. } = &*self.document.spec;
+        let taken = Vec::from_iter(items(&delta.after()["subnets"]).cloned());
+        let tables = &self.network.tables;
+        let gives_up = |other: &&Table| {
+            other.name() != Some(name)
+                && (other.subnets()).any(|link| taken.iter().any(|it| *it == *link.user))
+        };
+        for other in tables.iter().filter(gives_up) {
+            match (other.name(), other.exported(location, tables)) {
+                (Some(name), Ok(_)) => delta.undo.others.push((
+                    self.document.spec.id_of(name),
+                    location.document(RouteTable::NAME, whole(other)),
+                )),
+                _ => delta.undo.losses.push(format!(
+                    "{} has no Name tag of its own, so it does not get its subnets back",
+                    other.id
+                )),
+            }
+        }
+        let keys = match live {
+            Some(table) => delta.narrow(table.keys(), &["routes", "tags"]),
+            None => json!({"name": name, "vpc_id": self.network.vpc}),
+        };
+        Ok(location.document(RouteTable::NAME, keys))
+    }
+}
+
+/// Its own document may yet change any part of it.
+fn whole(table: &Table) -> Value {
+    let mut keys = table.keys();
+    merge::overlay(&mut keys, &json!({"tags": {}, "purge_tags": true}));
+    keys
 }
 
 /// A table as it will be, and the calls that make it so.

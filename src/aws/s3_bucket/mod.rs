@@ -220,6 +220,15 @@ impl Bucket {
         }))
     }
 
+    /// As a document writes it.
+    fn keys(&self) -> Value {
+        let mut keys = self.view();
+        if self.website.is_null() {
+            keys["website"] = false.into();
+        }
+        keys
+    }
+
     fn response(&self) -> Value {
         let endpoint =
             (!self.website.is_null()).then(|| website::endpoint(&self.name, &self.location.region));
@@ -356,6 +365,14 @@ impl Lifecycle for Document<Spec> {
             live.call("DeleteBucket", String::new()),
         )])
     }
+
+    fn undo(&self, live: Option<&Bucket>, delta: &mut Delta) -> Result<Value> {
+        let keys = match live {
+            Some(bucket) => delta.narrow(bucket.keys(), &["website", "tags"]),
+            None => json!({"name": self.spec.name}),
+        };
+        Ok(self.spec.location.document(S3Bucket::NAME, keys))
+    }
 }
 
 pub(super) async fn describe(client: Client<'_>, name: Option<&str>) -> Result<Vec<Described>> {
@@ -365,15 +382,13 @@ pub(super) async fn describe(client: Client<'_>, name: Option<&str>) -> Result<V
     };
     let reads = names.iter().map(|name| read(client, name, None)).collect();
     let buckets = read_all(reads, READS_AT_ONCE).await?;
-    let described = |bucket: &Bucket| {
-        let mut keys = bucket.view();
-        if bucket.website.is_null() {
-            keys["website"] = false.into();
-        }
-        Described {
-            response: bucket.response(),
-            exported: Ok(typed::exported(S3Bucket::NAME, &bucket.location, keys)),
-        }
+    let described = |bucket: &Bucket| Described {
+        response: bucket.response(),
+        exported: Ok(typed::exported(
+            S3Bucket::NAME,
+            &bucket.location,
+            bucket.keys(),
+        )),
     };
     Ok(buckets.iter().map(described).collect())
 }

@@ -234,13 +234,18 @@ async fn missing_application_groups(
 /// A live network security group as an `azure.nsg` document.
 pub(super) fn export(live: &Value) -> Result<Value> {
     let id = id_of(live)?;
+    let mut document = address(&id);
+    document.extend(Group::read(live)?.show(&id));
+    Ok(document.into())
+}
+
+fn address(id: &Id) -> Map<String, Value> {
     let mut document = Map::new();
     document.insert("kind".into(), Nsg::NAME.into());
     document.insert("subscription_id".into(), id.subscription().into());
     document.insert("group".into(), id.group().into());
     document.insert("name".into(), id.name().into());
-    document.extend(Group::read(live)?.show(&id));
-    Ok(document.into())
+    document
 }
 
 fn id_of(live: &Value) -> Result<Id> {

@@ -166,6 +166,13 @@ impl Lifecycle for Planner<'_> {
         }
         Ok(vec![(Intent::Delete, Write::delete(spec.url.clone()))])
     }
+
+    fn undo(&self, found: Option<&Value>, delta: &mut Delta) -> Result<Value> {
+        match found {
+            Some(found) => Ok(delta.narrow(super::export(found)?, &["rules", "tags"])),
+            None => Ok(super::address(&self.document.spec.id).into()),
+        }
+    }
 }
 
 /// Fills in the diff and the traffic. A group that does not exist counts as one with only the default rules.

@@ -9,11 +9,12 @@ use crate::azure::client::Found;
 use crate::azure::dialect::Arm;
 use crate::azure::id::Id;
 use crate::azure::operation::Write;
-use crate::azure::{document, error, state};
+use crate::azure::{document, error, export, state};
 use crate::engine::{Delta, Document, Files, Intent, Lifecycle, Sides, Writes, decide};
 use crate::error::{Error, Result};
 use crate::load::State;
 use crate::merge::{self, Merged};
+use crate::report::Action;
 
 struct Planner<'a> {
     document: &'a Document<Spec>,
@@ -181,6 +182,24 @@ impl Lifecycle for Planner<'_> {
             .any(|parent| self.files.surely_deleted.contains(&parent.key()));
         let write = Write::delete(self.live.url.clone());
         Ok(self.step(Intent::Delete, write, with_parent.then_some(is_not_allowed)))
+    }
+
+    fn undo(&self, live: Option<&Value>, delta: &mut Delta) -> Result<Value> {
+        let mut document = export::address(self.id, &self.live.api_version);
+        let Some(live) = live else {
+            return Ok(document);
+        };
+        let (options, dialect) = (&self.document.source.merge, &Arm::of(self.id));
+        let keys = if delta.action == Action::Update {
+            let merged = self.compare(Some(live), &mut Delta::default())?;
+            delta.undo.revert(&merged, options, dialect)
+        } else {
+            let old = export::definition(self.id, live);
+            delta.undo.losses.extend(old.omissions);
+            merge::restore(&old.fields, delta.after(), options, dialect)
+        };
+        merge::overlay(&mut document, &keys);
+        Ok(document)
     }
 }
 

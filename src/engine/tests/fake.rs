@@ -362,6 +362,17 @@ impl Lifecycle for Planner<'_> {
         let write = self.write(Verb::Delete, Fields::new());
         Ok(vec![(Intent::Delete, write)])
     }
+
+    fn undo(&self, live: Option<&Fields>, delta: &mut Delta) -> Result<Value> {
+        let mut document = json!({"path": self.document.spec.path});
+        if let Some(live) = live {
+            let added = delta.after().as_object().into_iter().flat_map(Map::keys);
+            let mut definition = Fields::from_iter(added.map(|key| (key.clone(), Value::Null)));
+            definition.extend(writable(live));
+            document["definition"] = definition.into();
+        }
+        Ok(document)
+    }
 }
 
 static CATALOG: Catalog = Catalog {

@@ -26,6 +26,7 @@ impl<S> Document<S> {
             .into(),
             force_update: false,
             wants_response: true,
+            wants_undo: false,
             recreated: false,
             history: Vec::new(),
             retried: Vec::new(),

@@ -1,12 +1,12 @@
 //! One document against its own live rule.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::keys::Spec;
 use super::plan::sides;
 use super::rule::Rule;
-use super::{Live, NETWORKS};
-use crate::engine::{Delta, Document, Files, Lifecycle, Writes, decide};
+use super::{Firewall, Live, NETWORKS, export};
+use crate::engine::{Delta, Document, Files, Kind, Lifecycle, Writes, decide};
 use crate::error::{Error, Result};
 use crate::gcp::Link;
 use crate::gcp::resource::no_network;
@@ -129,5 +129,16 @@ impl<'a> Lifecycle for Comparison<'a> {
     fn delete(&self, old: &Rule, delta: &mut Delta) -> Result<Writes<()>> {
         delta.show(sides(Some(old), None));
         Ok(Vec::new())
+    }
+
+    fn undo(&self, old: Option<&Rule>, _: &mut Delta) -> Result<Value> {
+        let spec = &self.document.spec;
+        let name = spec.link.name();
+        match old.and(self.live.rules.get(name)) {
+            Some(live) => export(live, &spec.project),
+            None => Ok(json!({
+                "kind": Firewall::NAME, "project": spec.project, "name": name, "network": spec.network.name(),
+            })),
+        }
     }
 }

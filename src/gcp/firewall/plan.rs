@@ -11,7 +11,7 @@ use super::keys::Spec;
 use super::network::{Modelled, Networks};
 use super::order::{Edit, Room, order};
 use super::rule::Rule;
-use super::{HIGHER_POLICIES, Live, is_quota, link};
+use super::{HIGHER_POLICIES, Live, export, is_quota, link};
 use crate::engine::{BatchPlan, Delta, Document, Files, Intent, Lane, Sides, Step};
 use crate::error::{Cause, Error, Result};
 use crate::firewall::{self, Expectation, Ruleset};
@@ -152,6 +152,12 @@ impl Planner<'_> {
                     temporary: original.is_some(),
                     ..sides(Some(rule), None).labelled(label)
                 });
+                let stored = self.live.rules.get(&*rule.name);
+                if let Some(live) = stored.filter(|_| document.wants_undo && original.is_none()) {
+                    let project = &document.spec.project;
+                    let undo = (link(project, &rule.name)?.id(), export(live, project)?);
+                    delta.undo.others.push(undo);
+                }
                 delta.fields.push(format!("the removal of {}", rule.name));
                 if delta.action == Action::None {
                     delta.action = match document.state() {

@@ -1,14 +1,16 @@
 //! What differs for one document, and how Google spells the write. No I/O.
 
-use serde_json::Value;
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
 
 use super::update::Update;
 use super::{Live, Spec, Write, action, guards, keys, order};
 use crate::engine::{Delta, Document, Intent, Lifecycle, Sides, Writes, decide};
 use crate::error::{Error, Place, Result};
-use crate::gcp::Call;
 use crate::gcp::dialect::Google;
 use crate::gcp::recipe::{Recipe, put};
+use crate::gcp::{Call, export};
 use crate::load::{More, State};
 use crate::merge::{self, Merged, Path};
 use crate::report::Action;
@@ -166,9 +168,55 @@ impl Lifecycle for Planner<'_> {
         self.reword(delta);
         Ok(self.writes(Intent::Delete, self.recipe.delete.clone()?.call(None, &[])))
     }
+
+    /// A kind with keys of its own is taken back as a raw resource, which also holds what those keys cannot say.
+    fn undo(&self, live: Option<&Value>, delta: &mut Delta) -> Result<Value> {
+        let Spec { link, options, .. } = self.spec;
+        let mut document = json!({"kind": "gcp.resource", "path": link.to_string()});
+        if let (None, Some(project)) = (link.project(), &self.spec.project) {
+            document["project"] = project.as_str().into();
+        }
+        let Some(live) = live else {
+            return Ok(document);
+        };
+        let dialect = &Google::new(self.recipe, Some(live));
+        let keys = if delta.action == Action::Update {
+            let merged = self.compare(Some(live), &mut Delta::default())?;
+            let mut keys = delta.undo.revert(&merged, options, dialect);
+            for top in self.irreversible(&merged, dialect) {
+                (delta.undo.losses).push(format!("{} cannot change back in place", self.key(&top)));
+                if let Some(fields) = keys["definition"].as_object_mut() {
+                    fields.shift_remove(&top);
+                }
+            }
+            keys
+        } else {
+            let old = export::definition(self.recipe, live);
+            delta.undo.losses.extend(old.omissions);
+            let new = match delta.action {
+                Action::Replace => self.compare(None, &mut Delta::default())?.after,
+                _ => Value::Null,
+            };
+            merge::restore(&old.fields, &new, options, dialect)
+        };
+        merge::overlay(&mut document, &keys);
+        Ok(document)
+    }
 }
 
 impl Planner<'_> {
+    /// The fields at the top that change in only one direction, as a range that grows does.
+    fn irreversible(&self, merged: &Merged, dialect: &Google) -> BTreeSet<String> {
+        let Merged { before, after, .. } = merged;
+        let Ok(back) = merge::merge(Some(after), before, &Default::default(), dialect, false)
+        else {
+            return BTreeSet::new();
+        };
+        let fixed = Update::new(self.recipe, after, &back).fixed();
+        let tops = fixed.iter().filter_map(|(path, _)| path.keys().next());
+        tops.map(str::to_owned).collect()
+    }
+
     /// Puts the diff into the words of a kind that has keys of its own.
     fn reword(&self, delta: &mut Delta) {
         let Some(vocabulary) = self.spec.vocabulary else {
