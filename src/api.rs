@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::context::Settings;
-use crate::engine::{self, Responses, Run};
+use crate::engine::{self, Forbid, Journal, Responses, Run, SavedPlan};
 use crate::load::{self, Node};
 use crate::session::Session;
 use crate::{Error, Report};
@@ -22,12 +22,15 @@ pub struct Options {
     settings: Settings,
     variables: Vec<(String, Value)>,
     sandbox: Option<PathBuf>,
+    forbidden: Vec<Forbid>,
+    saved_plan: Option<PathBuf>,
+    undo: Option<PathBuf>,
 }
 
 /// What applying would do. Making one changes nothing.
 #[must_use]
 pub struct Plan {
-    _session: Session,
+    session: Session,
     run: Run,
 }
 
@@ -68,6 +71,14 @@ impl Definitions {
         let variables = session.variables(options.variables.clone());
         let reviewed = engine::Options {
             check: true,
+            forbidden: options.forbidden.clone(),
+            reviewed: (options
+                .saved_plan
+                .as_deref()
+                .map(SavedPlan::load)
+                .transpose()?)
+            .map(Arc::new),
+            undo: (options.undo.as_deref().map(Journal::new).transpose()?).map(Arc::new),
             ..engine::Options::default()
         };
         match session
@@ -77,10 +88,7 @@ impl Definitions {
         {
             Ok(mut run) => {
                 run.plan().await;
-                Ok(Plan {
-                    _session: session,
-                    run,
-                })
+                Ok(Plan { session, run })
             }
             Err(error) => Err(error.masked(&session.engine.context.secrets)),
         }
@@ -124,6 +132,24 @@ impl Options {
         self
     }
 
+    /// Refuses a plan that holds such a change, as `--forbid` does. Repeats.
+    pub fn forbid(mut self, change: Forbid) -> Self {
+        self.forbidden.push(change);
+        self
+    }
+
+    /// Refuses whatever the plan that [`Plan::save`] wrote to `file` does not cover, as `apply --plan` does.
+    pub fn saved_plan(mut self, file: impl Into<PathBuf>) -> Self {
+        self.saved_plan = Some(file.into());
+        self
+    }
+
+    /// Has [`Plan::apply`] write the definitions that take it back to the new `file`, as `apply --undo` does.
+    pub fn undo(mut self, file: impl Into<PathBuf>) -> Self {
+        self.undo = Some(file.into());
+        self
+    }
+
     /// Works against the built-in stand-in for the clouds, with its resources kept in `folder`.
     pub fn sandbox(mut self, folder: impl Into<PathBuf>) -> Self {
         self.sandbox = Some(folder.into());
@@ -135,6 +161,15 @@ impl Plan {
     /// What would change.
     pub fn report(&self) -> Report {
         self.run.report(Responses::Masked)
+    }
+
+    /// Writes the plan to `file` without its secrets, as `check --out` does. One whose report has failed is an `Err`.
+    pub async fn save(&self, file: impl AsRef<Path>) -> Result<(), Error> {
+        let saved = self.run.to_saved().await;
+        let secrets = &self.session.engine.context.secrets;
+        saved
+            .map_err(|error| error.masked(secrets))?
+            .save(file.as_ref())
     }
 
     /// Makes the cloud match, and reads it back. If the plan holds a mistake or a refusal, nothing is written.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::context::Context;
 use crate::merge::{self, Dialect, Path};
-use crate::secret::remove_secrets;
+use crate::secret::Secrets;
 
 /// One field of a map, as a cloud's rule sees it.
 pub(crate) struct Field<'a> {
@@ -43,7 +43,7 @@ impl Definition {
         let mut tidy = Tidy {
             dialect,
             exception: &exception,
-            secrets: remove_secrets(&mut fields),
+            secrets: Secrets::new(false).remove_from(&mut fields, &[]),
         };
         let fields = tidy.value(&Path::default(), &fields);
         let secrets = (!tidy.secrets.is_empty())

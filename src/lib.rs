@@ -49,5 +49,6 @@ mod session;
 pub use api::{Definitions, Options, Plan};
 #[doc(hidden)]
 pub use cli::main;
+pub use engine::Forbid;
 pub use error::Error;
-pub use report::{Action, Failure, Flow, Report, Resource, Traffic};
+pub use report::{Action, Failure, FieldChange, Flow, Report, Resource, Summary, Traffic};

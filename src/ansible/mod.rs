@@ -80,12 +80,21 @@ impl Playbook {
             return Err(error.hint("guard tasks with `when`, and pass --var"));
         }
         self.validate().await?;
-        let stage = if options.check {
-            Stage::Check
-        } else {
-            Stage::Apply
-        };
-        Ok(self.run_as(stage, options).await?.report(responses))
+        if options.check {
+            return Ok(self.run_as(Stage::Check, options).await?.report(responses));
+        }
+        // Each task is held to `--forbid` before its own write, but what can be foreseen stops the first task too.
+        if !options.forbidden.is_empty() {
+            let _hush = self.engine.context.hush();
+            let report = (self.run_as(Stage::Check, options.clone()).await?).report(responses);
+            if report.resources.iter().any(|resource| resource.refused) {
+                return Ok(report);
+            }
+        }
+        Ok(Report {
+            applied: true,
+            ..self.run_as(Stage::Apply, options).await?.report(responses)
+        })
     }
 
     /// Native documents with the tasks' meaning. For a delete, only their addresses are of use.

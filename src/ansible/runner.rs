@@ -170,6 +170,7 @@ impl Runner {
             let action = actions.rfind(|action| *action != Action::None);
             let mut outcome = outcome_of(task, action.unwrap_or_default());
             outcome.changed = attempt.outcomes.iter().any(|outcome| outcome.changed);
+            outcome.refused = attempt.outcomes.iter().any(|outcome| outcome.refused);
             outcome.notes.push(HIDDEN.into());
             if self.stage != Stage::Validate {
                 self.show(&outcome);
@@ -192,7 +193,7 @@ impl Runner {
             (None, _) => outcomes.iter_mut().for_each(|outcome| outcome.error = None),
         }
         for mut outcome in outcomes {
-            outcome.ignore_errors = ignored;
+            outcome.ignore_errors = ignored && !outcome.refused;
             self.outcomes.push(outcome);
         }
     }

@@ -1,49 +1,126 @@
 //! `apply`, `check` and `delete`: one plan, carried out or not.
 
 use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::arguments::{ApplyArguments, CheckArguments, DeleteArguments, PlanArguments};
 use super::{Exit, Input, Invocation, view};
 use crate::ansible::Playbook;
-use crate::engine::{Mode, Options, Responses, Run};
-use crate::error::{Error, Result};
+use crate::engine::{Journal, Mode, Options, Responses, Run, SavedPlan};
+use crate::error::{Error, Place, Result};
+use crate::load;
 use crate::report::Report;
 
 pub(super) async fn apply(arguments: ApplyArguments, invocation: &Invocation) -> Result<Exit> {
     let ApplyArguments {
-        plan,
-        check: only_check,
-        unmanaged,
-    } = arguments;
-    if only_check {
-        return check(CheckArguments { plan, unmanaged }, invocation).await;
+        plan, saved, undo, ..
+    } = &arguments;
+    refuse_among_definitions(undo.as_deref(), plan)?;
+    let options = Options {
+        forbidden: arguments.guards.forbid.clone(),
+        reviewed: (saved.as_deref().map(SavedPlan::load).transpose()?).map(Arc::new),
+        undo: (undo.as_deref().map(Journal::new).transpose()?).map(Arc::new),
+        ..options(plan, Mode::Apply, arguments.check, invocation)
+    };
+    let input = invocation.read(&plan.files)?;
+    refuse_for_tasks(&input, [("--plan", saved), ("--undo", undo)])?;
+    if arguments.check {
+        return review(input, options, arguments.unmanaged, None, invocation).await;
     }
-    let options = options(&plan, Mode::Apply, false, invocation);
-    let mut run = match invocation.read(&plan.files)? {
+    let mut run = match input {
         Input::Tasks(playbook) => return play(&playbook, options, invocation).await,
         input => preview(input, options, invocation).await?,
     };
-    if !run.is_refused() {
-        run.show();
-    }
+    show_before_applying(&run);
     run.apply().await;
-    conclude(&run, true, invocation)
+    conclude(&run, invocation)
 }
 
 pub(super) async fn check(arguments: CheckArguments, invocation: &Invocation) -> Result<Exit> {
-    let options = options(&arguments.plan, Mode::Apply, true, invocation);
-    let mut run = match invocation.read(&arguments.plan.files)? {
+    let CheckArguments { plan, out, .. } = &arguments;
+    refuse_among_definitions(out.as_deref(), plan)?;
+    let options = Options {
+        forbidden: arguments.guards.forbid.clone(),
+        ..options(plan, Mode::Apply, true, invocation)
+    };
+    // An older plan must not pass for that of a check which fails.
+    if let Some(path) = out
+        .as_deref()
+        .filter(|path| path.is_file() && SavedPlan::load(path).is_ok())
+    {
+        let _ = std::fs::remove_file(path);
+    }
+    let input = invocation.read(&plan.files)?;
+    refuse_for_tasks(&input, [("--out", out)])?;
+    review(
+        input,
+        options,
+        arguments.unmanaged,
+        out.as_deref(),
+        invocation,
+    )
+    .await
+}
+
+async fn review(
+    input: Input,
+    options: Options,
+    unmanaged: bool,
+    out: Option<&Path>,
+    invocation: &Invocation,
+) -> Result<Exit> {
+    let mut run = match input {
         // To tell what no file declares, all that they declare must be seen at once.
-        Input::Tasks(playbook) if !arguments.unmanaged => {
-            return play(&playbook, options, invocation).await;
-        }
+        Input::Tasks(playbook) if !unmanaged => return play(&playbook, options, invocation).await,
         input => preview(input, options, invocation).await?,
     };
-    if arguments.unmanaged {
+    if unmanaged {
         run.find_unmanaged().await?;
     }
     run.show();
-    conclude(&run, false, invocation)
+    let report = run.report(invocation.responses());
+    match out {
+        Some(_) if report.failed => invocation
+            .output
+            .status("No plan is saved, since the check failed."),
+        Some(path) => run.to_saved().await?.save(path)?,
+        None => {}
+    }
+    present(&report, invocation)
+}
+
+fn refuse_for_tasks<const N: usize>(
+    input: &Input,
+    flags: [(&str, &Option<PathBuf>); N],
+) -> Result<()> {
+    match (input, flags.iter().find(|(_, value)| value.is_some())) {
+        (Input::Tasks(_), Some((flag, _))) => {
+            let message = format!(
+                "{flag} needs a plan of the whole run, and Ansible tasks are planned one at a time"
+            );
+            Err(Error::input(message).hint("convert the tasks with `cloudbare render`"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn refuse_among_definitions(file: Option<&Path>, plan: &PlanArguments) -> Result<()> {
+    let inputs = [&plan.files.files[..], &plan.files.vars].concat();
+    match file.filter(|file| load::would_read(&inputs, file)) {
+        Some(file) => Err(Error::input("this lies among the files that the run reads")
+            .at(&Place::whole(&file.display().to_string()))
+            .hint("write it somewhere else")),
+        None => Ok(()),
+    }
+}
+
+/// Diffs that will not be applied would only hide the ones that are to blame.
+fn show_before_applying(run: &Run) {
+    match run.is_refused() {
+        true => run.show_refused(),
+        false => run.show(),
+    }
 }
 
 pub(super) async fn delete(arguments: DeleteArguments, invocation: &Invocation) -> Result<Exit> {
@@ -54,19 +131,18 @@ pub(super) async fn delete(arguments: DeleteArguments, invocation: &Invocation) 
     }
     let options = options(&arguments.plan, Mode::Delete, arguments.check, invocation);
     let mut run = preview(invocation.read(&arguments.plan.files)?, options, invocation).await?;
-    if arguments.check || !run.is_refused() {
-        run.show();
-    }
     if arguments.check {
-        return conclude(&run, false, invocation);
+        run.show();
+        return conclude(&run, invocation);
     }
+    show_before_applying(&run);
     if asks && run.has_work() && !run.is_refused() && !confirmed(&run, invocation).await {
         return Err(Error::input(
             "nothing was deleted, as the answer was not `yes`",
         ));
     }
     run.apply().await;
-    conclude(&run, true, invocation)
+    conclude(&run, invocation)
 }
 
 fn options(arguments: &PlanArguments, mode: Mode, check: bool, invocation: &Invocation) -> Options {
@@ -79,9 +155,8 @@ fn options(arguments: &PlanArguments, mode: Mode, check: bool, invocation: &Invo
 
 async fn play(playbook: &Playbook, options: Options, invocation: &Invocation) -> Result<Exit> {
     invocation.watch_for_interrupts();
-    let applied = !options.check;
     let report = playbook.run(options, invocation.responses()).await?;
-    present(&report, applied, invocation)
+    present(&report, invocation)
 }
 
 async fn preview(input: Input, options: Options, invocation: &Invocation) -> Result<Run> {
@@ -109,13 +184,13 @@ async fn confirmed(run: &Run, invocation: &Invocation) -> bool {
     matches!(answer, Ok(Ok(Some(Ok(line)))) if ["yes", "y"].contains(&line.trim().to_lowercase().as_str()))
 }
 
-fn conclude(run: &Run, applied: bool, invocation: &Invocation) -> Result<Exit> {
-    present(&run.report(invocation.responses()), applied, invocation)
+fn conclude(run: &Run, invocation: &Invocation) -> Result<Exit> {
+    present(&run.report(invocation.responses()), invocation)
 }
 
-fn present(report: &Report, applied: bool, invocation: &Invocation) -> Result<Exit> {
-    invocation.view.conclude(report, applied)?;
-    Ok(match (report.failed, report.changed && !applied) {
+fn present(report: &Report, invocation: &Invocation) -> Result<Exit> {
+    invocation.view.conclude(report)?;
+    Ok(match (report.failed, report.changed && !report.applied) {
         (true, _) => Exit::Trouble,
         (false, true) => Exit::Differs,
         (false, false) => Exit::Same,
@@ -126,6 +201,7 @@ impl Invocation {
     pub(super) fn responses(&self) -> Responses {
         match (self.output.has_query(), self.output.wants_data()) {
             (true, _) => Responses::Revealed,
+            (false, true) if self.output.wants_markdown() => Responses::Omitted,
             (false, true) => Responses::Masked,
             (false, false) => Responses::AskedFor,
         }

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use clap::{ArgAction, ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
+use crate::engine::Forbid;
+
 /// Makes Azure, Google Cloud and AWS resources match YAML definitions, with no state file
 #[derive(Parser)]
 #[command(
@@ -115,6 +117,8 @@ pub(super) enum Format {
     Text,
     Json,
     Yaml,
+    /// For a pull request; with `check`, `apply` and `delete`
+    Markdown,
 }
 
 #[derive(Args)]
@@ -155,6 +159,26 @@ pub(super) struct ApplyArguments {
     /// With --check, also count firewalls that no file declares
     #[arg(long, requires = "check")]
     pub unmanaged: bool,
+    #[command(flatten)]
+    pub guards: GuardArguments,
+    /// Do nothing that this plan from `check --out` does not cover
+    #[arg(long = "plan", value_name = "FILE")]
+    pub saved: Option<PathBuf>,
+    /// Before each write, add the definition that takes it back to this new file
+    #[arg(long, value_name = "FILE", conflicts_with = "check")]
+    pub undo: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(super) struct GuardArguments {
+    /// Fail before any write if the plan holds such a change
+    #[arg(
+        long,
+        value_name = "CHANGES",
+        value_delimiter = ',',
+        ignore_case = true
+    )]
+    pub forbid: Vec<Forbid>,
 }
 
 #[derive(Args)]
@@ -164,6 +188,11 @@ pub(super) struct CheckArguments {
     /// Also count firewalls that no file declares, in the VPCs, networks and groups that the files use
     #[arg(long)]
     pub unmanaged: bool,
+    #[command(flatten)]
+    pub guards: GuardArguments,
+    /// Also save the plan, without secrets, for `apply --plan`
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -23,7 +23,7 @@ use clap::{CommandFactory, Parser};
 use crate::ansible::{self, Playbook};
 use crate::context::{Context, Details, Settings};
 use crate::engine::{Mode, Options, Run};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::load::{self, Node, Variables};
 use crate::session::Session;
 use arguments::{Arguments, Command, Common, FileArguments};
@@ -83,7 +83,16 @@ async fn run(command: Command, common: Common, output: Arc<Output>) -> Exit {
         command,
         Command::Apply(_) | Command::Check(_) | Command::Delete(_) | Command::Validate(_)
     );
+    let plans = reports && !matches!(command, Command::Validate(_));
     let result = match command {
+        _ if output.wants_markdown() && !plans => Err(Error::input(
+            "-o markdown is for `check`, `apply` and `delete`",
+        )),
+        _ if output.wants_markdown() && (common.show_secrets || output.has_query()) => {
+            Err(Error::input(
+                "-o markdown is made to be published, so it goes with neither --show-secrets nor --query",
+            ))
+        }
         Command::Schema => schema::run(&output),
         Command::Completions { shell } => {
             let mut script = Vec::new();

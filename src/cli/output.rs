@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::arguments::{Common, Format};
 use crate::error::{Error, Result};
 use crate::load::to_yaml;
+use crate::report::{Report, harmless};
 
 /// The JMESPath parser recurses, so a longer query could overflow the stack.
 const MAX_QUERY_BYTES: usize = 1000;
@@ -27,20 +28,6 @@ pub(super) struct Output {
 /// In a style, with control characters and bidirectional overrides spelled out as JSON would.
 pub(super) fn paint(style: Style, text: &str) -> String {
     format!("{style}{}{style:#}", harmless(text))
-}
-
-pub(super) fn harmless(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        let steers = character.is_control()
-            || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match character {
-            '\n' | '\t' => safe.push(character),
-            _ if steers => safe.push_str(&format!("\\u{:04x}", u32::from(character))),
-            _ => safe.push(character),
-        }
-    }
-    safe
 }
 
 impl Output {
@@ -89,6 +76,18 @@ impl Output {
             ))),
         };
         self.query.as_ref().map(compile).transpose()
+    }
+
+    pub fn wants_markdown(&self) -> bool {
+        self.format == Format::Markdown
+    }
+
+    pub fn report(&self, report: &Report) -> Result<()> {
+        if !self.wants_markdown() {
+            return self.data(report);
+        }
+        self.write(&report.to_markdown());
+        Ok(())
     }
 
     /// Prints a result as `-o` and `--query` ask. As text, it is YAML.

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output::{Output, harmless};
+use super::output::Output;
+use crate::report::harmless;
 
 const TICK: Duration = Duration::from_millis(200);
 

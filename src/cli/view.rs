@@ -12,7 +12,6 @@ use super::progress::Progress;
 use crate::context::Event;
 use crate::error::{Error, Result};
 use crate::load::to_yaml;
-use crate::merge::WRITE_ONLY;
 use crate::report::{Action, Failure, Report, Resource, Traffic};
 
 const PLAIN: Style = Style::new();
@@ -60,7 +59,7 @@ impl View {
                 let word = if resource.failed {
                     "failed"
                 } else {
-                    words(resource.action).1
+                    resource.action.words().1
                 };
                 locked(&self.progress).finish(&format!("{word} {}", resource.title()));
             }
@@ -114,7 +113,7 @@ impl View {
             let text = format!(
                 "{}\n  {}{}",
                 resource.title(),
-                described(failure),
+                failure.described(),
                 String::from_iter(others.take(5).chain(more))
             );
             self.output.problem(
@@ -129,21 +128,21 @@ impl View {
         report
             .errors
             .iter()
-            .for_each(|failure| self.output.problem("error", &described(failure)));
+            .for_each(|failure| self.output.problem("error", &failure.described()));
     }
 
     /// Ends a run: the report if a program asked, else the answers and a summary.
-    pub fn conclude(&self, report: &Report, applied: bool) -> Result<()> {
+    pub fn conclude(&self, report: &Report) -> Result<()> {
         self.problems(report);
         if self.output.wants_data() {
-            return self.output.data(report);
+            return self.output.report(report);
         }
         let mut text = String::new();
         for resource in &report.resources {
             // Whoever registers a result wants it used, not printed.
             let asked_for = resource.register.is_none()
                 && (resource.action == Action::Read
-                    || (applied && resource.action == Action::Post));
+                    || (report.applied && resource.action == Action::Post));
             if asked_for && !resource.response.is_null() {
                 let _ = write!(
                     text,
@@ -167,10 +166,8 @@ impl View {
                 );
             }
         }
-        self.output.write_painted(&format!(
-            "{text}{}\n",
-            paint(BOLD, &summary(report, applied))
-        ));
+        self.output
+            .write_painted(&format!("{text}{}\n", paint(BOLD, &report.verdict())));
         Ok(())
     }
 }
@@ -188,50 +185,17 @@ pub(super) fn failure(output: &Output, error: Error, as_report: bool) {
     errors
         .iter()
         .take(MOST_SHOWN)
-        .for_each(|failure| output.problem("error", &described(failure)));
+        .for_each(|failure| output.problem("error", &failure.described()));
     if errors.len() > MOST_SHOWN {
         output.status(&format!("and {} more errors", errors.len() - MOST_SHOWN));
     }
     if as_report && output.wants_data() {
         // A bad query is among the errors above.
-        let _ = output.data(&Report {
+        let _ = output.report(&Report {
             failed: true,
             errors,
             ..Report::default()
         });
-    }
-}
-
-fn described(failure: &Failure) -> String {
-    let mut text: String = [&failure.location, &failure.code]
-        .into_iter()
-        .flatten()
-        .map(|part| format!("{part}: "))
-        .collect();
-    text.push_str(&failure.message);
-    let status = failure.status.map(|status| format!("HTTP {status}"));
-    let trace: Vec<String> = status
-        .into_iter()
-        .chain(failure.request_id.iter().map(|id| format!("request {id}")))
-        .collect();
-    if !trace.is_empty() {
-        let _ = write!(text, " ({})", trace.join(", "));
-    }
-    text.extend(failure.hint.iter().map(|hint| format!("\n  hint: {hint}")));
-    text
-}
-
-/// What is to be done, and what was.
-fn words(action: Action) -> (&'static str, &'static str) {
-    match action {
-        Action::Create => ("create", "created"),
-        Action::Update => ("update", "updated"),
-        Action::Replace => ("replace", "replaced"),
-        Action::Delete => ("delete", "deleted"),
-        Action::Post => ("post", "posted"),
-        Action::Read => ("read", "read"),
-        Action::None => ("unchanged", "unchanged"),
-        Action::Skipped => ("skipped", "skipped"),
     }
 }
 
@@ -257,12 +221,8 @@ pub(super) fn planned(resource: &Resource, verbose: bool) -> String {
             resource.action,
             Action::None | Action::Read | Action::Skipped
         );
-    // Whoever has just changed a password must not take "no changes" for the whole truth.
-    let uncompared = resource
-        .notes
-        .iter()
-        .any(|note| note.starts_with(WRITE_ONLY));
-    if resource.failed || (quiet && !verbose && !resource.conditional && !uncompared) {
+    let is_notable = verbose || resource.conditional || resource.uncompared().next().is_some();
+    if (resource.failed && !resource.refused) || (quiet && !is_notable) {
         return String::new();
     }
     let style = if matches!(resource.action, Action::Delete | Action::Replace) {
@@ -270,7 +230,7 @@ pub(super) fn planned(resource: &Resource, verbose: bool) -> String {
     } else {
         BOLD
     };
-    let mut text = heading(words(resource.action).0, resource, style) + "\n";
+    let mut text = heading(resource.action.words().0, resource, style) + "\n";
     for line in resource.diff.lines() {
         let style = match line.as_bytes() {
             [b'-', b'-', b'-', b' ', ..] | [b'+', b'+', b'+', b' ', ..] | [b'@', ..] => DIM,
@@ -309,68 +269,4 @@ fn traffic(traffic: &Traffic) -> String {
         .chain(caveats)
         .map(|line| line + "\n")
         .collect()
-}
-
-fn summary(report: &Report, applied: bool) -> String {
-    use Action::*;
-    let count = |test: &dyn Fn(&Resource) -> bool| {
-        report
-            .resources
-            .iter()
-            .filter(|resource| test(resource))
-            .count()
-    };
-    let never_started = |resource: &Resource| resource.never_started;
-    let drifted = |resource: &Resource| resource.action == Read && resource.changed;
-    let mut parts: Vec<(usize, String)> =
-        [Create, Update, Replace, Delete, Post, Read, None, Skipped]
-            .map(|action| {
-                let (to_do, done) = words(action);
-                let label = if !applied && (action.writes() || action == Post) {
-                    format!("to {to_do}")
-                } else {
-                    done.to_owned()
-                };
-                (
-                    count(&|resource| {
-                        resource.action == action
-                            && !resource.failed
-                            && !never_started(resource)
-                            && !drifted(resource)
-                    }),
-                    label,
-                )
-            })
-            .into();
-    parts.push((count(&drifted), "differing".into()));
-    parts.push((
-        count(&|resource| resource.failed && !resource.ignored && resource.async_url.is_none()),
-        "failed".into(),
-    ));
-    parts.push((
-        count(&|resource| resource.failed && !resource.ignored && resource.async_url.is_some()),
-        "still running".into(),
-    ));
-    parts.push((
-        count(&|resource| resource.ignored),
-        "failed and ignored".into(),
-    ));
-    parts.push((count(&never_started), "never started".into()));
-    let parts: Vec<String> = parts
-        .into_iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, label)| format!("{count} {label}"))
-        .collect();
-    let verdict = match (report.failed, report.changed, applied) {
-        (true, true, true) => "Failed",
-        (true, _, _) => "Failed, and nothing was changed",
-        (false, true, true) => "Done",
-        (false, true, false) => "Changes found",
-        (false, false, _) => "No changes",
-    };
-    if parts.is_empty() {
-        format!("{verdict}.")
-    } else {
-        format!("{verdict}: {}.", parts.join(", "))
-    }
 }

@@ -3,11 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Intent;
-use super::batch::{Batch, Surroundings};
-use super::outcome::Responses;
+use super::batch::{Batch, Member, Surroundings};
 use super::plan::{Change, Excess};
-use crate::context::Event;
+use super::{Intent, Journal};
 use crate::error::{Error, Result};
 use crate::report::Action;
 
@@ -23,9 +21,52 @@ impl Batch {
         {
             member.shown = (around.run.plan).shown_for(member.item.key, &member.item.identity.id);
         }
-        for index in writing {
+        for &index in &writing {
             if let Err(error) = self.approve_member(index, around).await {
                 self.members[index].fail(error);
+            }
+        }
+        if let Some(journal) = &around.run.options.undo {
+            self.record_undo(&writing, journal, around).await;
+        }
+        for index in writing {
+            let member = &mut self.members[index];
+            if member.destruction() == Some(Action::Replace)
+                && let Err(error) = around.run.tear_down(member.item.key).await
+            {
+                member.fail(error);
+            }
+        }
+    }
+
+    async fn record_undo(
+        &mut self,
+        writing: &BTreeSet<usize>,
+        journal: &Journal,
+        around: Surroundings<'_>,
+    ) {
+        let (run, mut lists, mut recorded) = (around.run, Vec::new(), Vec::new());
+        for &index in writing {
+            let member = &self.members[index];
+            if let Some(latest) = member.latest.as_ref().filter(|_| !member.closed) {
+                lists.push(run.undo_entries(member, latest.action).await);
+                recorded.push(index);
+            }
+        }
+        if lists.iter().all(Vec::is_empty) {
+            return;
+        }
+        let losses = journal.add(lists, &run.engine.context.secrets.concealing());
+        for (place, index) in recorded.into_iter().enumerate() {
+            let member = &mut self.members[index];
+            let outcome = &mut member.outcome;
+            outcome.is_undone = matches!(outcome.action, Action::Create | Action::Delete);
+            match &losses {
+                Ok(losses) => {
+                    let warning = |loss| format!("cannot be taken back: {loss}");
+                    outcome.warnings.extend(losses[place].iter().map(warning));
+                }
+                Err(error) => member.fail(error.clone()),
             }
         }
     }
@@ -40,9 +81,7 @@ impl Batch {
             .changes
             .iter()
             .any(|change| Arc::ptr_eq(change, &latest));
-        let destroys = matches!(latest.action, Action::Delete | Action::Replace)
-            && !member.document.has_sent(&Intent::Delete);
-        if destroys {
+        if member.destruction().is_some() {
             // The command prints any other new diff and goes on, but a delete cannot be undone.
             if !member.shown.iter().any(|shown| shown.may_destroy()) {
                 let error = Error::failed("it would now be deleted, which the plan did not show");
@@ -53,6 +92,13 @@ impl Batch {
                 member.outcome.show_also(children.clone());
             }
             Arc::make_mut(&mut latest).diffs.extend(children);
+        }
+        // Half-way through a change, what is left may look like something that the whole is not.
+        if (!member.may_have_written() || member.destruction().is_some())
+            && let Some(error) = run.objection(&member.outcome, latest.action, &latest)
+        {
+            member.outcome.ignore_errors = false;
+            return Err(error);
         }
 
         let excess = self.excess(index, &latest);
@@ -73,8 +119,13 @@ impl Batch {
             if !is_reported {
                 member.outcome.changes.push(latest.clone());
             }
-            if run.options.check && !member.shown.iter().any(|shown| shown.covers(&latest)) {
+            let is_bound = run.options.check || run.options.reviewed.is_some();
+            if is_bound && !member.shown.iter().any(|shown| shown.covers(&latest)) {
                 let error = Error::failed("it now needs a change that the plan did not show");
+                member.outcome.refuse(error.clone());
+                let mut outcome = member.outcome.clone();
+                outcome.changes = vec![latest.clone()];
+                run.tell(&outcome);
                 return Err(error.hint("plan again, and review the new diff"));
             }
             let mut outcome = member.outcome.clone();
@@ -82,16 +133,10 @@ impl Batch {
             outcome
                 .notes
                 .push("planned again, from what is known now".into());
-            let context = &run.engine.context;
-            context.tell(Event::Planned(
-                &outcome.resource(&context.secrets, Responses::Omitted),
-            ));
+            run.tell(&outcome);
         }
-        member.shown.push(latest.clone());
-        match destroys && latest.action == Action::Replace {
-            true => run.tear_down(member.item.key).await,
-            false => Ok(()),
-        }
+        member.shown.push(latest);
+        Ok(())
     }
 
     fn excess(&self, index: usize, latest: &Change) -> Excess {
@@ -103,16 +148,17 @@ impl Batch {
         if of(latest) == Excess::Nothing {
             return Excess::Nothing;
         }
-        // The diff of a resource that has no document, such as a policy's old rule, may have stood under another.
-        let mut own = latest.clone();
-        own.diffs.retain(|sides| {
-            let mut shown = self.members.iter().flat_map(|member| &member.shown);
-            sides.label.is_none()
-                || !shown.any(|shown| shown.excess_of(sides, false) == Excess::Nothing)
-        });
-        match own.diffs.is_empty() && !latest.diffs.is_empty() {
-            true => Excess::Nothing,
-            false => of(&own),
-        }
+        let shown = self.members.iter().flat_map(|member| &member.shown);
+        let rest = latest.beyond(shown.map(Arc::as_ref));
+        rest.map_or(Excess::Nothing, |rest| of(&rest))
+    }
+}
+
+impl Member {
+    /// The delete or the replacement that its next writes begin.
+    fn destruction(&self) -> Option<Action> {
+        let action = self.latest.as_ref()?.action;
+        let is_due = !self.closed && !self.document.has_sent(&Intent::Delete);
+        (is_due && matches!(action, Action::Delete | Action::Replace)).then_some(action)
     }
 }

@@ -144,7 +144,8 @@ impl Expansion<'_> {
 
     /// Whether a delete needs this key. A `definition` may hold the address, but most of it never does.
     fn locates(&self, node: &Node, key: &str) -> bool {
-        key == "state" || (key != "definition" && (self.engine.catalog.is_address_key)(node, key))
+        matches!(key, "state" | "protect")
+            || (key != "definition" && (self.engine.catalog.is_address_key)(node, key))
     }
 
     /// Drops what is unknown and no part of the address.

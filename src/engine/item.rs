@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::catalog::{AnyKind, Anything};
-use super::plan::{Change, Key};
+use super::expand::own_keys;
+use super::plan::{Change, Key, Sides};
 use super::{Document, Identity, Options, Source};
 use crate::context::Polling;
 use crate::load::{Node, State, Variables};
+use crate::report::Action;
 
 #[derive(Clone)]
 pub(super) struct Item {
@@ -68,6 +72,16 @@ impl Item {
         self.state() == State::Absent || self.status == Status::Idle
     }
 
+    /// A `protect` that is not known yet counts.
+    pub fn is_protected(&self) -> bool {
+        let Source { node, common, .. } = &*self.source;
+        common.protect || node.get("protect").is_some_and(Node::holds_unknown)
+    }
+
+    pub fn is_firewall(&self) -> bool {
+        (self.parsed.as_ref()).is_some_and(|(kind, _)| kind.is_firewall)
+    }
+
     /// What documents must share to be planned together.
     pub fn batch(&self) -> Option<(&'static str, &str)> {
         let batch = self.identity.batch.as_deref().filter(|_| self.is_active());
@@ -91,7 +105,7 @@ impl Item {
                 || common.register.is_some()
                 || common.until.is_some(),
             force_update: (options.force_update || common.force_update) && present,
-            wants_undo: false,
+            wants_undo: options.undo.is_some(),
             recreated: false,
             history: Vec::new(),
             retried: Vec::new(),
@@ -102,7 +116,7 @@ impl Item {
     /// A change of its resource, so far with nothing but the values that were set aside.
     pub fn change(&self) -> Change {
         let set_aside = self.set_aside.as_ref().map(|node| {
-            super::Sides::of_rules(Default::default(), node.to_json())
+            Sides::of_rules(Default::default(), node.to_json())
                 .labelled("(planned once it is known)")
         });
         Change {
@@ -113,6 +127,34 @@ impl Item {
             secret_paths: self.secret_paths.clone(),
             ..Change::default()
         }
+    }
+
+    /// The change that stands for it while it cannot be planned.
+    pub fn as_written(&self) -> Change {
+        let keys = own_keys(&self.source.node);
+        let (action, before, after) = match self.state() {
+            State::Present => (Action::Create, Value::Null, keys.to_json()),
+            State::Absent => (Action::Delete, keys.to_json(), Value::Null),
+            State::Check => (Action::Read, Value::Null, Value::Null),
+            State::SpecialPost => (Action::Post, Value::Null, Value::Null),
+        };
+        let mut change = Change {
+            action,
+            deferred: true,
+            may_replace: action == Action::Create && self.source.common.replace,
+            ..self.change()
+        };
+        let sides = Sides {
+            rules: self.is_firewall(),
+            as_written: true,
+            unknown_paths: keys.unknown_paths(),
+            ..Sides::new(before, after)
+        };
+        change.diffs.insert(0, sides);
+        if keys.get("definition").is_some() {
+            (change.secret_paths.iter_mut()).for_each(|path| path.insert_str(0, "definition."));
+        }
+        change
     }
 }
 

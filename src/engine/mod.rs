@@ -13,6 +13,7 @@ mod delta;
 mod dependencies;
 mod diff;
 mod expand;
+mod guard;
 mod inspect;
 mod item;
 mod kind;
@@ -25,7 +26,9 @@ mod plan;
 mod prepare;
 mod replacement;
 mod run;
+mod saved;
 mod template;
+mod undo;
 mod unknown;
 
 #[cfg(test)]
@@ -37,12 +40,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub(crate) use catalog::{Catalog, Clients, Expander, cloud, kind};
 pub(crate) use cloud::{Address, Addresses, Cloud, Exported};
 pub(crate) use delta::{BatchPlan, Delta, Done, Intent, Lane, Step, Writes};
+pub use guard::Forbid;
 pub(crate) use inspect::{Explanation, Question, Verdict};
 pub(crate) use kind::{Child, Document, Files, Identity, Kind, Source};
 pub(crate) use lifecycle::{Lifecycle, decide};
 pub(crate) use outcome::{Outcome, Responses};
 pub(crate) use plan::Sides;
 pub(crate) use run::Run;
+pub(crate) use saved::SavedPlan;
+pub(crate) use undo::Journal;
 
 use crate::context::{Context, Event, Polling, Task};
 use crate::error::{Error, Result};
@@ -91,6 +97,10 @@ pub(crate) struct Options {
     pub results_used: bool,
     /// An earlier run was only planned, and the documents may need what it would make.
     pub after_pending: bool,
+    pub forbidden: Vec<Forbid>,
+    /// The run does nothing that this plan does not cover.
+    pub reviewed: Option<Arc<SavedPlan>>,
+    pub undo: Option<Arc<Journal>>,
 }
 
 impl Default for Options {
@@ -106,6 +116,9 @@ impl Default for Options {
             responses: true,
             results_used: false,
             after_pending: false,
+            forbidden: Vec::new(),
+            reviewed: None,
+            undo: None,
         }
     }
 }

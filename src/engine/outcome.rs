@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::expand::own_keys;
 use super::item::{Item, Status, Unit};
 use super::plan::{Change, Key, Sides};
 use super::template::Template;
@@ -48,6 +47,10 @@ pub(crate) struct Outcome {
     pub(super) never_started: bool,
     /// In a plan: it reads or fetches after something that has yet to happen, so `apply` may get another answer.
     pub(super) is_stale: bool,
+    /// Its change was planned, but is not allowed.
+    pub refused: bool,
+    /// The undo file takes back its create or its delete.
+    pub(super) is_undone: bool,
 }
 
 /// What a document means for those that wait for it.
@@ -68,6 +71,8 @@ pub(super) struct Upstream {
     pub failure: Option<String>,
     /// One of them has yet to write, or has read too early itself.
     pub will_write: bool,
+    /// The ids of those whose create or delete the undo file takes back.
+    pub undone: Vec<String>,
 }
 
 impl Upstream {
@@ -76,6 +81,8 @@ impl Upstream {
             self.effect = self.effect.max(outcome.effect);
             self.will_write |=
                 outcome.is_stale || (outcome.has_work() && outcome.changes_anything());
+            let undone = outcome.item.iter().filter(|_| outcome.is_undone);
+            (self.undone).extend(undone.map(|item| item.identity.id.clone()));
             if self.failure.is_none() {
                 self.failure = if outcome.fails_run() {
                     Some(outcome.address.clone())
@@ -194,6 +201,12 @@ impl Outcome {
         self.error = Some(error);
     }
 
+    /// No `ignore_errors` covers this, or the document could excuse itself.
+    pub(super) fn refuse(&mut self, error: Error) {
+        (self.refused, self.ignore_errors) = (true, false);
+        self.fail(error);
+    }
+
     pub(super) fn skip(&mut self, why: &str) {
         (self.action, self.changed, self.would_change) = (Action::Skipped, false, false);
         (self.changes, self.traffic) = Default::default();
@@ -235,33 +248,8 @@ impl Outcome {
     /// Shows a document that cannot be planned yet as it is written.
     pub(super) fn defer(&mut self, why: &str) {
         let Some(item) = &self.item else { return };
-        let written = own_keys(&item.source.node).to_json();
-        let (action, before, after) = match item.state() {
-            State::Present => (Action::Create, Value::Null, written),
-            State::Absent => (Action::Delete, written, Value::Null),
-            State::Check => (Action::Read, Value::Null, Value::Null),
-            State::SpecialPost => (Action::Post, Value::Null, Value::Null),
-        };
-        let mut change = Change {
-            action,
-            deferred: true,
-            may_replace: action == Action::Create && item.source.common.replace,
-            ..item.change()
-        };
-        let rules = item
-            .parsed
-            .as_ref()
-            .is_some_and(|(kind, _)| kind.is_firewall);
-        change.diffs.insert(
-            0,
-            Sides {
-                rules,
-                ..Sides::new(before, after)
-            },
-        );
-        for path in &mut change.secret_paths {
-            path.insert_str(0, "definition.");
-        }
+        let change = item.as_written();
+        let action = change.action;
         if change.may_replace {
             let note = "may replace: it may turn out to exist, and it has `replace: true`";
             self.notes.push(note.into());
@@ -287,7 +275,13 @@ impl Outcome {
             return;
         };
         match kind.calls.foresee(&run.engine.clients, &document).await {
-            Ok(delta) => self.set_traffic(delta.traffic),
+            Ok(delta) => {
+                let paths = delta.secret.iter().map(|path| format!("definition.{path}"));
+                if let Some(change) = self.changes.first_mut() {
+                    Arc::make_mut(change).secret_paths.extend(paths);
+                }
+                self.set_traffic(delta.traffic);
+            }
             Err(_) if item.conditional => {}
             Err(error) => self.error = unknown::forgive(error, &item.source.node).err(),
         }
@@ -414,20 +408,24 @@ impl Outcome {
             Responses::Revealed => url.clone(),
             _ => secrets.mask_text(url),
         });
+        let wants_data = matches!(responses, Responses::Masked | Responses::Revealed);
+        let changes = self.changes.iter().filter(|_| wants_data);
         Resource {
             kind: self.kind.to_owned(),
             address: secrets.mask_text(&self.address),
             name: secrets.mask_text(self.item.as_ref().map_or("", |item| &item.identity.name)),
+            location: (self.item.as_ref()).map(|item| item.source.node.place.to_string()),
             register: self.register.clone(),
             action: self.action,
             changed: self.changed,
             failed: self.error.is_some(),
             diff: self.diff(secrets),
+            changes: changes.flat_map(|it| diff::fields(it, secrets)).collect(),
             response,
             warnings: masked(&self.warnings),
             notes,
             async_url,
-            traffic: self.traffic.clone(),
+            traffic: self.traffic.clone().map(|it| it.masked(secrets)),
             error: self
                 .error
                 .as_ref()
@@ -435,6 +433,9 @@ impl Outcome {
             ignored: self.error.is_some() && self.ignore_errors,
             never_started: self.never_started,
             conditional,
+            refused: self.refused,
+            may_replace: self.changes.iter().any(|change| change.may_replace),
+            deletes_others: (self.changes.iter()).any(|change| !change.lost_children().is_empty()),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The plan of a whole run as one value, and the test of whether it covers what is about to be written.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,9 +10,7 @@ use crate::load::UnknownPaths;
 use crate::report::Action;
 
 /// Tells one item of a run from all others, and is the same in every run over the same files.
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
-)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Key {
     pub document: usize,
     /// The position in the document's loop.
@@ -21,19 +19,23 @@ pub(crate) struct Key {
     pub part: usize,
 }
 
+/// Saved plans store it, so its fields and those of [`Sides`] are a released format.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Change {
+    #[serde(skip)]
     pub key: Key,
     /// `None` while the resource's address is not known.
     pub id: Option<String>,
     pub action: Action,
     pub diffs: Vec<Sides>,
+    #[serde(skip)]
     pub secret_paths: Vec<String>,
     /// Some or all of the document could not be planned, and is shown as it is written.
     pub deferred: bool,
     /// The plan says that an update may become a replacement, or a replacement an update.
     pub may_replace: bool,
     /// It is a replacement because the cloud has refused the update.
+    #[serde(skip)]
     pub refused: bool,
 }
 
@@ -49,9 +51,15 @@ pub(crate) struct Sides {
     /// What the cloud gives a new resource by itself, which the rest of the create may remove.
     pub defaults: Value,
     /// For firewalls: each item of a top-level list goes on one line, and items on both sides are only counted.
+    #[serde(skip)]
     pub rules: bool,
     /// It is cloudbare's own bridge between two states, and exists only during a run.
     pub temporary: bool,
+    /// It is a document that cannot be planned yet, rather than a resource.
+    pub as_written: bool,
+    /// It is deleted with the resource that it lies in.
+    #[serde(skip)]
+    pub cascades: bool,
 }
 
 impl Sides {
@@ -136,6 +144,34 @@ impl Change {
         matches!(self.action, Action::Delete | Action::Replace) || self.may_replace
     }
 
+    /// The change without the diffs of other resources that are `shown` elsewhere, as a policy's old rule may be under
+    /// any of its documents. `None` if it had no others.
+    pub(super) fn beyond<'a>(&self, shown: impl Iterator<Item = &'a Self> + Clone) -> Option<Self> {
+        let mut rest = self.clone();
+        rest.diffs.retain(|sides| {
+            let is_shown = |shown: &Self| shown.excess_of(sides, false) == Excess::Nothing;
+            sides.label.is_none() || !(sides.temporary || shown.clone().any(is_shown))
+        });
+        (!rest.diffs.is_empty() || self.diffs.is_empty()).then_some(rest)
+    }
+
+    /// The resources inside its own that it deletes: those that go with it, and those that an update drops from
+    /// its lists.
+    pub(super) fn lost_children(&self) -> BTreeSet<String> {
+        let (mut lost, mut kept) = (BTreeSet::new(), BTreeSet::new());
+        for sides in &self.diffs {
+            match (&sides.label, &self.id) {
+                (Some(label), _) if sides.cascades => _ = lost.insert(label.clone()),
+                (None, Some(id)) if self.action == Action::Update => {
+                    inline_children(&sides.before, &format!("{id}/"), &mut lost);
+                    inline_children(&sides.after, &format!("{id}/"), &mut kept);
+                }
+                _ => {}
+            }
+        }
+        &lost - &kept
+    }
+
     /// An update that warned of a replacement covers that one, but no other resource that would be lost with it.
     fn foresaw_refusal(&self, fresh: &Self) -> bool {
         (self.action, fresh.action) == (Action::Update, Action::Replace)
@@ -187,6 +223,19 @@ impl Change {
             &shown.unknown_paths,
             [live, &fresh.after],
         )
+    }
+}
+
+fn inline_children(value: &Value, prefix: &str, found: &mut BTreeSet<String>) {
+    match value {
+        Value::Array(items) => (items.iter()).for_each(|item| inline_children(item, prefix, found)),
+        Value::Object(fields) => {
+            // Without a name beside it, an id is only a reference.
+            let own = value["id"].as_str().filter(|_| fields.contains_key("name"));
+            found.extend((own.map(str::to_lowercase)).filter(|id| id.starts_with(prefix)));
+            (fields.values()).for_each(|field| inline_children(field, prefix, found));
+        }
+        _ => {}
     }
 }
 

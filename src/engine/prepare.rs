@@ -187,7 +187,10 @@ impl Templates {
         items: &[&Outcome],
         options: &Options,
     ) -> Result<Run> {
-        let options = options.beside(Mode::Delete);
+        let options = Options {
+            undo: options.undo.clone(),
+            ..options.beside(Mode::Delete)
+        };
         let mut templates = self.in_mode(engine, &options)?;
         let selected = items.iter().map(|item| item.key().document).collect();
         let mut units = templates.located_units(engine, &selected, &options).await?;
@@ -249,6 +252,7 @@ impl Engine {
         let mut run = Run::new(self.clone(), templates, units, options)?;
         run.files
             .add(items_of(&left_out).filter(|item| !item.is_deleted()));
+        run.left_out = left_out;
         Ok(run)
     }
 }

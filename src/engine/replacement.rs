@@ -34,8 +34,12 @@ impl Spread {
         self.recreated.contains(&key)
     }
 
+    pub fn declared(&self, id: &str) -> Option<&Item> {
+        self.declared.get(id).map(Arc::as_ref)
+    }
+
     /// The declared resources inside one, but for those that are deleted.
-    fn kept_in(&self, outer: &Item) -> impl Iterator<Item = &Item> {
+    pub fn kept_in(&self, outer: &Item) -> impl Iterator<Item = &Item> {
         let prefix = format!("{}/", outer.identity.id);
         let inside = self.declared.range(prefix.clone()..);
         let inside = inside.take_while(move |(id, _)| id.starts_with(&prefix));
@@ -256,26 +260,28 @@ impl Run {
         }
     }
 
+    /// The live children of a resource, and of the declared resources inside it.
+    pub(super) async fn children(&self, outer: &Item, replaced: bool) -> Result<Vec<Child>> {
+        let items = std::iter::once(outer).chain(self.spread.kept_in(outer));
+        let lists = (items.filter_map(|item| item.parsed.as_ref()))
+            .map(|(kind, spec)| kind.calls.children(&self.engine.clients, &**spec, replaced));
+        let lists = Error::gather(join_all(lists.collect::<Vec<_>>()).await)?;
+        Ok(lists.into_iter().flatten().collect())
+    }
+
     /// A diff for each live resource inside this one that no document accounts for. Without consent it is an error.
     pub(super) async fn lost_children(&self, outer: &Item, action: Action) -> Result<Vec<Sides>> {
         let declared = &self.spread.declared;
         let replaced = action == Action::Replace || self.spread.recreates(outer.key);
-        let inner = Vec::from_iter(self.spread.kept_in(outer));
         if !replaced {
-            Error::all(inner.iter().map(|item| lies_in_deleted(item, outer)))?;
+            Error::all(
+                self.spread
+                    .kept_in(outer)
+                    .map(|item| lies_in_deleted(item, outer)),
+            )?;
         }
-        let lists = std::iter::once(outer)
-            .chain(inner)
-            .filter_map(|item| item.parsed.as_ref());
-        let lists =
-            lists.map(|(kind, spec)| kind.calls.children(&self.engine.clients, &**spec, replaced));
-        let lists = Error::gather(join_all(lists.collect::<Vec<_>>()).await);
         let place = &outer.source.node.place;
-        let mut lost: Vec<Child> = lists
-            .map_err(|error| error.at(place))?
-            .into_iter()
-            .flatten()
-            .collect();
+        let mut lost = (self.children(outer, replaced).await).map_err(|error| error.at(place))?;
         lost.retain(|child| {
             let mut upwards =
                 with_parents(&child.identity.id).take_while(|id| *id != outer.identity.id);
@@ -286,8 +292,9 @@ impl Run {
         lost.sort_by(|one, other| one.identity.id.cmp(&other.identity.id));
         lost.dedup_by(|one, other| one.identity.id == other.identity.id);
         if lost.is_empty() || outer.source.common.cascade || self.options.cascade {
-            let sides = |child: Child| {
-                Sides::new(child.view, Default::default()).labelled(child.identity.address)
+            let sides = |child: Child| Sides {
+                cascades: true,
+                ..Sides::new(child.view, Default::default()).labelled(child.identity.address)
             };
             return Ok(lost.into_iter().map(sides).collect());
         }

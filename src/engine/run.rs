@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::Semaphore;
 
 use super::batch::Batch;
+use super::guard::Protected;
 use super::item::{Status, Unit, items_of};
 use super::order::Order;
 use super::outcome::{Outcome, Responses};
@@ -15,7 +16,7 @@ use super::replacement::Spread;
 use super::{Engine, Files, Options, Stage, dependencies};
 use crate::context::Event;
 use crate::error::{Cause, Error, Result};
-use crate::report::{Failure, Report};
+use crate::report::{Failure, Report, Summary};
 
 pub(crate) struct Run {
     pub(super) engine: Arc<Engine>,
@@ -24,15 +25,21 @@ pub(crate) struct Run {
     /// The templates whose results another one reads.
     pub(super) results_read: HashSet<usize>,
     pub(super) units: Vec<Unit>,
+    /// The units that `--only` leaves out.
+    pub(super) left_out: Vec<Unit>,
     pub(super) order: Order,
     pub(super) files: Files,
     pub(super) slots: Semaphore,
     pub(super) plan: Plan,
     pub(super) spread: Spread,
+    pub(super) protected: Protected,
+    /// What stops the whole run, and is about no one resource.
+    pub(super) refusals: Vec<Error>,
     /// Batches as planning left them, by the keys of their items, so that `apply` need not read twice.
     pub(super) planned: Mutex<HashMap<Vec<Key>, Batch>>,
     /// For each unit, from the latest pass.
     pub(super) outcomes: Vec<Vec<Outcome>>,
+    applied: bool,
 }
 
 impl Run {
@@ -53,6 +60,10 @@ impl Run {
             spread: Spread::default(),
             planned: Mutex::default(),
             outcomes: Vec::new(),
+            left_out: Vec::new(),
+            protected: Protected::default(),
+            refusals: Vec::new(),
+            applied: false,
             engine,
             options,
             templates,
@@ -79,6 +90,11 @@ impl Run {
         }
         self.outcomes = self.pass(Stage::Plan).await;
         self.spread_replacements().await;
+        self.guard();
+        if let Some(reviewed) = self.options.reviewed.clone() {
+            let refusal = self.hold_to(&reviewed).await.err();
+            self.refusals.extend(refusal);
+        }
         self.keep_plan();
     }
 
@@ -99,17 +115,25 @@ impl Run {
 
     /// Tells the user what planning found.
     pub fn show(&self) {
+        self.outcomes().for_each(|outcome| self.tell(outcome));
+    }
+
+    /// Tells the user only of the changes that are not allowed.
+    pub fn show_refused(&self) {
+        let refused = self.outcomes().filter(|outcome| outcome.refused);
+        refused.for_each(|outcome| self.tell(outcome));
+    }
+
+    pub(super) fn tell(&self, outcome: &Outcome) {
         let context = &self.engine.context;
-        for outcome in self.outcomes() {
-            context.tell(Event::Planned(
-                &outcome.resource(&context.secrets, Responses::Omitted),
-            ));
-        }
+        context.tell(Event::Planned(
+            &outcome.resource(&context.secrets, Responses::Omitted),
+        ));
     }
 
     /// Whether planning found a mistake or a refusal, so that `apply` will write nothing.
     pub fn is_refused(&self) -> bool {
-        self.outcomes().any(Outcome::stops_run)
+        !self.refusals.is_empty() || self.outcomes().any(Outcome::stops_run)
     }
 
     pub fn has_work(&self) -> bool {
@@ -118,13 +142,18 @@ impl Run {
 
     /// Follows [`Run::plan`].
     pub async fn apply(&mut self) {
+        self.applied = true;
+        if let Some(journal) = self.options.undo.as_ref().filter(|_| !self.is_refused()) {
+            self.refusals.extend(journal.create().err());
+        }
         if self.is_refused() {
-            let waiting = self
-                .outcomes
-                .iter_mut()
-                .flatten()
-                .filter(|outcome| outcome.has_work());
-            return waiting.for_each(|outcome| outcome.never_start("the plan was refused"));
+            for outcome in self.outcomes.iter_mut().flatten() {
+                match outcome.has_work() {
+                    true => outcome.never_start("the plan was refused"),
+                    false => outcome.changed &= !outcome.refused,
+                }
+            }
+            return;
         }
         let queued = self.outcomes().filter(|outcome| outcome.has_work()).count();
         self.engine.context.tell(Event::Queued(queued));
@@ -133,7 +162,10 @@ impl Run {
     }
 
     pub fn report(&self, responses: Responses) -> Report {
-        Report::of(&self.engine, self.outcomes(), &[], responses)
+        Report {
+            applied: self.applied,
+            ..Report::of(&self.engine, self.outcomes(), &self.refusals, responses)
+        }
     }
 }
 
@@ -162,8 +194,10 @@ impl Report {
                 || resources
                     .iter()
                     .any(|resource| resource.failed && !resource.ignored),
+            summary: Summary::of(&resources),
             resources,
             errors,
+            ..Self::default()
         }
     }
 }

@@ -45,6 +45,8 @@ pub(crate) struct Common {
     pub replace: bool,
     /// Delete or replace it even if that takes resources inside it that the files do not account for.
     pub cascade: bool,
+    /// Never delete or replace it, nor what it lies in.
+    pub protect: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -78,6 +80,7 @@ impl Common {
         "details",
         "replace",
         "cascade",
+        "protect",
     ];
 
     pub fn polling(&self) -> Result<Polling> {

@@ -23,16 +23,19 @@ pub(crate) fn read_documents(paths: &[PathBuf]) -> Result<Vec<Node>> {
     let documents = Error::gather(
         files
             .iter()
-            .map(|file| reader.parse(&read_text(file)?, &name_of(file))),
+            .map(|file| reader.parse(&read_text(file, MAX_FILE_BYTES)?, &name_of(file))),
     )?;
-    let documents = flatten(documents.into_iter().flatten());
+    let documents = Vec::from_iter(documents.into_iter().flatten());
+    // An undo file says with `[]` that there is nothing to take back.
+    let has_list = documents.iter().any(|it| matches!(it.data, Data::List(_)));
+    let documents = flatten(documents);
     if let Some(excess) = documents.get(MAX_DOCUMENTS) {
         let error = Error::input(format!("a run takes at most {MAX_DOCUMENTS} documents"));
         return Err(error
             .hint("split the work into several runs")
             .at(&excess.place));
     }
-    if documents.is_empty() {
+    if documents.is_empty() && !has_list {
         // In CI, a wrong path must not pass for "no drift".
         let names: Vec<String> = paths.iter().map(|path| name_of(path)).collect();
         let error = Error::input(format!("there is no document in {}", names.join(", ")));
@@ -48,7 +51,7 @@ pub(crate) fn parse_documents(text: &str, name: &str) -> Result<Vec<Node>> {
 
 /// A file that holds one value, such as variables or a body. Null when it is empty.
 pub(crate) fn read_value(path: &Path) -> Result<Node> {
-    parse_value(&read_text(path)?, &name_of(path))
+    parse_value(&read_text(path, MAX_FILE_BYTES)?, &name_of(path))
 }
 
 pub(crate) fn parse_value(text: &str, name: &str) -> Result<Node> {
@@ -63,7 +66,7 @@ pub(crate) fn parse_value(text: &str, name: &str) -> Result<Node> {
 }
 
 /// UTF-8, or UTF-16 with its byte order mark. `-` is standard input.
-fn read_text(path: &Path) -> Result<String> {
+pub(crate) fn read_text(path: &Path, most_bytes: u64) -> Result<String> {
     let place = Place::whole(&name_of(path));
     let unreadable = |error: std::io::Error| match error.kind() {
         std::io::ErrorKind::InvalidData => Error::input("is not UTF-8 text")
@@ -77,11 +80,11 @@ fn read_text(path: &Path) -> Result<String> {
     };
     let mut bytes = Vec::new();
     source
-        .take(MAX_FILE_BYTES + 1)
+        .take(most_bytes + 1)
         .read_to_end(&mut bytes)
         .map_err(unreadable)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        let error = Error::input(format!("is larger than {} MiB", MAX_FILE_BYTES >> 20));
+    if bytes.len() as u64 > most_bytes {
+        let error = Error::input(format!("is larger than {} MiB", most_bytes >> 20));
         return Err(error.hint("split it into several files").at(&place));
     }
     let text =
@@ -124,14 +127,31 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
         entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.')
     }) {
         let entry = entry.map_err(|error| Error::input(error.to_string()))?;
-        let extension = entry.path().extension().unwrap_or_default();
-        if entry.file_type().is_file()
-            && EXTENSIONS
-                .iter()
-                .any(|known| extension.eq_ignore_ascii_case(known))
-        {
+        if entry.file_type().is_file() && has_extension(entry.path()) {
             files.push(entry.into_path());
         }
     }
     Ok(files)
+}
+
+fn has_extension(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    (EXTENSIONS.iter()).any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// Whether a run over these paths would read `file` as definitions, once it exists.
+pub(crate) fn would_read(paths: &[PathBuf], file: &Path) -> bool {
+    let resolved = || {
+        let file = std::path::absolute(file).ok()?;
+        Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?))
+    };
+    let Some(file) = file.canonicalize().ok().or_else(resolved) else {
+        return false;
+    };
+    let is_visible = |step: &std::ffi::OsStr| !step.to_string_lossy().starts_with('.');
+    let mut paths = paths.iter().filter_map(|path| path.canonicalize().ok());
+    paths.any(|path| {
+        let inside = file.strip_prefix(&path);
+        path == file || (has_extension(&file) && inside.is_ok_and(|it| it.iter().all(is_visible)))
+    })
 }

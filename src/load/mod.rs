@@ -11,7 +11,9 @@ mod wrappers;
 mod yaml;
 
 pub(crate) use common::{Common, State};
-pub(crate) use files::{parse_documents, parse_value, read_documents, read_value};
+pub(crate) use files::{
+    parse_documents, parse_value, read_documents, read_text, read_value, would_read,
+};
 pub(crate) use node::{Data, Key, Node, Style};
 pub(crate) use partial::{More, Partial, UnknownPaths};
 pub(crate) use print::{Protected, to_yaml, to_yaml_line};

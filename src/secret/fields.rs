@@ -107,7 +107,7 @@ impl SecretFields {
     }
 }
 
-/// The paths in a document's `definition` that carry a secret, and those that it lists under `secret`.
+/// The paths that carry a secret, within a document's `definition` if it has one, and those that it lists under `secret`.
 ///
 /// Masking by value is not enough for them: the cloud may hold an older secret there, and `delete` and `check` may
 /// never learn the present one, since they do not send the action that gives it.
@@ -117,9 +117,8 @@ pub(crate) fn paths_in(document: &Node, secrets: &Secrets) -> Vec<String> {
         .into_iter()
         .flat_map(Node::descendants);
     let mut paths: Vec<_> = listed.filter_map(Node::as_text).collect();
-    if let Some(definition) = document.get("definition") {
-        collect(definition, &mut Vec::new(), secrets, &mut paths);
-    }
+    let fields = document.get("definition").unwrap_or(document);
+    collect(fields, &mut Vec::new(), secrets, &mut paths);
     paths
 }
 

@@ -4,7 +4,7 @@ mod fields;
 mod names;
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::{LazyLock, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use regex_lite::Regex;
 use serde_json::Value;
@@ -30,22 +30,31 @@ static SIGNATURE: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 
 /// Every secret value that the run has come across.
+#[derive(Clone)]
 pub(crate) struct Secrets {
-    values: RwLock<BTreeSet<String>>,
+    values: Arc<RwLock<BTreeSet<String>>>,
     /// `--show-secrets`. Credentials stay masked even so, as nothing prints them but an echoing error.
     reveal: bool,
-    credentials: RwLock<BTreeSet<String>>,
+    credentials: Arc<RwLock<BTreeSet<String>>>,
     /// Values of fields that often hold a secret and often do not, such as an app's settings.
-    suspects: RwLock<BTreeSet<String>>,
+    suspects: Arc<RwLock<BTreeSet<String>>>,
 }
 
 impl Secrets {
     pub fn new(reveal: bool) -> Self {
         Self {
-            values: RwLock::default(),
+            values: Arc::default(),
             reveal,
-            credentials: RwLock::default(),
-            suspects: RwLock::default(),
+            credentials: Arc::default(),
+            suspects: Arc::default(),
+        }
+    }
+
+    /// The same secrets, masked whatever the user asked to see: for what is stored.
+    pub fn concealing(&self) -> Self {
+        Self {
+            reveal: false,
+            ..self.clone()
         }
     }
 
@@ -103,10 +112,7 @@ impl Secrets {
     pub fn suspect(&self, document: &Value, paths: &[String]) {
         let found = Self::new(false);
         found.learn(document, paths);
-        let mut found = found
-            .values
-            .into_inner()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut found = found.values.write().unwrap_or_else(PoisonError::into_inner);
         self.suspects
             .write()
             .unwrap_or_else(PoisonError::into_inner)
@@ -133,6 +139,31 @@ impl Secrets {
             || values
                 .iter()
                 .any(|value| value.len() >= SHORTEST_IN_TEXT && text.contains(value))
+    }
+
+    /// Whether a list of the user's documents holds anything that is, or may be, a secret.
+    pub fn is_in(&self, documents: &Value) -> bool {
+        let suspicious = Self {
+            values: self.suspects.clone(),
+            ..self.concealing()
+        };
+        (documents.as_array().into_iter().flatten()).any(|document| {
+            [self, &suspicious]
+                .iter()
+                .any(|it| it.mask_written(document) != *document)
+        })
+    }
+
+    /// Takes the secrets out of a document that is to be stored, and gives the paths where they were.
+    pub fn remove_from(&self, document: &mut Value, paths: &[String]) -> Vec<String> {
+        let mut removed = Vec::new();
+        prune(
+            &self.mask_document(document, paths),
+            document,
+            "",
+            &mut removed,
+        );
+        removed
     }
 
     pub fn mask_text(&self, text: &str) -> String {
@@ -234,44 +265,34 @@ fn written_paths(document: &Value) -> Vec<String> {
         .collect()
 }
 
-/// Takes the secrets out of a document that is to be stored, and gives the paths where they were.
-pub(crate) fn remove_secrets(document: &mut Value) -> Vec<String> {
-    fn prune(masked: &Value, value: &mut Value, path: &str, removed: &mut Vec<String>) {
-        match value {
-            Value::Object(fields) => fields.retain(|key, field| {
-                let (path, masked) = (
-                    format!("{path}{key}"),
-                    masked.get(key).unwrap_or(&Value::Null),
-                );
-                let secret = masked.is_string() && masked != field;
-                if secret {
-                    removed.push(path);
-                } else {
-                    prune(masked, field, &format!("{path}."), removed);
-                }
-                !secret
-            }),
-            Value::Array(items) => {
-                for (index, item) in items.iter_mut().enumerate() {
-                    prune(
-                        masked.get(index).unwrap_or(&Value::Null),
-                        item,
-                        &format!("{path}{index}."),
-                        removed,
-                    );
-                }
+/// Removes each field that `masked` hides. A list with a secret item goes whole, since a shorter one would be wrong.
+fn prune(masked: &Value, value: &mut Value, path: &str, removed: &mut Vec<String>) {
+    fn is_hidden(masked: &Value, value: &Value) -> bool {
+        match (masked, value) {
+            (Value::Array(masked), Value::Array(items)) => {
+                (masked.iter().zip(items)).any(|(masked, item)| is_hidden(masked, item))
             }
-            _ => {}
+            _ => masked.is_string() && masked != value,
         }
     }
-    let mut removed = Vec::new();
-    prune(
-        &Secrets::new(false).mask_document(document, &[]),
-        document,
-        "",
-        &mut removed,
-    );
-    removed
+    match value {
+        Value::Object(fields) => fields.retain(|key, field| match masked.get(key) {
+            Some(masked) if !is_hidden(masked, field) => {
+                prune(masked, field, &format!("{path}{key}."), removed);
+                true
+            }
+            found => {
+                removed.push(format!("{path}{}", found.map_or(MASK, |_| key)));
+                false
+            }
+        }),
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                prune(&masked[index], item, &format!("{path}{index}."), removed);
+            }
+        }
+        _ => {}
+    }
 }
 
 /// Longest first, so that a secret which holds another is masked whole.

@@ -1,22 +1,95 @@
 //! What a run did or would do. `-o json` prints these types.
 
+mod markdown;
+mod words;
+
 use serde::Serialize;
 use serde_json::Value;
 
+pub(crate) use words::harmless;
+
 use crate::error::Error;
+use crate::secret::Secrets;
 
 /// The outcome of a whole run.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Report {
+    /// The version of this layout. New fields do not change it.
+    pub format: u32,
     /// Something changed, or in a plan, would change.
     pub changed: bool,
     /// Something failed that no `ignore_errors` covers.
     pub failed: bool,
+    /// How many resources have each action.
+    pub summary: Summary,
     /// One entry per resource, in written order.
     pub resources: Vec<Resource>,
     /// What went wrong apart from any one resource, such as a mistake in a file.
     pub errors: Vec<Failure>,
+    /// It tells of a run, rather than of a plan.
+    #[serde(skip)]
+    pub(crate) applied: bool,
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        Self {
+            format: 1,
+            changed: false,
+            failed: false,
+            summary: Summary::default(),
+            resources: Vec::new(),
+            errors: Vec::new(),
+            applied: false,
+        }
+    }
+}
+
+/// A count for each [`Action`].
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each field is named after its action")]
+pub struct Summary {
+    pub create: usize,
+    pub update: usize,
+    pub replace: usize,
+    pub delete: usize,
+    pub post: usize,
+    pub read: usize,
+    pub none: usize,
+    pub skipped: usize,
+}
+
+impl Summary {
+    pub(crate) fn of(resources: &[Resource]) -> Self {
+        let count = |action| resources.iter().filter(|it| it.action == action).count();
+        Self {
+            create: count(Action::Create),
+            update: count(Action::Update),
+            replace: count(Action::Replace),
+            delete: count(Action::Delete),
+            post: count(Action::Post),
+            read: count(Action::Read),
+            none: count(Action::None),
+            skipped: count(Action::Skipped),
+        }
+    }
+}
+
+/// One value that differs, with secrets masked.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct FieldChange {
+    /// Dotted, with a list item's name as a step.
+    pub path: String,
+    /// Null for a value that is added.
+    pub before: Value,
+    /// Null for a value that is removed.
+    pub after: Value,
+    /// Set when it is about another resource than the document's own, such as a child that is deleted with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource: Option<String>,
 }
 
 /// The outcome for one resource.
@@ -29,6 +102,8 @@ pub struct Resource {
     pub address: String,
     /// What `--only` knows it by.
     pub name: String,
+    /// Where its document is, as `FILE:LINE:COLUMN`.
+    pub location: Option<String>,
     /// The document's `register`.
     pub register: Option<String>,
     /// What was done, or would be.
@@ -39,6 +114,8 @@ pub struct Resource {
     pub failed: bool,
     /// A unified diff of YAML, live against desired; empty when they agree.
     pub diff: String,
+    /// The same differences as data.
+    pub changes: Vec<FieldChange>,
     /// The resource as last read, or the action's answer.
     pub response: Value,
     /// What deserves a look.
@@ -60,6 +137,14 @@ pub struct Resource {
     /// Its `when` is not yet known.
     #[serde(skip)]
     pub(crate) conditional: bool,
+    /// It failed only because its change is not allowed, so its diff is still worth showing.
+    #[serde(skip)]
+    pub(crate) refused: bool,
+    #[serde(skip)]
+    pub(crate) may_replace: bool,
+    /// Resources inside it are deleted, and not made again.
+    #[serde(skip)]
+    pub(crate) deletes_others: bool,
 }
 
 impl Resource {
@@ -123,6 +208,22 @@ pub struct Traffic {
     /// The same flows in the fewest words.
     #[serde(skip)]
     pub(crate) lines: Vec<Line>,
+}
+
+impl Traffic {
+    pub(crate) fn masked(mut self, secrets: &Secrets) -> Self {
+        let flows = self.opened.iter_mut().chain(&mut self.closed);
+        let texts = flows.flat_map(|flow| {
+            [&mut flow.service, &mut flow.peer]
+                .into_iter()
+                .chain(&mut flow.detail)
+        });
+        let lines = self.lines.iter_mut().map(|line| &mut line.text);
+        for text in texts.chain(lines).chain(&mut self.caveats) {
+            *text = secrets.mask_text(text);
+        }
+        self
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -1,0 +1,145 @@
+//! Takes the secrets out of a change, and puts back those that a later run knows too.
+
+use std::collections::{BTreeMap, HashMap};
+
+use argon2::{Algorithm, Argon2, Params, Version};
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use crate::engine::plan::Change;
+use crate::error::{Error, Result};
+use crate::placeholder::MASK;
+use crate::report::Action;
+use crate::secret::Secrets;
+
+/// OWASP's least for Argon2id: memory in KiB, passes and lanes. They are part of the format.
+const COST: [u32; 3] = [19 * 1024, 2, 1];
+
+pub(super) struct Digester {
+    salt: Uuid,
+    made: HashMap<String, String>,
+}
+
+impl Digester {
+    pub fn new(salt: Uuid) -> Self {
+        let made = HashMap::new();
+        Self { salt, made }
+    }
+
+    /// For a value that holds no secret.
+    pub fn fast(&self, value: &Value) -> String {
+        let digest = Sha256::new()
+            .chain_update(self.salt)
+            .chain_update(canonical(value));
+        format!(
+            "sha256:{}",
+            BASE64_STANDARD_NO_PAD.encode(digest.finalize())
+        )
+    }
+
+    /// Slow enough that a weak password cannot cheaply be guessed from it.
+    pub fn slow(&mut self, value: &Value) -> Result<String> {
+        let text = canonical(value);
+        if let Some(digest) = self.made.get(&text) {
+            return Ok(digest.clone());
+        }
+        let ([memory, passes, lanes], mut bytes) = (COST, [0; 32]);
+        Params::new(memory, passes, lanes, None)
+            .map(|params| Argon2::new(Algorithm::Argon2id, Version::V0x13, params))
+            .and_then(|argon| {
+                argon.hash_password_into(text.as_bytes(), self.salt.as_bytes(), &mut bytes)
+            })
+            .map_err(|error| Error::failed(format!("a secret cannot be digested: {error}")))?;
+        let digest = format!("argon2id:{}", BASE64_STANDARD_NO_PAD.encode(bytes));
+        self.made.insert(text, digest.clone());
+        Ok(digest)
+    }
+}
+
+fn canonical(value: &Value) -> String {
+    let mut value = value.clone();
+    value.sort_all_objects();
+    value.to_string()
+}
+
+/// The change as it may be stored, and each secret that was taken out, by its JSON pointer.
+pub(super) fn seal(change: &Change, secrets: &Secrets) -> (Change, BTreeMap<String, Value>) {
+    let (mut sealed, mut hidden) = (change.clone(), BTreeMap::new());
+    let mut hide_text = |text: &mut Option<String>, pointer: String| {
+        if let Some(text) = text.as_mut().filter(|it| secrets.mask_text(it) != **it) {
+            hidden.insert(pointer, std::mem::replace(text, MASK.into()).into());
+        }
+    };
+    hide_text(&mut sealed.id, "/id".into());
+    for (index, sides) in sealed.diffs.iter_mut().enumerate() {
+        hide_text(&mut sides.label, format!("/diffs/{index}/label"));
+    }
+    for (index, (sides, real)) in sealed.diffs.iter_mut().zip(&change.diffs).enumerate() {
+        let paths = &change.secret_paths;
+        let (before, after) = secrets.mask_sides(&real.before, &real.after, paths);
+        let defaults = secrets.mask_document(&real.defaults, paths);
+        for (name, side, mut masked) in [
+            ("before", &mut sides.before, before),
+            ("after", &mut sides.after, after),
+            ("defaults", &mut sides.defaults, defaults),
+        ] {
+            // A field that stays is not needed, and may hold a secret that nothing gives away.
+            if change.action == Action::Update && name != "defaults" {
+                keep_changed(side, [&real.before, &real.after]);
+                keep_changed(&mut masked, [&real.before, &real.after]);
+            }
+            hide(side, &masked, format!("/diffs/{index}/{name}"), &mut hidden);
+        }
+        (sides.unknown_paths.0).retain(|path| !path.iter().any(|step| secrets.holds(step)));
+    }
+    (sealed, hidden)
+}
+
+fn keep_changed(side: &mut Value, [before, after]: [&Value; 2]) {
+    if let (Value::Object(fields), true) = (side, before.is_object() && after.is_object()) {
+        fields.retain(|key, field| {
+            keep_changed(field, [&before[key], &after[key]]);
+            before[key] != after[key]
+        });
+    }
+}
+
+fn hide(value: &mut Value, masked: &Value, pointer: String, hidden: &mut BTreeMap<String, Value>) {
+    match (&mut *value, masked) {
+        (value, masked) if value == masked => {}
+        (Value::Object(fields), Value::Object(masked))
+            if fields.keys().all(|key| masked.contains_key(key)) =>
+        {
+            for (key, field) in fields {
+                let step = key.replace('~', "~0").replace('/', "~1");
+                let masked = masked.get(key).unwrap_or(&Value::Null);
+                hide(field, masked, format!("{pointer}/{step}"), hidden);
+            }
+        }
+        (Value::Array(items), Value::Array(masked)) if items.len() == masked.len() => {
+            for (index, (item, masked)) in items.iter_mut().zip(masked).enumerate() {
+                hide(item, masked, format!("{pointer}/{index}"), hidden);
+            }
+        }
+        _ => _ = hidden.insert(pointer, std::mem::replace(value, MASK.into())),
+    }
+}
+
+/// The change with each secret that is `known` by its digest. Any other becomes a text that equals no real value.
+pub(super) fn unseal(
+    sealed: &Change,
+    digests: &BTreeMap<String, String>,
+    known: &HashMap<String, Value>,
+) -> Option<Change> {
+    if digests.is_empty() {
+        return Some(sealed.clone());
+    }
+    let (mut change, stranger) = (json!(sealed), Uuid::new_v4());
+    for (pointer, digest) in digests {
+        let unknown = || format!("{stranger} {digest}").into();
+        *change.pointer_mut(pointer)? = known.get(digest).cloned().unwrap_or_else(unknown);
+    }
+    serde_json::from_value(change).ok()
+}
