@@ -64,6 +64,8 @@ pub(crate) struct Undo {
     pub others: Vec<(String, Value)>,
     /// Each says what cannot be taken back.
     pub losses: Vec<String>,
+    /// For a resource that is deleted: the response's field that holds an id which the cloud chose, and that id.
+    pub invented_id: Option<(String, String)>,
 }
 
 impl Undo {

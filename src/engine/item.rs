@@ -101,6 +101,7 @@ impl Item {
             source: self.source.clone(),
             wants_response: options.responses
                 || options.results_used
+                || options.undo.is_some()
                 || !present
                 || common.register.is_some()
                 || common.until.is_some(),

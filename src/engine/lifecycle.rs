@@ -77,9 +77,21 @@ pub(crate) fn decide<S, L: Lifecycle>(
             Action::Replace => undo["replace"] = true.into(),
             _ => {}
         }
+        if matches!(action, Action::Delete | Action::Replace) && !undo.is_null() {
+            delta.undo.invented_id = invented_id(&kind.observe(live), &undo);
+        }
         delta.undo.document = undo;
     }
     Ok((delta, writes))
+}
+
+/// An alias that the resource's own document does not say is one that the cloud has chosen.
+fn invented_id(old: &Delta, document: &Value) -> Option<(String, String)> {
+    let text = document.to_string();
+    let id = old.aliases.iter().find(|alias| !text.contains(*alias))?;
+    let mut fields = old.response.as_object()?.iter();
+    let (field, _) = fields.find(|(_, value)| *value == id)?;
+    Some((field.clone(), id.clone()))
 }
 
 fn change<S, L: Lifecycle>(

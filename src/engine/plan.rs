@@ -284,6 +284,9 @@ fn only_in<'a>(list: &'a [Value], other: &[Value]) -> Vec<(usize, &'a Value)> {
 }
 
 fn list_excess(shown: [&[Value]; 2], unknown: &UnknownPaths, fresh: [&[Value]; 2]) -> Excess {
+    if fresh[0] == fresh[1] {
+        return Excess::Nothing;
+    }
     let difference = |[before, after]: [_; 2]| (only_in(before, after), only_in(after, before));
     let ((shown_removed, shown_added), (mut removed, mut added)) =
         (difference(shown), difference(fresh));

@@ -2,9 +2,10 @@
 
 use serde::ser::{Serialize, Serializer};
 use serde_json::Value;
-use serde_saphyr::{FlowMap, FlowSeq, Tagged};
+use serde_saphyr::{DoubleQuoted, FlowMap, FlowSeq, Tagged};
 
 use super::template;
+use crate::report::harmless;
 
 pub(crate) fn to_yaml(value: &impl Serialize) -> String {
     // Never folded, so that a one-value change is a one-line diff.
@@ -40,16 +41,36 @@ impl Serialize for Protected<'_> {
         };
         match self.value {
             Value::String(text) if text.contains("{{") && self.tags => {
-                Tagged(text, Some("!unsafe".into())).serialize(serializer)
+                Tagged(Text(text.clone()), Some("!unsafe".into())).serialize(serializer)
             }
-            Value::String(text) => serializer.serialize_str(&template::protect(text)),
+            Value::String(text) => Text(template::protect(text)).serialize(serializer),
             Value::Array(items) => serializer.collect_seq(items.iter().map(inner)),
             Value::Object(fields) => serializer.collect_map(
                 fields
                     .iter()
-                    .map(|(key, value)| (template::protect(key), inner(value))),
+                    .map(|(key, value)| (protect_key(key), inner(value))),
             ),
             other => other.serialize(serializer),
         }
+    }
+}
+
+/// The terminal gets a character that steers it as an escape, which YAML reads back only in double quotes.
+struct Text(String);
+
+impl Serialize for Text {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match harmless(&self.0) == self.0 {
+            true => serializer.serialize_str(&self.0),
+            false => DoubleQuoted(&self.0).serialize(serializer),
+        }
+    }
+}
+
+/// The printer cannot be made to quote a key, so one that needs an escape becomes an expression.
+fn protect_key(key: &str) -> String {
+    match harmless(key) == key {
+        true => template::protect(key),
+        false => format!("{{{{ {} }}}}", harmless(&Value::from(key).to_string())),
     }
 }

@@ -1,6 +1,7 @@
 //! Reads YAML, and JSON as a part of it, into nodes.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -15,6 +16,8 @@ use crate::error::{Error, Place, Result};
 pub(crate) const MAX_VALUES: usize = 2_000_000;
 const MAX_TEXT_BYTES: usize = 64 << 20;
 const MAX_DEPTH: usize = 64;
+/// Those of Ansible and CloudFormation that are most often pasted.
+const FOREIGN_TAGS: [&str; 4] = ["!vault", "!Ref", "!Sub", "!GetAtt"];
 
 /// Counts values across files.
 #[derive(Default)]
@@ -55,7 +58,7 @@ impl Reader {
         Error::gather(
             documents
                 .into_iter()
-                .map(|document| file.node(document, false)),
+                .map(|document| file.node(document, Within::default())),
         )
     }
 }
@@ -186,34 +189,38 @@ struct File<'a> {
     values: &'a Cell<usize>,
 }
 
+/// What a value lies in.
+#[derive(Clone, Copy, Default)]
+struct Within {
+    /// A value that is marked `!unsafe`.
+    literal: bool,
+    /// A `definition`, where null removes a field, and so must never come from a slip in the indentation.
+    definition: bool,
+}
+
 impl File<'_> {
-    fn node(&self, raw: Raw, literal: bool) -> Result<Node> {
+    fn node(&self, raw: Raw, mut within: Within) -> Result<Node> {
         self.values.set(self.values.get() + 1);
-        let Position {
-            line,
-            column,
-            start,
-            length,
-        } = raw.position;
+        let Position { line, column, .. } = raw.position;
         let place = Place {
             file: self.name.clone(),
             line,
             column,
         };
-        let written = self
-            .text
-            .get(start as usize..)
-            .and_then(|rest| rest.get(..length as usize))
-            .unwrap_or_default();
-        let literal = match raw.tag.as_deref() {
+        let written = self.written(raw.position);
+        within.literal = match raw.tag.as_deref() {
             Some("!unsafe") => true,
             Some(tag) if !tag.starts_with("tag:yaml.org,2002:") => {
-                let error = Error::input(format!("the tag {tag} is not supported"));
-                return Err(error
+                // Any other may be the start of a password.
+                let message = match FOREIGN_TAGS.contains(&tag) {
+                    true => format!("the tag {tag} is not supported"),
+                    false => "this starts with !, so it is a tag, which is not supported".into(),
+                };
+                return Err(Error::input(message)
                     .hint("only !unsafe is; put text that starts with ! in quotes")
                     .at(&place));
             }
-            _ => literal,
+            _ => within.literal,
         };
         let data = match raw.shape {
             Shape::Null => Data::Null,
@@ -223,7 +230,7 @@ impl File<'_> {
                 let differs = !written.is_empty() && number.to_string() != written;
                 Data::Number(number, differs.then(|| written.into()))
             }
-            Shape::Text(text) if literal => Data::Text(text, Style::Literal),
+            Shape::Text(text) if within.literal => Data::Text(text, Style::Literal),
             Shape::Text(text) if text == written && raw.tag.is_none() => {
                 Data::Text(text, Style::Plain)
             }
@@ -231,22 +238,58 @@ impl File<'_> {
             Shape::List(items) => Data::List(
                 items
                     .into_iter()
-                    .map(|item| self.node(item, literal))
+                    .map(|item| self.node(item, within))
                     .collect::<Result<_>>()?,
             ),
-            Shape::Map(entries) => {
-                let mut nodes = Vec::with_capacity(entries.len());
-                for (key, value) in entries {
-                    nodes.push((self.key(key, literal)?, self.node(value, literal)?));
-                }
-                Data::Map(nodes)
-            }
+            Shape::Map(entries) => Data::Map(self.entries(entries, within)?),
         };
         Ok(Node::new(data, &place))
     }
 
-    fn key(&self, raw: Raw, literal: bool) -> Result<Key> {
-        let Node { place, data, .. } = self.node(raw, literal)?;
+    fn entries(&self, entries: Vec<(Raw, Raw)>, within: Within) -> Result<Vec<(Key, Node)>> {
+        // The parser finds a repeated key only where both have one type, and `1` and `'1'` have not.
+        let may_clash = entries
+            .iter()
+            .any(|(key, _)| !matches!(key.shape, Shape::Text(_)));
+        let (mut nodes, mut names) = (Vec::with_capacity(entries.len()), HashSet::new());
+        for (key, value) in entries {
+            let key = self.key(key, within)?;
+            if may_clash && !names.insert(key.name.clone()) {
+                let message = format!("the key `{}` is written twice, once in quotes", key.name);
+                return Err(Error::input(message).hint("keep one").at(&key.place));
+            }
+            if within.definition && self.is_blank(&value) {
+                let hint = "indent what belongs to it further, or write `null` to remove the field";
+                let error = Error::input(format!("`{}` has no value", key.name));
+                return Err(error.hint(hint).at(&key.place));
+            }
+            let definition = within.definition || key.name == "definition";
+            nodes.push((
+                key,
+                self.node(
+                    value,
+                    Within {
+                        definition,
+                        ..within
+                    },
+                )?,
+            ));
+        }
+        Ok(nodes)
+    }
+
+    fn is_blank(&self, raw: &Raw) -> bool {
+        let written = self.written(raw.position);
+        matches!(raw.shape, Shape::Null) && written != "~" && !written.eq_ignore_ascii_case("null")
+    }
+
+    fn written(&self, Position { start, length, .. }: Position) -> &str {
+        let rest = self.text.get(start as usize..);
+        (rest.and_then(|rest| rest.get(..length as usize))).unwrap_or_default()
+    }
+
+    fn key(&self, raw: Raw, within: Within) -> Result<Key> {
+        let Node { place, data, .. } = self.node(raw, within)?;
         let name = match data {
             Data::Text(text, Style::Literal) => template::protect(&text),
             Data::Text(text, _) => text,
@@ -294,6 +337,12 @@ impl File<'_> {
         } else if line.contains('\t') {
             Error::input(message).hint("YAML is indented with spaces, not tabs")
         } else if message.contains("alias") || line.trim_end().ends_with('*') {
+            // The alias that the parser would name may be a password.
+            let message = if message.contains("alias") {
+                "this starts with *, so it is an alias, but no anchor has its name"
+            } else {
+                message
+            };
             Error::input(message).hint("text that starts with * needs quotes: \"*\"")
         } else {
             Error::input(message)

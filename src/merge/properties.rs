@@ -4,7 +4,9 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::tests::Cloud;
-use super::{Merged, Options, merge};
+use super::{Merged, Options, merge, restore, revert, scalar};
+use crate::error::Place;
+use crate::load::Node;
 
 /// Each key always holds one shape, as in a real API.
 fn document(rng: &mut Rng, depth: u8, written: bool) -> Value {
@@ -155,5 +157,52 @@ fn the_order_of_keyed_items_never_matters() {
     for_each_seed(|live, written, rng| {
         let mut shuffled = |value| rearranged(value, &mut |items| rng.shuffle(items));
         sorted(merged(&shuffled(live), &shuffled(written))) == sorted(merged(live, written))
+    });
+}
+
+#[test]
+fn a_reverted_or_restored_document_is_what_it_was() {
+    /// Without what the merge takes for no difference.
+    fn plain(key: &str, value: &Value) -> Value {
+        match value {
+            _ if key.is_empty() && scalar::is_empty(value) => Value::Null,
+            Value::Object(fields) => (fields.iter())
+                .filter(|(_, field)| key == "tags" || !scalar::is_empty(field))
+                .map(|(key, field)| (key, plain(key, field)))
+                .collect(),
+            Value::Array(items) => {
+                let mut items = Vec::from_iter(items.iter().map(|item| plain("", item)));
+                items.iter_mut().for_each(Value::sort_all_objects);
+                if key != "plain" {
+                    items.sort_by_key(Value::to_string);
+                }
+                items.into()
+            }
+            _ if key == "tier" => value.to_string().replace('"', "").to_lowercase().into(),
+            _ => value.to_string().replace('"', "").into(),
+        }
+    }
+    for_each_seed(|live, written, _| {
+        let (there, options) = (merged(live, written), &Options::default());
+        let ways_back = [
+            revert(&there, options, &Cloud),
+            restore(&there.before, &there.after, options, &Cloud),
+        ];
+        ways_back.into_iter().all(|mut keys| {
+            let definition = keys
+                .as_object_mut()
+                .unwrap()
+                .shift_remove("definition")
+                .unwrap();
+            let options = Node::from_json(keys, &Place::whole("")).parse().unwrap();
+            let back = merge(Some(&there.body), &definition, &options, &Cloud, false).unwrap();
+            let [was, is] = [&there.before, &back.body].map(|side| plain("", side));
+            assert_eq!(
+                was, is,
+                "by {definition} with {:?} from {}",
+                options.lists, there.body
+            );
+            was == is
+        })
     });
 }

@@ -1,4 +1,4 @@
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::*;
 use crate::error::Place;
@@ -10,7 +10,7 @@ pub struct Cloud;
 impl Dialect for Cloud {
     fn access(&self, path: &Path) -> Access {
         match path.field() {
-            "etag" => Access::ReadOnly,
+            "etag" | "paused" => Access::ReadOnly,
             "createMode" => Access::WriteOnly,
             "password" => Access::Secret,
             _ => Access::ReadWrite,
@@ -40,6 +40,27 @@ impl Dialect for Cloud {
     fn is_mask(&self, _: &Path, value: &Value) -> bool {
         value == "***"
     }
+
+    fn is_atomic(&self, path: &Path, _: &Value) -> bool {
+        path.field() == "policy"
+    }
+
+    fn is_displaced(
+        &self,
+        path: &Path,
+        _: &Map<String, Value>,
+        written: &Map<String, Value>,
+    ) -> bool {
+        path.field() == "allow" && written.contains_key("block")
+    }
+
+    fn invents_keys(&self, path: &Path) -> bool {
+        path.field() == "invented"
+    }
+
+    fn grants_access(&self, path: &Path) -> bool {
+        path.field() == "guests"
+    }
 }
 
 fn yaml(text: &str) -> Value {
@@ -56,6 +77,17 @@ fn attempt(live: &str, written: &str, options: &str) -> Result<Merged, MergeErro
 /// Rows of name, live, written, options, and the body sent ("" for no write).
 #[rustfmt::skip]
 const CASES: &[[&str; 5]] = &[
+    ["an absent item goes, and others stay", "l: [{name: a, v: 1}, {name: b}]", "l: []", "lists: {l: {absent: [{name: A}, {name: a}]}}", "l: [{name: b}]"],
+    ["an absent value goes from a list without a key", "l: [a, b]", "l: [c]", "lists: {l: {absent: [a]}}", "l: [b, c]"],
+    ["a field that is never compared marks no item as absent", "l: [{name: a}]", "l: []", "lists: {l: {absent: [{etag: x}]}}", ""],
+    ["a blank name does not make a list whole", "l: [{name: a}, {name: ''}, {name: b}]", "l: [{name: a, v: 1}]", "", "l: [{name: a, v: 1}, {name: ''}, {name: b}]"],
+    ["nor does a missing one", "l: [{v: 1}, {name: b}]", "l: [{name: a}]", "", "l: [{v: 1}, {name: b}, {name: a}]"],
+    ["an alike key adds no second item", "l: [{name: West Europe, v: 1}]", "l: [{name: westeurope}]", "", "l: [{name: westeurope, v: 1}]"],
+    ["a name with other marks is another item", "l: [{name: web-1}]", "l: [{name: web1}]", "", "l: [{name: web-1}, {name: web1}]"],
+    ["so is a tag in another case", "l: [{Key: Team}]", "l: [{Key: team}]", "", "l: [{Key: Team}, {Key: team}]"],
+    ["one value inherits nothing", "policy: {a: 1, b: 2}", "policy: {a: 1}", "", "policy: {a: 1}"],
+    ["a choice has one branch", "m: {allow: {a: 1}, b: 1}", "m: {block: {a: 1}}", "", "m: {b: 1, block: {a: 1}}"],
+    ["keys that the cloud invents need not be written", "invented: [{id: x, v: 1}, {id: y, v: 2}]", "invented: [{v: 1}, {v: 2}]", "", ""],
     ["unmentioned keys stay", "a: 1, m: {b: 2, c: 3}", "m: {b: 5}", "", "a: 1, m: {b: 5, c: 3}"],
     ["extra live fields are no drift", "a: 1, status: up", "a: 1", "", ""],
     ["null removes", "a: 1, b: 2", "a: null", "", "b: 2"],
@@ -212,4 +244,48 @@ fn deeply_nested_lists_do_not_multiply_the_work() {
     let nest = |leaf: u8| (0..40).fold(json!({"v": leaf}), |inner, _| json!({"l": [inner]}));
     let merged = merge(Some(&nest(1)), &nest(2), &Options::default(), &Cloud, false).unwrap();
     assert_eq!((merged.changes.len(), merged.body), (1, nest(2)));
+}
+
+#[test]
+fn access_that_stays_and_a_read_only_value_that_differs_are_warned_of() {
+    let warnings = |live, written| attempt(live, written, "").unwrap().warnings.concat();
+    assert!(
+        warnings("guests: [{name: a}, {name: b}]", "guests: [{name: a}]")
+            .contains("keeps 1 live item")
+    );
+    assert!(warnings("a: 1", "paused: true").contains("paused is read-only"));
+    assert_eq!(
+        warnings(
+            "guests: [{name: a}], paused: true, etag: a",
+            "guests: [{name: a}], paused: true, etag: b"
+        ),
+        ""
+    );
+}
+
+#[test]
+fn what_is_only_alike_is_spared_where_it_cannot_change_in_place() {
+    let spared = |written| {
+        let (live, written) = (
+            yaml("fixed: {a: MANAGED, l: [x, y]}, b: One"),
+            yaml(written),
+        );
+        let is_fixed = |path: &&Path| path.keys().next() == Some("fixed");
+        let merged = sparing(
+            &Options::default(),
+            |options| merge(Some(&live), &written, options, &Cloud, false),
+            |merged| merged.changes.iter().filter(is_fixed).cloned().collect(),
+        );
+        merged
+            .map(|it| (Path::join(&it.changes), it.warnings.len()))
+            .unwrap()
+    };
+    assert_eq!(
+        spared("fixed: {a: managed, l: [Y, x]}, b: one"),
+        ("b".into(), 1)
+    );
+    assert_eq!(
+        spared("fixed: {a: managed, c: 1}"),
+        ("fixed.a, fixed.c".into(), 0)
+    );
 }

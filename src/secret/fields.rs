@@ -51,12 +51,14 @@ impl SecretFields {
 
     /// Visits every value, saying whether it is secret. It does not enter a secret one.
     pub fn visit(&self, value: &mut Value, visitor: &mut impl FnMut(&mut Value, bool)) {
-        self.visit_under("", value, visitor);
+        self.visit_under("", false, value, visitor);
     }
 
+    /// `key` is that of the value, or with `is_item` that of its list.
     fn visit_under(
         &self,
         key: &str,
+        is_item: bool,
         value: &mut Value,
         visitor: &mut impl FnMut(&mut Value, bool),
     ) {
@@ -64,7 +66,7 @@ impl SecretFields {
             return visitor(value, true);
         }
         match value {
-            Value::Object(fields) => self.visit_fields(key, fields, visitor),
+            Value::Object(fields) => self.visit_fields(key, is_item, fields, visitor),
             Value::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
                     let index = index.to_string();
@@ -72,7 +74,7 @@ impl SecretFields {
                         .iter()
                         .filter_map(|field| item.get(field)?.as_str());
                     self.enter(names.chain([index.as_str()]), false)
-                        .visit_under(key, item, visitor);
+                        .visit_under(key, true, item, visitor);
                 }
             }
             _ => {}
@@ -83,25 +85,32 @@ impl SecretFields {
     fn visit_fields(
         &self,
         parent: &str,
+        is_item: bool,
         fields: &mut Map<String, Value>,
         visitor: &mut impl FnMut(&mut Value, bool),
     ) {
         let secret_value = names::holds_secret_value(parent, fields);
+        let in_secrets = names::is_map_of_secrets(parent) && !is_item;
         for (key, field) in fields {
+            let is_named = names::is_secret_field(key) && !names::is_reference(parent, key);
             let secret = match field {
                 _ if self.free_form => false,
                 Value::String(_) | Value::Number(_) => {
-                    names::is_secret_field(key)
-                        || (secret_value && key.eq_ignore_ascii_case("value"))
+                    is_named
+                        || (in_secrets && !names::is_descriptive(key))
+                        || (secret_value && names::is_value(key))
                 }
-                Value::Object(_) => names::is_secret_map(key),
+                Value::Array(items) => is_named && items.iter().any(Value::is_string),
+                Value::Object(inner) => {
+                    names::is_secret_map(key) || (in_secrets && inner.contains_key("value"))
+                }
                 _ => false,
             };
             if secret {
                 visitor(field, true);
             } else {
                 self.enter([key.as_str()].into_iter(), names::is_tags(key))
-                    .visit_under(key, field, visitor);
+                    .visit_under(key, false, field, visitor);
             }
         }
     }

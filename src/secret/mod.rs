@@ -19,15 +19,20 @@ pub(crate) use crate::placeholder::MASK;
 /// A shorter secret is masked only where it is a whole value: inside other text it would match by chance.
 const SHORTEST_IN_TEXT: usize = 6;
 
-/// The signature in a signed URL or a connection string.
+/// The signature in a signed URL, and the password in a connection string or a URL.
 static SIGNATURE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let query = r"[?&](?:sig|signature|x-amz-signature|x-amz-security-token|x-goog-signature|access_token|code|s|h|c)=";
-    let setting = r"\b(?:AccountKey|SharedAccessKey|SharedAccessSignature|Password|Pwd)=";
+    let setting = r"\b(?:AccountKey|SharedAccessKey|SharedAccessSignature|Password|Pwd) ?= ?";
+    let value = r#"'(?:[^']|'')+'|\\"[^"]+\\"|"[^",][^"]*"|\{[^{}]+\}|[^;\s"'\\{][^;\s"']*"#;
+    let user = r#"://[^/\s:@"']*:"#;
     Regex::new(&format!(
-        r#"(?i)({query})[^&\s"']{{8,}}|({setting})[^;\s"']+"#
+        r#"(?i)({query})[^&\s"']{{8,}}|({setting})(?:{value})|({user})[^/\s@"'{{$]+(@)"#
     ))
     .ok()
 });
+/// A run of JSON's escapes for UTF-16 code units.
+static ESCAPES: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(?:\\u[0-9a-fA-F]{4}|\\/)+").ok());
 
 /// Every secret value that the run has come across.
 #[derive(Clone)]
@@ -172,9 +177,9 @@ impl Secrets {
             return text;
         }
         text = replace_all(text, &self.values);
-        match SIGNATURE.as_ref().filter(|_| text.contains('=')) {
+        match SIGNATURE.as_ref().filter(|_| text.contains(['=', '@'])) {
             Some(signature) => signature
-                .replace_all(&text, format!("${{1}}${{2}}{MASK}"))
+                .replace_all(&text, format!("${{1}}${{2}}${{3}}{MASK}${{4}}"))
                 .into_owned(),
             None => text,
         }
@@ -182,11 +187,16 @@ impl Secrets {
 
     /// For an error or a log line.
     pub fn mask_message(&self, text: &str) -> String {
-        let text = self.mask_text(text);
-        if self.reveal {
-            text
-        } else {
-            replace_all(text, &self.suspects)
+        let mask = |text: &str| match self.reveal {
+            true => self.mask_text(text),
+            false => replace_all(self.mask_text(text), &self.suspects),
+        };
+        let masked = mask(text);
+        // Servers differ in which characters they escape when they repeat a secret.
+        let plain = unescaped(&masked);
+        match (plain != masked).then(|| mask(&plain)) {
+            Some(again) if again != plain => again,
+            _ => masked,
         }
     }
 
@@ -250,6 +260,16 @@ impl Secrets {
             }
             _ => {}
         }
+    }
+}
+
+fn unescaped(text: &str) -> String {
+    let decode = |run: &regex_lite::Captures| {
+        serde_json::from_str(&format!("\"{}\"", &run[0])).unwrap_or_else(|_| run[0].to_owned())
+    };
+    match ESCAPES.as_ref() {
+        Some(escapes) => escapes.replace_all(text, decode).into_owned(),
+        None => text.to_owned(),
     }
 }
 

@@ -105,11 +105,38 @@ pub(super) fn is_secret_map(name: &str) -> bool {
     )
 }
 
+/// A map from the user's own names to secrets.
+pub(super) fn is_map_of_secrets(name: &str) -> bool {
+    matches!(
+        folded(name).as_str(),
+        "secrets" | "passwords" | "connectionstrings"
+    )
+}
+
+/// A `secret` that only names an entry in a secret store, as Cloud Run's `secretKeyRef.secret` does.
+pub(super) fn is_reference(parent: &str, name: &str) -> bool {
+    const HOLDERS: [&str; 4] = [
+        "secret",
+        "secretKeyRef",
+        "secretVolumes",
+        "secretEnvironmentVariables",
+    ];
+    name == "secret" && HOLDERS.contains(&parent)
+}
+
+pub(super) fn is_value(name: &str) -> bool {
+    matches!(folded(name).as_str(), "value" | "defaultvalue")
+}
+
+pub(super) fn is_descriptive(name: &str) -> bool {
+    DESCRIPTIVE.contains(&folded(name).as_str())
+}
+
 pub(super) fn is_tags(name: &str) -> bool {
     name.eq_ignore_ascii_case("tags") || name.eq_ignore_ascii_case("labels")
 }
 
-/// A name-and-value pair whose `value` is secret: by its name, its type, or the list that holds it.
+/// A map whose `value` is secret: by its name, its type, or the field or list that holds it.
 pub(super) fn holds_secret_value(list: &str, fields: &Map<String, Value>) -> bool {
     let text = |key: &str| {
         fields
@@ -118,11 +145,13 @@ pub(super) fn holds_secret_value(list: &str, fields: &Map<String, Value>) -> boo
             .1
             .as_str()
     };
-    text("value").is_some()
-        && (matches!(
-            folded(list).as_str(),
-            "secrets" | "keys" | "passwords" | "kubeconfigs"
-        ) || text("name").is_some_and(is_secret_field)
+    text("value").or(text("defaultValue")).is_some()
+        && (is_secret_field(list)
+            || matches!(
+                folded(list).as_str(),
+                "secrets" | "keys" | "passwords" | "kubeconfigs"
+            )
+            || text("name").is_some_and(is_secret_field)
             || text("type").is_some_and(|kind| kind.eq_ignore_ascii_case("SecureString")))
 }
 
@@ -135,7 +164,7 @@ pub(super) fn visit_answer(value: &mut Value, visitor: &mut impl FnMut(&mut Valu
             .for_each(|item| visit_answer(item, visitor)),
         Value::Object(fields) => {
             for (key, field) in fields {
-                if field.is_object() || !DESCRIPTIVE.contains(&folded(key).as_str()) {
+                if field.is_object() || !is_descriptive(key) {
                     visit_answer(field, visitor);
                 }
             }

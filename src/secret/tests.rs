@@ -76,3 +76,45 @@ fn credentials_stay_masked_when_secrets_are_shown() {
         "a secret, (secret)"
     );
 }
+
+#[test]
+fn a_secret_is_masked_however_it_is_nested_or_embedded() {
+    let secrets = Secrets::new(false);
+    for document in [
+        json!({"parameters": {"adminPassword": {"value": "MARKER"}}}),
+        json!({"parameters": {"admin": {"type": "secureString", "defaultValue": "MARKER"}}}),
+        json!({"secrets": {"db": "MARKER", "bus": {"value": "MARKER"}}}),
+        json!({"connectionStrings": {"main": "MARKER"}}),
+        json!({"apiKey": ["MARKER"]}),
+        json!({"text": "Server=a;Password='it''s MARKER';Port=1"}),
+        json!({"text": "Server=a; Pwd = \"a MARKER\""}),
+        json!({"text": "Driver=a;PWD={a;MARKER}"}),
+        json!({"text": "postgres://admin:MARKER@db.example/shop"}),
+        json!({"fileUris": ["https://a.example/b?sig=MARKER-signed"]}),
+    ] {
+        let (masked, mut stored) = (secrets.mask_document(&document, &[]), document.clone());
+        assert!(!masked.to_string().contains("MARKER"), "{masked}");
+        assert!(!secrets.remove_from(&mut stored, &[]).is_empty());
+        assert!(!stored.to_string().contains("MARKER"), "{stored}");
+    }
+    let ordinary = json!({
+        "permissions": {"secrets": ["get"]},
+        "secretKeyRef": {"secret": "db", "version": "1"},
+        "secrets": [{"name": "db", "keyVaultUrl": "https://a.example/secrets/db"}],
+        "url": "https://a.example:8443/@me",
+    });
+    assert_eq!(secrets.mask_document(&ordinary, &[]), ordinary);
+}
+
+#[test]
+fn a_secret_is_masked_whichever_of_its_characters_a_server_escapes() {
+    let secrets = Secrets::new(false);
+    secrets.add("caf\u{e9}+a/b");
+    for echo in [r"caf\u00e9+a/b", r"caf\u00E9\u002Ba\/b"] {
+        assert_eq!(
+            secrets.mask_message(&format!("bad {echo}.")),
+            "bad (secret)."
+        );
+    }
+    assert_eq!(secrets.mask_message(r"a\u000ab"), r"a\u000ab");
+}

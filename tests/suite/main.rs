@@ -10,6 +10,7 @@ mod examples;
 mod firewall;
 mod gcp;
 mod library;
+mod plans;
 mod policy;
 mod released;
 mod reliability;

@@ -200,11 +200,7 @@ impl State {
                 _ => {}
             }
         }
-        if let Some((field, id)) = entry
-            .invented_id
-            .as_ref()
-            .filter(|_| !entry.document.is_null())
-        {
+        if let (Some((field, id)), false) = (&entry.invented_id, entry.document.is_null()) {
             let expression = format!("{{{{ {}.response[{}] }}}}", name(position), json!(field));
             self.successors.insert(id.clone(), expression);
             if self.texts.contains(id) {

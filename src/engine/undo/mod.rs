@@ -10,7 +10,6 @@ use journal::{Entry, Precedence};
 
 use super::batch::Member;
 use super::item::Item;
-use super::outcome::Outcome;
 use super::{Address, Identity, Mode, Run};
 use crate::context::Polling;
 use crate::load::State;
@@ -30,6 +29,7 @@ impl Run {
             title: format!("{} {}", action.words().0, outcome.address),
             losses: undo.losses,
             document: undo.document,
+            invented_id: undo.invented_id,
             precedence: match (self.options.mode, member.may_have_written()) {
                 (Mode::Apply, false) => Precedence::Replaces(item.key),
                 (Mode::Apply, true) if action == Action::Update => Precedence::Extends(item.key),
@@ -48,12 +48,12 @@ impl Run {
                 own.losses.push("it stays, because of `protect`".into());
             }
             Action::Create => own.follows.clone_from(&member.upstream.undone),
-            Action::Delete | Action::Replace => self.note_destruction(item, outcome, &mut own),
+            Action::Delete | Action::Replace => self.note_destruction(item, &mut own),
             _ => {}
         }
         let others = undo.others.into_iter().map(|(id, document)| Entry {
             id,
-            title: own.title.clone(),
+            title: format!("{}, which also writes this", own.title),
             document,
             ..Entry::default()
         });
@@ -68,7 +68,7 @@ impl Run {
         entries
     }
 
-    fn note_destruction(&self, item: &Item, outcome: &Outcome, entry: &mut Entry) {
+    fn note_destruction(&self, item: &Item, entry: &mut Entry) {
         if !item.is_firewall() {
             entry.losses.push(DATA_LOSS.into());
         }
@@ -80,12 +80,6 @@ impl Run {
         if self.options.mode == Mode::Delete && written_state != Some(State::Absent) {
             document.insert("replace".into(), true.into());
         }
-        let fields = outcome.response.as_object().into_iter().flatten();
-        let mut ids = fields.filter_map(|(field, value)| Some((field, value.as_str()?)));
-        entry.invented_id = ids
-            .find(|(_, value)| outcome.delta.aliases.iter().any(|alias| alias == value))
-            .map(|(field, id)| (field.clone(), id.to_owned()))
-            .filter(|(_, id)| !entry.document.to_string().contains(id));
         if let Some((_, id)) = &entry.invented_id {
             (entry.losses).push(format!("it comes back with another id than {id}"));
         }

@@ -9,9 +9,10 @@ const CLEAN: &str = "kind: aws.security_group\nname: web\ndescription: Web\npurg
 
 fn plan(rig: &Rig, bytes: impl AsRef<[u8]>) -> Value {
     rig.write("main.yaml", bytes);
-    rig.run(&["check", "-f", "main.yaml", "-o", "json"])
-        .exits(1)
-        .json()
+    let checked = rig.run(&["check", "-f", "main.yaml", "-o", "json"]);
+    let mut report = checked.exits(1).json();
+    report["resources"][0]["location"].take();
+    report
 }
 
 #[test]
@@ -169,4 +170,73 @@ fn a_folder_is_read_recursively_in_sorted_order_and_each_file_once() {
         .exits(0)
         .json();
     assert_eq!(rendered, json!(["azjson", "bYML", "cyaml"]));
+}
+
+#[test]
+fn a_slip_inside_a_definition_is_an_error_and_a_written_null_still_removes() {
+    let rig = Rig::with_sandbox();
+    let group = |tags: &str| {
+        format!("group: shop\npath: ''\ndefinition:\n  location: westeurope\n  tags:{tags}\n")
+    };
+    rig.apply(&group("\n    team: red")).exits(0);
+    rig.assert_refused(
+        &group("\n  team: red"),
+        &[],
+        "main.yaml:5:3: `tags` has no value",
+    );
+    rig.assert_refused(&group(" {team: }"), &[], "`team` has no value");
+    rig.assert_refused(
+        &group(" {1: a, '1': b}"),
+        &[],
+        "the key `1` is written twice",
+    );
+    for null in [" null", " ~"] {
+        rig.check(&group(null)).exits(1).says("-  team: red");
+    }
+}
+
+#[test]
+fn an_unquoted_password_that_yaml_misreads_is_not_repeated() {
+    for password in [
+        "!hunter2",
+        "!!hunter2",
+        "*hunter2",
+        "&hunter2",
+        "!hunter2{x",
+    ] {
+        let yaml = format!("group: shop\npath: ''\ndefinition:\n  password: {password}\n");
+        Rig::new()
+            .validate(&yaml)
+            .exits(2)
+            .says("main.yaml:4")
+            .never_says("hunter2");
+    }
+}
+
+#[test]
+fn a_long_number_and_a_steering_character_survive_the_cloud_and_an_export() {
+    let rig = Rig::with_sandbox();
+    let yaml = "- {group: shop, path: '', definition: {location: westeurope}}\n\
+                - {group: shop, path: /providers/Example.Things/things/one, api_version: 2020-01-01, \
+                   definition: {location: westeurope, tags: {\"k\\u202e\": \"a\\u202eb\", c: !unsafe \"{{ \\u202e\"}, properties: {size: 449.49106478873813}}}";
+    let address = rig.converge_by(yaml, "create")["address"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    assert!(
+        rig.sandbox()
+            .writes()
+            .iter()
+            .any(|write| write.body.contains("449.49106478873813"))
+    );
+    let exported = rig
+        .run(&["export", &address, "--api-version", "2020-01-01"])
+        .exits(0);
+    rig.check(
+        &exported
+            .never_says("\u{202e}")
+            .says("449.49106478873813")
+            .stdout,
+    )
+    .exits(0);
 }

@@ -76,7 +76,7 @@ fn inventory(rig: &Rig) -> Vec<String> {
 }
 
 /// The cases mostly wait, so they share more threads than there are cores.
-fn for_each_case<T: Send>(count: usize, case: impl Fn(usize) -> T + Sync) -> Vec<T> {
+pub fn for_each_case<T: Send>(count: usize, case: impl Fn(usize) -> T + Sync) -> Vec<T> {
     let next = AtomicUsize::new(0);
     std::thread::scope(|scope| {
         let work = || {

@@ -67,6 +67,56 @@ fn rig() -> Rig {
 }
 
 #[test]
+fn no_plan_undo_file_or_markdown_holds_a_secret() {
+    let mut rig = rig();
+    let (mut stored, mut keys) = (String::new(), Vec::new());
+    let absent = [
+        "  secret: [properties.seed]",
+        "  match: {Name: db}",
+        "  name: web",
+    ]
+    .into_iter()
+    .fold(FILE.replace("edition > 1", "false"), |file, line| {
+        file.replace(line, &format!("{line}\n  state: absent"))
+    });
+    for (edition, file) in [(1, FILE), (2, FILE), (2, &absent)] {
+        rig.env("DB_PASSWORD", format!("MARKER-environment-{edition}"));
+        let (edition, undo) = (
+            format!("edition={edition}"),
+            format!("undo-{}.yaml", stored.len()),
+        );
+        let run = |arguments: &[&str]| {
+            let variables = ["--var", "word=marker-filter", "--var", &edition];
+            rig.run_on(file, &[arguments, &variables].concat())
+        };
+        stored += &run(&["check", "-o", "markdown"]).exits(1).stdout;
+        run(&["check", "--out", "plan.json", "--show-secrets"]).exits(1);
+        run(&[
+            "apply",
+            "--plan",
+            "plan.json",
+            "--undo",
+            &undo,
+            "--show-secrets",
+        ])
+        .exits(0);
+        for name in ["plan.json", &undo] {
+            stored += &std::fs::read_to_string(rig.path(name)).unwrap();
+        }
+        let thing = "/resourceGroups/shop/providers/Example.Things/things/one";
+        let thing = rig.sandbox().azure("GET", thing, Value::Null).json();
+        let sent = ["carried", "encoded"].map(|field| thing["properties"][field].as_str());
+        keys.extend(sent.into_iter().flatten().map(str::to_owned));
+    }
+    assert_eq!(keys.len(), 4);
+    assert!(stored.contains("plain-public-key") && stored.contains("Takes back: delete"));
+    let leak = (stored.lines()).find(|line| {
+        line.to_lowercase().contains("marker") || keys.iter().any(|key| line.contains(key))
+    });
+    assert_eq!(leak, None, "{stored}");
+}
+
+#[test]
 fn no_command_prints_a_secret_unless_asked_to() {
     for view in VIEWS {
         let rig = rig();
