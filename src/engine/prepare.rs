@@ -162,6 +162,9 @@ impl Templates {
         mut selected: BTreeSet<usize>,
         options: &Options,
     ) -> Result<Vec<Outcome>> {
+        if selected.is_empty() {
+            return Ok(Vec::new());
+        }
         let options = options.beside(Mode::Observe);
         let templates = self.in_mode(engine, &options)?;
         let mut queue = Vec::from_iter(selected.clone());

@@ -90,7 +90,7 @@ impl Run {
         }
         self.outcomes = self.pass(Stage::Plan).await;
         self.spread_replacements().await;
-        self.guard();
+        self.guard().await;
         if let Some(reviewed) = self.options.reviewed.clone() {
             let refusal = self.hold_to(&reviewed).await.err();
             self.refusals.extend(refusal);

@@ -100,7 +100,10 @@ impl SecretFields {
                         || (in_secrets && !names::is_descriptive(key))
                         || (secret_value && names::is_value(key))
                 }
-                Value::Array(items) => is_named && items.iter().any(Value::is_string),
+                // A document's own `secret` lists paths.
+                Value::Array(items) => {
+                    is_named && key != "secret" && items.iter().any(Value::is_string)
+                }
                 Value::Object(inner) => {
                     names::is_secret_map(key) || (in_secrets && inner.contains_key("value"))
                 }

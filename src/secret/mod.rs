@@ -1,5 +1,6 @@
 //! Masking. Real values are compared; every view gets them masked, by field and by value.
 
+mod digest;
 mod fields;
 mod names;
 
@@ -9,6 +10,7 @@ use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 use regex_lite::Regex;
 use serde_json::Value;
 
+pub(crate) use digest::Digester;
 use fields::SecretFields;
 pub(crate) use fields::paths_in;
 pub(crate) use names::is_secret_field;
@@ -146,17 +148,15 @@ impl Secrets {
                 .any(|value| value.len() >= SHORTEST_IN_TEXT && text.contains(value))
     }
 
-    /// Whether a list of the user's documents holds anything that is, or may be, a secret.
-    pub fn is_in(&self, documents: &Value) -> bool {
+    /// Whether a document of the user's holds anything that is, or may be, a secret.
+    pub fn is_in(&self, document: &Value) -> bool {
         let suspicious = Self {
             values: self.suspects.clone(),
             ..self.concealing()
         };
-        (documents.as_array().into_iter().flatten()).any(|document| {
-            [self, &suspicious]
-                .iter()
-                .any(|it| it.mask_written(document) != *document)
-        })
+        [self, &suspicious]
+            .iter()
+            .any(|it| it.mask_written(document) != *document)
     }
 
     /// Takes the secrets out of a document that is to be stored, and gives the paths where they were.

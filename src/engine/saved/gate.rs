@@ -4,14 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use super::seal::{Digester, seal, unseal};
+use super::document::Written;
+use super::seal::{seal, unseal};
 use super::{SavedChange, SavedPlan};
 use crate::engine::Run;
 use crate::engine::item::{Item, items_of};
 use crate::engine::plan::{Change, Excess, Sides};
 use crate::error::{Error, Result};
 use crate::report::Action;
-use crate::secret::Secrets;
+use crate::secret::{Digester, Secrets};
 
 const PLAN_AGAIN: &str = "run `check --out` again, and review the new plan";
 
@@ -39,23 +40,30 @@ impl Run {
         for change in &saved.changes {
             unclaimed.entry(&change.document).or_default().push(change);
         }
-        let documents = self.documents();
-        let claim = |document| unclaimed.remove(&*gate.digester.fast(document));
+        let documents = self.written();
+        let claim = |document: &Written| unclaimed.remove(&*gate.digester.fast(&document.value));
         let mut claimed = Vec::from_iter(documents.iter().map(claim));
         for (document, claimed) in documents.iter().zip(&mut claimed) {
-            if claimed.is_none() && !unclaimed.is_empty() && gate.secrets.is_in(document) {
-                *claimed = unclaimed.remove(&*gate.digester.slow(document)?);
+            if claimed.is_none() && !unclaimed.is_empty() && document.may_be_secret(&gate.secrets) {
+                *claimed = unclaimed.remove(&*gate.digester.slow(&document.value)?);
             }
         }
+        let children = self.unlisted_children().await;
         for (outcomes, shown) in self.outcomes.iter_mut().zip(claimed) {
+            let shown = shown.unwrap_or_default();
             for outcome in outcomes {
-                if let (Some(fresh), Some(item)) = (outcome.reviewable(), &outcome.item)
-                    && !gate.admits(shown.as_deref().unwrap_or_default(), &fresh, item)?
-                {
-                    let error = Error::input("the saved plan does not cover this change");
-                    let error = error.hint(PLAN_AGAIN).at(&item.source.node.place);
-                    outcome.refuse(error);
-                }
+                let (Some(fresh), Some(item)) = (outcome.reviewable(), &outcome.item) else {
+                    continue;
+                };
+                let is_new = |child: &&String| !shown.iter().any(|it| it.children.contains(*child));
+                let finding = match children.get(&item.key).into_iter().flatten().find(is_new) {
+                    _ if !gate.admits(&shown, &fresh, item)? => "this change".to_owned(),
+                    Some(child) => format!("{child}, which would be deleted with it"),
+                    None => continue,
+                };
+                let error = Error::input(format!("the saved plan does not cover {finding}"));
+                let error = error.hint(PLAN_AGAIN).at(&item.source.node.place);
+                outcome.refuse(error);
             }
         }
         let orphans = unclaimed.into_values().flatten();

@@ -1,22 +1,24 @@
 //! A plan as a file: what `check --out` saves and `apply --plan` is held to. `docs/plans.md` has the format.
 
+mod document;
 mod gate;
 mod seal;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use futures::future::join_all;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use uuid::Uuid;
 
-use super::item::{Item, Status, Unit, items_of};
+use super::item::{Item, items_of};
 use super::outcome::Outcome;
-use super::plan::Change;
+use super::plan::{Change, Key};
 use super::{Identity, Run};
 use crate::error::{Error, Place, Result};
 use crate::load;
-use seal::Digester;
+use crate::report::Action;
+use crate::secret::Digester;
 
 const FORMAT: u64 = 1;
 const MAX_BYTES: u64 = 1 << 30;
@@ -37,6 +39,8 @@ struct SavedChange {
     address: String,
     /// The digest of its document, with the variables filled in.
     document: String,
+    /// For a delete, the addresses of what lies in the resource.
+    children: BTreeSet<String>,
     /// With a mask in place of each secret.
     #[serde(flatten)]
     change: Change,
@@ -96,9 +100,9 @@ impl Run {
             return Err(Error::input("a plan that has failed cannot be saved"));
         }
         let (salt, secrets) = (Uuid::new_v4(), self.engine.context.secrets.concealing());
-        let mut digester = Digester::new(salt);
+        let (digester, mut children) = (Digester::new(salt), self.unlisted_children().await);
         let (mut changes, mut unchanged) = (Vec::new(), BTreeSet::new());
-        for (document, outcomes) in self.documents().iter().zip(&self.outcomes) {
+        for (document, outcomes) in self.written().iter().zip(&self.outcomes) {
             for outcome in outcomes {
                 let address = secrets.mask_text(&outcome.address);
                 let Some(change) = outcome.reviewable() else {
@@ -116,10 +120,8 @@ impl Run {
                 let digests = digests.collect::<Result<_>>()?;
                 changes.push(SavedChange {
                     address,
-                    document: match secrets.is_in(document) {
-                        true => digester.slow(document)?,
-                        false => digester.fast(document),
-                    },
+                    document: digester.of(&document.value, document.may_be_secret(&secrets))?,
+                    children: children.remove(&outcome.key()).unwrap_or_default(),
                     change,
                     secrets: digests,
                 });
@@ -134,34 +136,21 @@ impl Run {
         })
     }
 
-    /// What each unit is made from, and then each that `--only` leaves out. None of it depends on the cloud, or on
-    /// the names and order of the files.
-    fn documents(&self) -> Vec<Value> {
-        let mut seen = HashMap::new();
-        let document = |unit: &Unit| {
-            let template = &self.templates.all[unit.template];
-            let variables = || self.templates.variables(unit.template);
-            let waiting =
-                (!template.reads.is_empty()).then(|| variables().fill_known(&template.node));
-            let items = unit.items.iter().flat_map(|item| {
-                let nodes = std::iter::once(&item.source.node).chain(&item.set_aside);
-                nodes
-                    .filter(|_| item.status != Status::Skipped)
-                    .map(load::Node::to_json)
-            });
-            let mut parts = Vec::from_iter(items.chain(waiting));
-            parts.iter_mut().for_each(Value::sort_all_objects);
-            // An action that is written twice is sent twice.
-            let count: &mut usize = seen.entry(parts.clone()).or_default();
-            *count += 1;
-            parts.push((*count).into());
-            parts.into()
-        };
-        self.units
-            .iter()
-            .chain(&self.left_out)
-            .map(document)
-            .collect()
+    /// What each delete takes with it, whether or not its diff lists that. A role may not be allowed to list it.
+    async fn unlisted_children(&self) -> BTreeMap<Key, BTreeSet<String>> {
+        let secrets = &self.engine.context.secrets.concealing();
+        let deletes = self
+            .outcomes()
+            .filter(|it| it.action == Action::Delete && !it.is_deferred);
+        let lists = deletes.filter_map(|it| it.item.as_ref()).map(async |item| {
+            let _slot = self.slots.acquire().await;
+            let children = self.children(item, true).await.unwrap_or_default();
+            let addresses = children
+                .iter()
+                .map(|it| secrets.mask_text(&it.identity.address));
+            (item.key, addresses.collect())
+        });
+        join_all(Vec::from_iter(lists)).await.into_iter().collect()
     }
 
     async fn accounts(&self) -> Result<BTreeSet<String>> {

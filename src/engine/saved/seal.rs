@@ -2,67 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use argon2::{Algorithm, Argon2, Params, Version};
-use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::engine::plan::Change;
-use crate::error::{Error, Result};
 use crate::placeholder::MASK;
 use crate::report::Action;
 use crate::secret::Secrets;
-
-/// OWASP's least for Argon2id: memory in KiB, passes and lanes. They are part of the format.
-const COST: [u32; 3] = [19 * 1024, 2, 1];
-
-pub(super) struct Digester {
-    salt: Uuid,
-    made: HashMap<String, String>,
-}
-
-impl Digester {
-    pub fn new(salt: Uuid) -> Self {
-        let made = HashMap::new();
-        Self { salt, made }
-    }
-
-    /// For a value that holds no secret.
-    pub fn fast(&self, value: &Value) -> String {
-        let digest = Sha256::new()
-            .chain_update(self.salt)
-            .chain_update(canonical(value));
-        format!(
-            "sha256:{}",
-            BASE64_STANDARD_NO_PAD.encode(digest.finalize())
-        )
-    }
-
-    /// Slow enough that a weak password cannot cheaply be guessed from it.
-    pub fn slow(&mut self, value: &Value) -> Result<String> {
-        let text = canonical(value);
-        if let Some(digest) = self.made.get(&text) {
-            return Ok(digest.clone());
-        }
-        let ([memory, passes, lanes], mut bytes) = (COST, [0; 32]);
-        Params::new(memory, passes, lanes, None)
-            .map(|params| Argon2::new(Algorithm::Argon2id, Version::V0x13, params))
-            .and_then(|argon| {
-                argon.hash_password_into(text.as_bytes(), self.salt.as_bytes(), &mut bytes)
-            })
-            .map_err(|error| Error::failed(format!("a secret cannot be digested: {error}")))?;
-        let digest = format!("argon2id:{}", BASE64_STANDARD_NO_PAD.encode(bytes));
-        self.made.insert(text, digest.clone());
-        Ok(digest)
-    }
-}
-
-fn canonical(value: &Value) -> String {
-    let mut value = value.clone();
-    value.sort_all_objects();
-    value.to_string()
-}
 
 /// The change as it may be stored, and each secret that was taken out, by its JSON pointer.
 pub(super) fn seal(change: &Change, secrets: &Secrets) -> (Change, BTreeMap<String, Value>) {

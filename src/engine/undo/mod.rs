@@ -24,6 +24,7 @@ impl Run {
     pub(super) async fn undo_entries(&self, member: &Member, action: Action) -> Vec<Entry> {
         let Member { item, outcome, .. } = member;
         let undo = outcome.delta.undo.clone();
+        let is_incomplete = !undo.losses.is_empty();
         let mut own = Entry {
             id: item.identity.id.clone(),
             title: format!("{} {}", action.words().0, outcome.address),
@@ -50,6 +51,9 @@ impl Run {
             Action::Create => own.follows.clone_from(&member.upstream.undone),
             Action::Delete | Action::Replace => self.note_destruction(item, &mut own),
             _ => {}
+        }
+        if is_incomplete {
+            let_fail(&mut own.document);
         }
         let others = undo.others.into_iter().map(|(id, document)| Entry {
             id,
@@ -172,6 +176,14 @@ impl Run {
             // The purge would remove the tag whose value is left out.
             keys.retain(|key, _| key != "purge_tags" || !holds.contains("tags"));
         }
+        let_fail(document);
         entry.losses.push(format!("left out as secret: {holds}"));
+    }
+}
+
+/// The cloud may insist on what a raw document lacks, and that must not stop the rest of the rollback.
+fn let_fail(document: &mut Value) {
+    if document.get("definition").is_some() && document["state"] != "absent" {
+        document["ignore_errors"] = true.into();
     }
 }

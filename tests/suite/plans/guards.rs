@@ -158,3 +158,60 @@ fn the_vpc_of_a_protected_group_and_the_rules_of_a_protected_policy_stay() {
     rig.assert_refused(&vpc("10.6.0.0/16"), &[], "`protect: true`");
     rig.assert_stops(policy, &["delete", "--yes"], "`protect: true`");
 }
+
+#[test]
+fn a_resource_is_protected_under_another_name_by_a_document_that_only_leaves_out() {
+    let rig = rig();
+    let vpc = "- {kind: aws.resource, type: 'AWS::EC2::VPC', match: {Tags: {Name: shop}}, protect: true, definition: {CidrBlock: 10.5.0.0/16}}\n";
+    let id = &rig.converge_by(vpc, "create")["response"]["VpcId"];
+    let files = format!(
+        "{vpc}- {{kind: aws.resource, type: 'AWS::EC2::VPC', identifier: {id}, state: absent, register: old}}\n"
+    );
+    rig.assert_refused(&files, &["--only", "old"], "is protected");
+}
+
+#[test]
+fn nothing_is_deleted_that_may_turn_out_to_be_protected() {
+    let rig = rig();
+    rig.apply(TOPIC).exits(0);
+    let files = "- {kind: aws.resource, type: 'AWS::EC2::VPC', match: {Tags: {Name: shop}}, register: vpc, definition: {CidrBlock: 10.5.0.0/16}}\n\
+                 - {kind: gcp.resource, api: pubsub, path: \"topics/{{ 'orders' if vpc.response.VpcId else 'x' }}\", state: check, protect: true}\n";
+    rig.assert_refused(
+        &(files.to_owned() + &TOPIC.replace("definition: {}", "state: absent")),
+        &[],
+        "may turn out to be",
+    );
+}
+
+#[test]
+fn a_protected_rule_is_not_purged_from_its_group() {
+    let rig = rig();
+    let nsg = |rules| format!("- {{kind: azure.nsg, group: shop, name: web, rules: [{rules}]}}\n");
+    let deny = "{name: Deny, priority: 100, access: deny, protocol: tcp, source_address_prefix: '*', destination_port_range: 22}";
+    rig.apply(&(GROUP.to_owned() + &nsg(deny))).exits(0);
+    let rule = "- {group: shop, path: /providers/Microsoft.Network/networkSecurityGroups/web/securityRules/deny, state: check, protect: true}\n";
+    rig.assert_refused(
+        &(nsg("") + rule),
+        &[],
+        "securityRules/deny, which is protected",
+    );
+}
+
+#[test]
+fn children_that_omit_keeps_from_being_sent_show_as_removed() {
+    let rig = rig();
+    rig.apply(&(GROUP.to_owned() + &network(&[("a", 1)], "")))
+        .exits(0);
+    let omitting = |tags| {
+        format!(
+            "- {{group: shop, path: /providers/Microsoft.Network/virtualNetworks/main, omit: properties.subnets, definition: {{tags: {{{tags}}}}}}}\n"
+        )
+    };
+    rig.check(&omitting("")).exits(0);
+    rig.check(&omitting("a: b")).exits(1).says("-    - name: a");
+    rig.assert_refused(
+        &omitting("a: b"),
+        &["--forbid", "delete"],
+        "subnets/a would be deleted",
+    );
+}

@@ -374,3 +374,53 @@ async fn the_library_saves_a_plan_is_bound_by_one_and_takes_it_back() {
         .exits(0)
         .says("1 deleted");
 }
+
+#[test]
+fn a_variable_beside_an_unknown_value_is_held_to_the_review() {
+    let mut rig = rig();
+    let files = in_new_vpc("22")
+        + "- {kind: gcp.resource, api: pubsub, state: absent, path: \"topics/{{ victim ~ env.SUFFIX if vpc.response.VpcId else 'x' }}\"}\n";
+    let apply = ["apply", "--plan", "plan.json", "--var"];
+    rig.env("SUFFIX", "-1").env("JOB", "plan");
+    rig.run_on(
+        &files,
+        &["check", "--out", "plan.json", "--var", "victim=old"],
+    )
+    .exits(1);
+    rig.assert_stops(
+        &files,
+        &[&apply[..], &["victim=prod"]].concat(),
+        "made for other files or variables",
+    );
+    let reviewed = [&apply[..], &["victim=old"]].concat();
+    rig.env("SUFFIX", "-2")
+        .assert_stops(&files, &reviewed, "made for other files or variables");
+    rig.env("SUFFIX", "-1")
+        .env("JOB", "apply")
+        .run_on(&files, &reviewed)
+        .exits(0);
+}
+
+#[test]
+fn a_delete_does_not_cover_a_child_that_was_added_after_the_review() {
+    let rig = rig();
+    let bus = |path, keys| {
+        format!(
+            "- {{group: shop, path: /providers/Microsoft.ServiceBus/namespaces/bus{path}, {keys}}}\n"
+        )
+    };
+    rig.apply(
+        &(GROUP.to_owned()
+            + &bus("", "definition: {location: westeurope}")
+            + &bus("/queues/old", "definition: {}")),
+    )
+    .exits(0);
+    rig.save_plan(&bus("", "state: absent"));
+    rig.apply(&bus("/queues/new", "definition: {}")).exits(0);
+    rig.assert_plan_refuses(
+        &bus("", "state: absent"),
+        "queues/new, which would be deleted with it",
+    );
+    rig.apply(&bus("/queues/new", "state: absent")).exits(0);
+    rig.apply_plan(&bus("", "state: absent")).exits(0);
+}

@@ -232,3 +232,16 @@ fn a_rollback_works_on_moto_too() {
     roll_back(&rig).says("2 updated, 1 deleted");
     rig.check(&files(22, "team: red")).exits(0);
 }
+
+#[test]
+fn a_resource_that_cannot_be_made_without_its_secret_does_not_stop_the_rollback() {
+    let rig = rig();
+    let files = |state| {
+        format!(
+            "- {{kind: aws.resource, type: 'AWS::SSM::Parameter', state: {state}, secret: [Value], definition: {{Name: db, Type: String, Value: hidden-word}}}}\n"
+        ) + &security_group("", &format!("state: {state}"))
+    };
+    rig.apply(&files("present")).exits(0);
+    forward(&rig, &files("absent")).says("left out as secret: definition.Value");
+    roll_back(&rig).says("1 created, 1 failed and ignored");
+}
