@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::action::{self, Call, Service};
+use super::action::{Call, Service};
 use super::location::Location;
 use super::typed::Described;
 use super::{Aws, Client, KeyPair, LaunchConfiguration, RouteTable, S3Bucket};
@@ -139,8 +139,8 @@ impl Addresses for Aws {
                 .hint("write it like aws:iam/ListAccessKeys"));
         };
         let location = self.default_location().await?;
-        let (service, name) = (Service::find(service)?, action::parse_name(name)?);
-        let call = Call::new(service, name, body.cloned())?;
+        let service = Service::find(service)?;
+        let call = Call::new(service, service.action(name)?, body.cloned())?;
         call.send(self.at(&location)).await
     }
 

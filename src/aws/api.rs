@@ -33,14 +33,6 @@ impl Api {
         }
     }
 
-    pub fn host_in(self, region: &str) -> String {
-        match (self.host, region) {
-            ("iam" | "budgets" | "waf", "us-east-1") => format!("{}.amazonaws.com", self.host),
-            ("iam", "us-gov-west-1") => "iam.us-gov.amazonaws.com".into(),
-            (host, _) => format!("{host}.{region}.{}", domain(region)),
-        }
-    }
-
     pub fn query(self, action: &str) -> Query {
         Query {
             api: self,
@@ -59,7 +51,7 @@ pub(super) fn only_reads(action: &str) -> bool {
         .any(|verb| action.starts_with(verb))
 }
 
-/// The domain of a region's partition.
+/// The domain of a region's partition, from botocore's `partitions.json`.
 pub(crate) fn domain(region: &str) -> &'static str {
     const PARTITIONS: [(&str, &str); 6] = [
         ("cn-", "amazonaws.com.cn"),

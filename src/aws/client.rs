@@ -13,6 +13,7 @@ use url::Url;
 use super::api::{Api, Query};
 use super::auth::Auth;
 use super::firewall::Vpcs;
+use super::host::host;
 use super::location::{Location, parse_account, parse_region};
 use super::resource::Schemas;
 use super::xml::Element;
@@ -175,7 +176,8 @@ impl Client<'_> {
             Some(url) => url,
             None => {
                 let region = parse_region(&location.region)?;
-                Url::parse(&format!("https://{}/", api.host_in(&region)))
+                let host = host(api, &region, aws.auth.variant(profile).await?)?;
+                Url::parse(&format!("https://{host}/"))
                     .map_err(|_| Error::input(format!("`{region}` is not an AWS region")))?
             }
         };

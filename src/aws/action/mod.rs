@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 pub(super) use answer::to_json;
 pub(super) use parameters::push_members;
 
-use super::Client;
 use super::api::Api;
 use super::client::JSON_1_0;
 use super::location::Location;
+use super::{Client, table};
 use crate::error::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -83,11 +83,21 @@ impl Service {
         })
     }
 
+    /// An action's name on the wire. `list-mfa-devices`, as the aws command spells it, is `ListMFADevices`.
+    pub fn action(&self, written: &str) -> Result<String> {
+        let name = parse_name(written)?;
+        let mut irregular = table::rows(include_str!("actions.txt"), self.api.variable).flatten();
+        let known = irregular.find(|known| known.eq_ignore_ascii_case(&name));
+        Ok(known.map_or(name, str::to_owned))
+    }
+
     /// The region that answers a caller in `region`. Each partition has its own home for a global service.
     fn region<'a>(&self, region: &'a str) -> &'a str {
         match self.home {
             Some(_) if region.starts_with("us-gov-") => "us-gov-west-1",
-            Some(_) if region.starts_with("cn-") && self.name == "iam" => "cn-north-1",
+            Some(_) if region.starts_with("cn-") && matches!(self.name, "iam" | "support") => {
+                "cn-north-1"
+            }
             Some(_) if region.starts_with("cn-") => "cn-northwest-1",
             Some(home) if super::api::domain(region) == "amazonaws.com" => home,
             _ => region,
@@ -101,8 +111,8 @@ pub(super) fn folded(name: &str) -> String {
     kept.map(|c| c.to_ascii_lowercase()).collect()
 }
 
-/// An action's name on the wire. `list-access-keys`, as the aws command spells it, is `ListAccessKeys`.
-pub(super) fn parse_name(written: &str) -> Result<String> {
+/// Joins the words of a name, each with a capital.
+fn parse_name(written: &str) -> Result<String> {
     let capitalised = |word: &str| {
         let mut letters = word.chars();
         let first = letters.next().map(|first| first.to_ascii_uppercase());
@@ -174,6 +184,7 @@ impl Call {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::aws::host;
 
     #[test]
     fn each_service_is_reached_at_its_own_host() {
@@ -186,6 +197,20 @@ mod tests {
                 "eu-west-1",
                 "organizations.us-east-1.amazonaws.com",
             ),
+            ("billing", "eu-west-1", "billing.us-east-1.api.aws"),
+            ("freetier", "us-west-2", "freetier.us-east-1.api.aws"),
+            ("invoicing", "us-east-1", "invoicing.us-east-1.api.aws"),
+            (
+                "bcm-data-exports",
+                "eu-west-1",
+                "bcm-data-exports.us-east-1.api.aws",
+            ),
+            (
+                "kendra-ranking",
+                "eu-west-1",
+                "kendra-ranking.eu-west-1.api.aws",
+            ),
+            ("budgets", "eu-west-1", "budgets.amazonaws.com"),
             ("ecr", "eu-west-1", "api.ecr.eu-west-1.amazonaws.com"),
             (
                 "Secrets Manager",
@@ -194,7 +219,8 @@ mod tests {
             ),
         ] {
             let service = Service::find(name).unwrap();
-            assert_eq!(service.api.host_in(service.region(region)), host);
+            let found = host::host(service.api, service.region(region), Default::default());
+            assert_eq!(found.unwrap(), host);
         }
     }
 

@@ -3,23 +3,32 @@
 use serde_json::Value;
 
 use crate::aws::api::Query;
+use crate::aws::table;
 
-/// Inputs that are maps rather than structures, with the names of an entry's two parts. SNS and Auto Scaling have them.
-const MAPS: [(&str, &str, &str); 2] = [
-    ("Attributes", "key", "value"),
-    ("MessageAttributes", "Name", "Value"),
-];
+const IRREGULAR: &str = include_str!("parameters.txt");
 
-/// EC2 lists whose wire name is not the one that the SDKs use.
-const EC2_LISTS: [(&str, &str); 7] = [
-    ("Filters", "Filter"),
-    ("Values", "Value"),
-    ("Tags", "Tag"),
-    ("TagSpecifications", "TagSpecification"),
-    ("Resources", "ResourceId"),
-    ("Owners", "Owner"),
-    ("UserIdGroupPairs", "Groups"),
-];
+/// The table's entry for a field of the structure at `name`.
+fn irregular(query: &Query, name: &str, field: &str) -> Option<&'static str> {
+    let mut steps = name.split('.').rev().peekable();
+    // A list's items are `NAME.1` on EC2, and `NAME.ITEM.1` elsewhere.
+    if steps
+        .next_if(|step| step.parse::<usize>().is_ok())
+        .is_some()
+        && query.api.name != "ec2"
+    {
+        steps.next();
+    }
+    let holder = steps.next().filter(|step| !step.is_empty());
+    let holder = holder.unwrap_or(&query.action);
+    let is_here = |place: &str| match place.split_once('/') {
+        Some(place) => place == (query.action.as_str(), holder),
+        None => place == holder,
+    };
+    table::rows(IRREGULAR, query.api.variable).find_map(|mut row| {
+        let (written, wire) = (row.next()?, row.next()?);
+        (written == field && row.any(is_here)).then_some(wire)
+    })
+}
 
 fn below(prefix: &str, name: &str) -> String {
     match prefix {
@@ -36,29 +45,42 @@ fn push_scalar(query: &mut Query, name: &str, value: &Value) {
     }
 }
 
-/// Outside EC2, list items are `NAME.member.1` and so on.
+/// Outside EC2, list items are `NAME.member.1` and so on, unless the table knows better.
 pub(in crate::aws) fn push_members(query: &mut Query, name: &str, value: &Value) {
     match value {
         Value::Object(fields) => {
-            let entry_names = MAPS.iter().find(|(map, ..)| *map == name);
-            for (number, (key, field)) in (1..).zip(fields) {
-                match entry_names {
-                    Some((_, key_name, value_name)) => {
-                        query.push(format!("{name}.entry.{number}.{key_name}"), key);
-                        push_members(query, &format!("{name}.entry.{number}.{value_name}"), field);
-                    }
-                    None => push_members(query, &below(name, key), field),
-                }
+            for (key, field) in fields {
+                push_field(query, name, key, field);
             }
         }
-        // Leaving it out would mean "do not change".
-        Value::Array(items) if items.is_empty() => query.push(name, ""),
-        Value::Array(items) => {
-            for (number, item) in (1..).zip(items) {
-                push_members(query, &format!("{name}.member.{number}"), item);
-            }
-        }
+        Value::Array(items) => push_items(query, name, "member", items),
         _ => push_scalar(query, name, value),
+    }
+}
+
+fn push_field(query: &mut Query, holder: &str, key: &str, value: &Value) {
+    let wire = irregular(query, holder, key).unwrap_or_default();
+    match (value, Vec::from_iter(wire.split(['.', ':'])).as_slice()) {
+        (Value::Array(items), [name, item]) => push_items(query, &below(holder, name), item, items),
+        (Value::Object(entries), [name, key_name, value_name]) => {
+            for (number, (key, value)) in (1..).zip(entries) {
+                let entry = format!("{}.entry.{number}", below(holder, name));
+                query.push(below(&entry, key_name), key);
+                push_members(query, &below(&entry, value_name), value);
+            }
+        }
+        (_, [name]) if !name.is_empty() => push_members(query, &below(holder, name), value),
+        _ => push_members(query, &below(holder, key), value),
+    }
+}
+
+fn push_items(query: &mut Query, name: &str, item_name: &str, items: &[Value]) {
+    // Leaving an empty list out would mean "do not change".
+    if items.is_empty() {
+        query.push(name, "");
+    }
+    for (number, item) in (1..).zip(items) {
+        push_members(query, &format!("{name}.{item_name}.{number}"), item);
     }
 }
 
@@ -66,9 +88,10 @@ pub(super) fn push_ec2(query: &mut Query, name: &str, value: &Value) {
     match value {
         Value::Object(fields) => {
             for (key, field) in fields {
-                let key = match field {
-                    Value::Array(_) => ec2_list_name(key, name.is_empty()),
-                    _ => key,
+                let key = match irregular(query, name, key) {
+                    Some(wire) => wire,
+                    None if field.is_array() => usual_ec2_name(key, name.is_empty()),
+                    None => key,
                 };
                 push_ec2(query, &below(name, key), field);
             }
@@ -82,14 +105,13 @@ pub(super) fn push_ec2(query: &mut Query, name: &str, value: &Value) {
     }
 }
 
-fn ec2_list_name(name: &str, at_top: bool) -> &str {
-    match EC2_LISTS.iter().find(|(sdk, _)| *sdk == name) {
-        Some((_, wire)) => wire,
-        None if at_top && (name.ends_with("Ids") || name.ends_with("Names")) => {
-            name.trim_end_matches('s')
-        }
-        None => name,
-    }
+/// The wire name of most lists. As a rule, it also serves actions that are newer than the table.
+fn usual_ec2_name(list: &str, at_top: bool) -> &str {
+    let is_singular = matches!(list, "Filters" | "Values" | "Tags" | "TagSpecifications")
+        || at_top && (list.ends_with("Ids") || list.ends_with("Names"));
+    list.strip_suffix('s')
+        .filter(|_| is_singular)
+        .unwrap_or(list)
 }
 
 #[cfg(test)]
@@ -110,13 +132,13 @@ mod tests {
     }
 
     #[test]
-    fn query_lists_have_members_and_maps_have_entries() {
+    fn query_lists_have_members() {
         assert_eq!(
             spelled(
                 push_members,
-                json!({"A": [{"B": {"C": 1}}], "D": [], "E": null, "Attributes": {"k": true}})
+                json!({"A": [{"B": {"C": 1}}], "D": [], "E": null})
             ),
-            "A.member.1.B.C=1 D= Attributes.entry.1.key=k Attributes.entry.1.value=true"
+            "A.member.1.B.C=1 D="
         );
     }
 

@@ -9,6 +9,7 @@ use aws_credential_types::Credentials;
 use aws_runtime::env_config::property::PropertiesKey;
 use url::Url;
 
+use super::host::Variant;
 use crate::context::{Settings, parse_endpoint};
 use crate::error::{Error, Result};
 use crate::http::{Http, Keyed, Lookups, TokenCache, auth};
@@ -82,6 +83,15 @@ impl Auth {
         let setting = format!("`endpoint_url` of the AWS profile `{name}`");
         let text = own.or(profiles.get("endpoint_url"));
         text.map(|text| parse_endpoint(text, &setting)).transpose()
+    }
+
+    /// A variable wins over the profile's key of the same name.
+    pub(super) async fn variant(&self, profile: Option<&str>) -> Result<Variant> {
+        let profiles = self.profiles(profile).await?;
+        Ok(Variant::from_settings(|key| {
+            let variable = format!("AWS_{}", key.to_uppercase());
+            self.settings().variable(&variable).or(profiles.get(key))
+        }))
     }
 
     /// `region` is where a role is assumed; the keys then serve every region.

@@ -44,7 +44,11 @@ impl Auth {
             return Err(tried.into_error(CLOUD, HOW_TO_LOG_IN));
         }
 
-        let config = ProviderConfig::default().with_region(Some(Region::new(region.to_owned())));
+        let variant = self.variant(named).await?;
+        let config = ProviderConfig::default()
+            .with_region(Some(Region::new(region.to_owned())))
+            .with_use_fips(Some(variant.fips))
+            .with_use_dual_stack(Some(variant.dual_stack));
         let profiles = self.profiles(named).await?;
         let name = profiles.selected_profile();
         let source = format!("the profile `{name}`");

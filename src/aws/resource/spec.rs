@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::lookup::{name_properties, qualifies_name, text};
 use super::registry::parse_type;
 use crate::aws::Aws;
-use crate::aws::action::{self, Call, Service, folded};
+use crate::aws::action::{Call, Service, folded};
 use crate::aws::api::only_reads;
 use crate::aws::location::Location;
 use crate::aws::typed::{id_segment, is_empty};
@@ -117,7 +117,9 @@ fn parse_action(keys: Keys, source: &Source, location: &Location) -> Result<(Tar
         .action
         .ok_or_else(|| missing(source, "action", "ListAccessKeys"))?;
     let service = Service::find(&service).map_err(|error| error.at(&service.place))?;
-    let action = action::parse_name(&action).map_err(|error| error.at(&action.place))?;
+    let action = service
+        .action(&action)
+        .map_err(|error| error.at(&action.place))?;
     let identity = Identity {
         // So that the actions of one service keep their written order.
         id: format!("{}/actions/{}", location.key(), service.name),
