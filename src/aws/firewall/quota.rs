@@ -220,6 +220,8 @@ impl<'a> Order<'a> {
                     needed = others;
                 }
             }
+            // The last one may have to take the old rule's place, which only a peer of its own kind can.
+            needed.sort_by_key(|new| discriminant(&new.peer) == discriminant(&old.peer));
             (old, needed)
         };
         let mut all: Vec<_> = self.to_remove.iter().copied().map(needed_by).collect();

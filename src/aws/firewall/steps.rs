@@ -23,12 +23,14 @@ pub(super) fn update(
     after: &Group,
 ) -> Vec<Call> {
     let met = |code| document.retried.iter().any(|error| error.code() == code);
+    // A group that this run has made has no traffic to protect.
+    let is_new = document.has_sent(&Intent::Create);
     let mut calls = if met(FULL) {
         within_quota(
             naming,
             [&before.rules, &after.rules],
             document.spec.allow_gap,
-            met(NO_HITLESS_ORDER),
+            is_new || met(NO_HITLESS_ORDER),
         )
     } else {
         let added = by_direction(&after.rules, |rule, _| !before.rules.contains_key(rule));
