@@ -31,9 +31,14 @@ pub(super) fn from_response(request: &Request, response: &Response) -> Error {
     let mut error = Error::new(cause(code, response.status), message).with_request_id(request_id);
     error.0.code = (!code.is_empty()).then(|| code.to_owned());
     error.0.hint = hint(code).map(str::to_owned);
-    // S3 names a bucket's region in a header, since the answer to a HEAD has no body.
-    let region = response.header(BUCKET_REGION);
-    error.0.body = region.map(|region| json!({"Region": region}));
+    // The answer to a HEAD has no body, so only headers tell a bucket's region, and that it was S3 that answered.
+    let (region, id) = (
+        response.header(BUCKET_REGION),
+        response.header("x-amz-request-id"),
+    );
+    error.0.body = region
+        .or(id)
+        .map(|_| json!({"Region": region, "RequestId": id}));
     error
 }
 
@@ -78,7 +83,7 @@ fn bare_code(code: &str) -> &str {
     code.strip_prefix("Client.").unwrap_or(code)
 }
 
-/// The code comes first: EC2 throttles with 503, and Auto Scaling with 400.
+/// The code comes first: EC2 throttles with 503, and Auto Scaling with 400. The codes are those of botocore's retries.
 fn cause(code: &str, status: u16) -> Cause {
     match code {
         "RequestLimitExceeded"

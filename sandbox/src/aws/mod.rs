@@ -191,7 +191,10 @@ impl Provider for Aws {
                 Reply::typed(*status, "application/x-amz-json-1.0", body.to_string())
             }
         };
-        reply.header("x-amzn-requestid", id)
+        match protocol(request) {
+            Protocol::S3 => reply.header("x-amz-request-id", id),
+            _ => reply.header("x-amzn-requestid", id),
+        }
     }
 
     fn finish(&self, store: &mut Store, operation: &Operation) {

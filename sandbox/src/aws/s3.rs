@@ -56,12 +56,19 @@ pub fn handle(world: &mut World, request: &Request, region: &str, action: &str) 
     match action {
         "CreateBucket" => return create(&mut world.store, request, region, name),
         "ListBuckets" => {
-            let entry = |(_, bucket): (_, &Value)| json!({"Name": bucket["name"], "BucketRegion": bucket["region"], "CreationDate": bucket["created"]});
-            let buckets: Value = world.store.children(BUCKETS).map(entry).collect();
-            return Ok(reply(
-                "ListAllMyBucketsResult",
-                &json!({"Buckets": {"Bucket": buckets}}),
-            ));
+            let size = request.param("max-buckets").and_then(|it| it.parse().ok());
+            let page = world.page(
+                world.store.children(BUCKETS),
+                request.param("continuation-token").as_deref(),
+                size.unwrap_or(usize::MAX),
+            );
+            let entry = |bucket: &&Value| json!({"Name": bucket["name"], "BucketRegion": bucket["region"], "CreationDate": bucket["created"]});
+            let buckets: Value = page.items.iter().map(entry).collect();
+            let mut body = json!({"Buckets": {"Bucket": buckets}});
+            if let Some(next) = page.next {
+                body["ContinuationToken"] = next.into();
+            }
+            return Ok(reply("ListAllMyBucketsResult", &body));
         }
         _ => {}
     }

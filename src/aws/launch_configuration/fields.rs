@@ -20,7 +20,7 @@ const OWN_KEYS: [(&str, &str); 6] = [
     ("security_groups", "SecurityGroups"),
     ("user_data", "UserData"),
 ];
-/// The API's other fields, by the field that holds them.
+/// The API's other fields, by the field that holds them, as in botocore's model of Auto Scaling.
 const OPTIONS: [(&str, &str); 5] = [
     (
         "options",

@@ -99,7 +99,10 @@ impl Control<'_> {
             }
             let page = self.call(action, &input).await?;
             // Any other answer must fail. Read as an empty list, it would lead to a duplicate resource.
-            if !page.is_object() {
+            let is_page = page[list].is_array()
+                || page.is_object()
+                    && (page["TypeName"] == self.type_name || input.get("TypeName").is_none());
+            if !is_page {
                 return Err(incomplete(action));
             }
             let entries = page[list].as_array().cloned().unwrap_or_default();
@@ -111,7 +114,11 @@ impl Control<'_> {
     pub async fn get(&self, identifier: &str) -> Result<Option<Found>> {
         let input = json!({"TypeName": self.type_name, "Identifier": identifier});
         match self.call("GetResource", &input).await {
-            Ok(answer) => found(&answer["ResourceDescription"], "GetResource").map(Some),
+            Ok(answer) => match found(&answer["ResourceDescription"], "GetResource")? {
+                // A resource has at least its identifier. Merged onto nothing, a list would lose its live items.
+                found if found.properties == json!({}) => Err(incomplete("GetResource")),
+                found => Ok(Some(found)),
+            },
             Err(error) if is_not_found(&error) => Ok(None),
             Err(error) => Err(error),
         }
@@ -185,10 +192,13 @@ impl Poller for (Control<'_>, &str) {
 }
 
 pub(super) fn is_not_found(error: &Error) -> bool {
-    matches!(
-        error.code(),
-        "ResourceNotFoundException" | "ResourceNotFound" | "NotFound"
-    )
+    // A gateway's own 404 may use the shorter codes too, but it has no request id of AWS's.
+    let is_from_aws = error.status() != Some(404) || error.0.request_id.is_some();
+    match error.code() {
+        "ResourceNotFoundException" => true,
+        "ResourceNotFound" | "NotFound" => is_from_aws,
+        _ => false,
+    }
 }
 
 fn incomplete(action: &str) -> Error {

@@ -1,23 +1,13 @@
 //! How a type's schema steers the merge.
 
-use serde_json::Value;
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value, json};
 
 use super::schema::{Pointer, Schema};
-use super::spelling;
-use crate::merge::{Access, Dialect, Options, Path};
-
-const TAG_KEYS: &[&[&str]] = &[&["Key"], &["TagKey"]];
-/// No schema keyword names a list's key. These are the fields that do so across the registry.
-const ITEM_KEYS: &[&[&str]] = &[
-    &["Key"],
-    &["TagKey"],
-    &["Name"],
-    &["Id"],
-    &["PolicyName"],
-    &["IndexName"],
-    &["DeviceName"],
-    &["ParameterName"],
-];
+use super::shape::{Shape, one_or_many};
+use super::{choice, lists, policy, spelling};
+use crate::merge::{Access, Dialect, Path};
 
 impl Dialect for Schema {
     fn access(&self, path: &Path) -> Access {
@@ -32,28 +22,59 @@ impl Dialect for Schema {
     }
 
     fn same(&self, path: &Path, live: &Value, written: &Value) -> bool {
-        if spelling::same_json(live, written)
-            || self.shape().at(path).is_opaque()
-                && spelling::same_in_policy(path.field(), live, written)
+        let shape = self.shape().at(path);
+        if let Some(written) = policy_of_one(&shape, path, written) {
+            return policy::same(&json!({"Statement": live}), &written);
+        }
+        // AWS stores the `Value` of a tag or a parameter as it is, even if it looks like JSON.
+        let is_verbatim = path.field() == "Value" && live.is_string() && written.is_string();
+        let mut transforms = (self.transforms.iter()).filter(|(at, _)| at.covers(path.keys()));
+        if !is_verbatim && spelling::same_document(live, written)
+            || shape.is_opaque()
+                && is_in_statement(path)
+                && policy::same_value(path.field(), live, written)
+            || transforms.any(|(_, code)| spelling::transformed(code, live, written))
         {
             return true;
         }
         let (Some(live), Some(written)) = (live.as_str(), written.as_str()) else {
-            return false;
+            return shape.is_opaque() && one_or_many(live) == one_or_many(written);
         };
-        let at_path = |pointer: &Pointer| pointer.covers(path.keys());
-        let mut transforms = self
-            .transforms
-            .iter()
-            .filter(|(pointer, _)| at_path(pointer));
-        transforms.any(|(_, code)| spelling::transformed(code, live, written))
-            || spelling::same_network(path.field(), live, written)
-            || self.create_only.iter().any(at_path) && spelling::is_arn_of(live, written)
+        let spellings =
+            BTreeSet::from_iter(shape.choices().filter(|it| it.eq_ignore_ascii_case(live)));
+        spellings.len() == 1 && live.eq_ignore_ascii_case(written)
+            || !shape.is_opaque() && spelling::same_by_field(path, live, written)
+            || self.is_fixed(path.keys()) && spelling::same_when_fixed(live, written)
+    }
+
+    fn is_atomic(&self, path: &Path, written: &Value) -> bool {
+        let is_policy = policy::is_policy(written);
+        if !is_policy && path.field() != "Statement" {
+            return false;
+        }
+        let shape = self.shape().at(path);
+        let is_shared = self.shared_policies.iter().any(|it| path.matches(it));
+        is_policy && !shape.has_field("Statement") && !is_shared
+            || policy_of_one(&shape, path, written).is_some()
+    }
+
+    fn is_displaced(
+        &self,
+        path: &Path,
+        live: &Map<String, Value>,
+        written: &Map<String, Value>,
+    ) -> bool {
+        choice::is_displaced(self, path, live, written)
+    }
+
+    fn same_as_absent(&self, path: &Path, written: &Value) -> bool {
+        self.shape().at(path).defaults_to(written)
     }
 
     /// `DefaultAction: {Allow: {}}` says something; an empty `VpcConfig` at the top does not.
     fn empty_matters(&self, path: &Path) -> bool {
-        path.steps().len() > 1 && self.shape().at(path).is_closed()
+        path.steps().len() > 1
+            && (self.shape().at(path).is_closed() || choice::is_branch(self, path))
     }
 
     fn free_form(&self, path: &Path) -> bool {
@@ -66,16 +87,26 @@ impl Dialect for Schema {
 
     fn list_keys(&self, path: &Path) -> &[&[&str]] {
         match self.shape().at(path).is_opaque() {
-            true => TAG_KEYS,
-            false => ITEM_KEYS,
+            true => lists::TAG_KEYS,
+            false => lists::ITEM_KEYS,
         }
+    }
+
+    /// S3 names a lifecycle rule that has no `Id`.
+    fn invents_keys(&self, path: &Path) -> bool {
+        let item = self.shape().at(path).item();
+        path.field().ends_with("Rules") && item.has_field("Id") && !item.requires("Id")
+    }
+
+    fn grants_access(&self, path: &Path) -> bool {
+        lists::grants_access(&self.name, path.field())
     }
 
     fn ordered(&self, path: &Path) -> bool {
         let shape = self.shape().at(path);
         match shape.is_opaque() {
-            true => !path.keys().any(|key| key == "Statement"),
-            false => shape.is_ordered(),
+            true => !is_in_statement(path),
+            false => lists::is_ordered(&shape, path),
         }
     }
 
@@ -85,31 +116,12 @@ impl Dialect for Schema {
     }
 }
 
-/// The merge ignores the order of named items, but a pipeline's stages have one. Lists of names and values are left
-/// out: they come back shuffled whatever their schema says.
-pub(super) fn keep_orders(schema: &Schema, path: &Path, written: &Value, options: &mut Options) {
-    match written {
-        Value::Object(fields) => {
-            for (key, field) in fields {
-                keep_orders(schema, &path.key(key), field, options);
-            }
-        }
-        Value::Array(items) => {
-            let shape = schema.shape().at(path);
-            let item = shape.item();
-            let named = item.has_field("Name") || item.has_field("Id");
-            if named && shape.is_ordered() && !item.has_field("Value") {
-                let own = options.lists.keys().find(|pattern| path.matches(pattern));
-                let pattern = own.cloned().unwrap_or_else(|| path.to_string());
-                let list = options.lists.entry(pattern).or_default();
-                if list.purge != Some(false) {
-                    list.ordered.get_or_insert(true);
-                }
-            }
-            for (index, item) in items.iter().enumerate() {
-                keep_orders(schema, &path.item(index, item), item, options);
-            }
-        }
-        _ => {}
-    }
+/// A property that holds a single statement, as an event bus policy's does, as a whole policy.
+fn policy_of_one(shape: &Shape, path: &Path, written: &Value) -> Option<Value> {
+    (path.field() == "Statement" && !shape.is_opaque() && written.get("Effect").is_some())
+        .then(|| json!({"Statement": written}))
+}
+
+fn is_in_statement(path: &Path) -> bool {
+    path.keys().any(|key| key == "Statement")
 }

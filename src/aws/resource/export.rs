@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::choice::drop_twins;
 use super::conform::conform;
 use super::control::{Control, Found};
 use super::find::READS_AT_ONCE;
@@ -15,7 +16,8 @@ use crate::error::{Error, Place, Result};
 use crate::export::{Definition, Exception, Field};
 use crate::load::Node;
 
-/// The property of each type that an autoscaler owns.
+/// The property of each type that an autoscaler owns, as the type's schema and Application Auto Scaling's scalable
+/// dimensions in botocore describe them.
 const AUTOSCALED: [(&str, &str); 4] = [
     ("AWS::AutoScaling::AutoScalingGroup", "DesiredCapacity"),
     ("AWS::ECS::Service", "DesiredCount"),
@@ -114,7 +116,7 @@ fn document(client: Client, schema: &Schema, found: &Found) -> Value {
     let mut document =
         json!({"kind": "aws.resource", "type": schema.name, "region": location.region});
     let mut parts = schema.identifier.iter();
-    if parts.any(|part| part.get(&definition).is_none()) {
+    if parts.any(|part| part.get(&definition).is_none() && !schema.may_lack(part)) {
         document["identifier"] = json!(found.identifier);
     }
     if let Some((_, path)) = AUTOSCALED.iter().find(|(name, _)| *name == schema.name) {
@@ -126,6 +128,7 @@ fn document(client: Client, schema: &Schema, found: &Found) -> Value {
 
 pub(super) fn definition(schema: &Schema, found: &Found) -> Definition {
     let mut definition = Definition::of(&found.properties, schema, exception);
+    drop_twins(&schema.shape(), &mut definition.fields);
     if let Value::Object(fields) = &mut definition.fields {
         fields.retain(|key, value| {
             let alone = Node::from_json(json!({key: value}), &Place::whole(""));

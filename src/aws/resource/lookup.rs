@@ -148,7 +148,7 @@ fn by_identifier(schema: &Schema, identifier: &str, place: &Place) -> Result<Opt
     let parts: Vec<_> = identifier.splitn(schema.identifier.len(), '|').collect();
     let named = match serde_json::from_str(identifier) {
         Ok(named @ Value::Object(_)) => named,
-        _ if parts.len() < schema.identifier.len() => {
+        _ if (schema.identifier.iter().skip(parts.len())).any(|part| !schema.may_lack(part)) => {
             let names: Vec<_> = schema.identifier.iter().map(Pointer::dotted).collect();
             return Err(Error::input(format!(
                 "`{identifier}` is not a whole identifier of {}",
@@ -160,7 +160,9 @@ fn by_identifier(schema: &Schema, identifier: &str, place: &Place) -> Result<Opt
         _ => {
             let mut named = Value::from(Map::new());
             for (pointer, part) in schema.identifier.iter().zip(parts) {
-                fill(&mut named, &pointer.holding(part.into()));
+                if !(part.is_empty() && schema.may_lack(pointer)) {
+                    fill(&mut named, &pointer.holding(part.into()));
+                }
             }
             named
         }
@@ -268,8 +270,11 @@ fn by_name(schema: &Schema, definition: &Value) -> Result<Lookup> {
         !parts.is_empty() && !parts.iter().any(|part| schema.read_only.contains(part))
     };
     if chosen(&schema.identifier) {
+        if let Some(wanted) = partial_identifier(schema, definition) {
+            return search(schema, wanted, definition);
+        }
         return identifier_in(&schema.identifier, definition).map(Lookup::Identifier).ok_or_else(|| {
-            let missing = schema.identifier.iter().filter(|part| identifier_in(std::slice::from_ref(part), definition).is_none());
+            let missing = schema.identifier.iter().filter(|part| !schema.may_lack(part) && identifier_in(std::slice::from_ref(part), definition).is_none());
             let missing = missing.map(Pointer::dotted).collect::<Vec<_>>().join(" and ");
             Error::input(format!("without {missing}, this {} could not be found again, and each run would create another", schema.name))
                 .hint(format!("write {missing} in the definition, or add `match`"))
@@ -323,6 +328,29 @@ fn by_name(schema: &Schema, definition: &Value) -> Result<Lookup> {
         Err(_) if other.is_some() => Ok(Lookup::Identifier(wanted.to_string())),
         result => result,
     }
+}
+
+/// What to search for when the definition rightly lacks a part of the identifier: one that is optional, or a parent
+/// that is named in another way. How AWS spells such an identifier is not in the schema.
+fn partial_identifier(schema: &Schema, definition: &Value) -> Option<Value> {
+    if identifier_in(&schema.identifier, definition).is_some() {
+        return None;
+    }
+    let parents = Vec::from_iter(schema.parents().into_iter().map(Pointer::top));
+    let has_other_parent = schema.required_parents().next().is_none()
+        && (parents.iter())
+            .any(|it| schema.write_only.contains(it) && it.get(definition).is_some());
+    let mut wanted = Value::from(Map::new());
+    for part in &schema.identifier {
+        match part.get(definition).filter(|value| *value != "") {
+            Some(value) => fill(&mut wanted, &part.holding(value.clone())),
+            // Null matches only a resource that lacks the part too.
+            None if schema.may_lack(part) => fill(&mut wanted, &part.holding(Value::Null)),
+            None if has_other_parent && parents.contains(part) => {}
+            None => return None,
+        }
+    }
+    Some(wanted)
 }
 
 fn identifier_in(parts: &[Pointer], document: &Value) -> Option<String> {

@@ -1,13 +1,16 @@
 //! `aws.resource`: any Cloud Control type, merged by what its schema says.
 
+mod choice;
 mod conform;
 mod control;
 mod dialect;
 mod export;
 mod find;
+mod lists;
 mod lookup;
 mod patch;
 mod plan;
+mod policy;
 mod registry;
 mod schema;
 mod shape;
@@ -140,18 +143,19 @@ async fn read_one(finder: &Finder<'_>, document: &Document<Spec>) -> Result<Read
         .history
         .last()
         .filter(|(intent, _)| *intent != Intent::Delete || document.state() == State::Absent);
-    let found = match written.and_then(|(_, answer)| answer.as_str()) {
-        Some(identifier) => finder.get(identifier).await?,
+    let finding = match written.and_then(|(_, answer)| answer.as_str()) {
+        Some(identifier) => finder.get(identifier).await?.into(),
         None => {
             finder
-                .find(&schema, &desired.lookup, document.state() != State::Check)
+                .find(&schema, &desired.lookup, document.state())
                 .await?
         }
     };
     Ok(Reading {
         schema,
         desired,
-        found,
+        found: finding.found,
+        warnings: finding.warnings,
     })
 }
 

@@ -3,6 +3,48 @@
 use serde_json::{Value, json};
 
 use super::schema::Schema;
+use super::shape::Shape;
+
+/// Takes out of `value` the create-only parts of write-only properties, and names them in `dropped`. The patch would
+/// add them, which AWS refuses. Gives false if nothing that AWS accepts is left of `value`.
+pub(super) fn drop_fixed(
+    schema: &Schema,
+    shape: &Shape,
+    keys: &[&str],
+    value: &mut Value,
+    dropped: &mut Vec<String>,
+) -> bool {
+    let is_hidden = (schema.write_only.iter()).any(|it| it.covers(keys.iter().copied()));
+    let earlier = dropped.len();
+    let stays = match value {
+        _ if is_hidden && schema.is_fixed(keys.iter().copied()) => false,
+        Value::Object(fields) => {
+            let mut is_complete = true;
+            fields.retain(|key, field| {
+                let (keys, earlier) = ([keys, &[key]].concat(), dropped.len());
+                let stays = drop_fixed(schema, &shape.field(key), &keys, field, dropped);
+                let is_needed = !stays && shape.requires(key);
+                is_complete &= !is_needed;
+                // A map that reads return is sent in any case, and must then be valid.
+                if is_needed && !is_hidden && keys.len() > 1 {
+                    dropped.truncate(earlier);
+                    return true;
+                }
+                stays
+            });
+            !is_hidden || is_complete && (dropped.len() == earlier || !fields.is_empty())
+        }
+        Value::Array(items) => {
+            (items.iter_mut()).all(|item| drop_fixed(schema, &shape.item(), keys, item, dropped))
+        }
+        _ => true,
+    };
+    if !stays {
+        dropped.truncate(earlier);
+        dropped.push(keys.join("."));
+    }
+    stays
+}
 
 /// The operations for the property at `keys`.
 ///
@@ -17,7 +59,7 @@ pub(super) fn between(
     again: Option<&Value>,
 ) -> Vec<Value> {
     // AWS refuses a patch that so much as names a create-only property.
-    if (schema.create_only.iter()).any(|pointer| pointer.covers(keys.iter().copied())) {
+    if schema.is_fixed(keys.iter().copied()) {
         return Vec::new();
     }
     let step = |key: &&str| format!("/{}", key.replace('~', "~0").replace('/', "~1"));

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::control::Found;
-use super::dialect::keep_orders;
+use super::lists::keep_orders;
 use super::lookup::{Desired, Lookup};
 use super::schema::{Pointer, Schema};
 use super::shape::one_or_many;
 use super::write::{Operation, is_not_updatable};
-use super::{export, patch};
+use super::{choice, export, patch};
 use crate::engine::{Delta, Document, Intent, Lifecycle, Sides, Writes, decide};
 use crate::error::{Cause, Error, Result};
 use crate::load::{More, State};
-use crate::merge::{self, Merged, Options, Path};
+use crate::merge::{self, Dialect, MergeError, Merged, Options, Path};
 use crate::report::Action;
 
 /// What was read for one document.
@@ -22,6 +22,7 @@ pub(crate) struct Reading {
     pub(super) schema: Arc<Schema>,
     pub(super) desired: Desired,
     pub(super) found: Option<Found>,
+    pub(super) warnings: Vec<String>,
 }
 
 struct Planner<'a, S> {
@@ -36,10 +37,12 @@ pub(super) fn plan<S>(
 ) -> Result<(Delta, Writes<Operation>)> {
     let planner = Planner {
         document,
-        schema: &reading.schema,
+        schema: &reading.schema.steered_by(&document.source.merge),
         desired: &reading.desired,
     };
-    decide(document, reading.found.as_ref(), &planner)
+    let (mut delta, writes) = decide(document, reading.found.as_ref(), &planner)?;
+    delta.warnings.extend_from_slice(&reading.warnings);
+    Ok((delta, writes))
 }
 
 impl<S> Lifecycle for Planner<'_, S> {
@@ -72,24 +75,26 @@ impl<S> Lifecycle for Planner<'_, S> {
     }
 
     fn compare(&self, live: Option<&Found>, delta: &mut Delta) -> Result<Merged> {
-        let (source, force) = (&self.document.source, self.document.force_update);
+        let source = &self.document.source;
         let mut definition = self.desired.definition.clone().unwrap_or_default();
         if let Some(found) = live {
             self.check_findable(found)?;
             self.keep_fixed_properties(found, &mut definition);
         }
-        let options = self.options(&definition);
         let properties = live.map(|found| &found.properties);
-        let merged = merge::merge(properties, &definition, &options, self.schema, force);
-        let merged = merged.map_err(|error| error.locate(&source.node))?;
+        let merged = self.merge(properties, &definition);
+        let (merged, refused) = merged.map_err(|error| error.locate(&source.node))?;
         delta.show_merged(&merged);
+        delta
+            .warnings
+            .extend(self.idle_maps(&Path::default(), &definition, &merged.after));
         delta.remedy = Some(
             "write the value as AWS returns it, or list the path under `ignore` or `write_only`"
                 .into(),
         );
         if let Some(found) = live {
-            delta.refused = self.document.retried.iter().any(is_not_updatable);
-            delta.cannot_change(self.fixed_changes(&merged), |fields| {
+            delta.refused = refused;
+            delta.cannot_change(self.fixed_changes(&merged, refused), |fields| {
                 let message = format!("{} of {} cannot change in place", fields.join(", "), found.identifier);
                 let hint = "add `replace: true` to delete the resource and create it again, or list the path under `ignore`";
                 source.node.error(&format!("definition.{}", fields[0]), message).hint(hint)
@@ -119,7 +124,8 @@ impl<S> Lifecycle for Planner<'_, S> {
         delta.predict(&merged);
         let unique = !schema.invents_identifier()
             && (schema.identifier.iter()).all(|part| part.get(&merged.body).is_some());
-        let state = merged.body;
+        let mut state = merged.body;
+        choice::drop_twins(&schema.shape(), &mut state);
         Ok(vec![(Intent::Create, Operation::Create { state, unique })])
     }
 
@@ -131,12 +137,10 @@ impl<S> Lifecycle for Planner<'_, S> {
     ) -> Result<Writes<Operation>> {
         let before = merge::writable(&found.properties, self.schema);
         let forced = (self.desired.definition.as_ref()).filter(|_| self.document.force_update);
-        let patch = patch::between(
-            self.schema,
-            &[],
-            [Some(&before), Some(&merged.body)],
-            forced,
-        );
+        let (schema, mut body, mut unsent) = (self.schema, merged.body.clone(), Vec::new());
+        patch::drop_fixed(schema, &schema.shape(), &[], &mut body, &mut unsent);
+        choice::drop_twins(&schema.shape(), &mut body);
+        let patch = patch::between(schema, &[], [Some(&before), Some(&body)], forced);
         delta.differs = !merged.changes.is_empty() || !patch.is_empty();
         // The create sent all of it, so a patch would change nothing.
         delta.not_visible_yet = delta.differs && self.document.has_sent(&Intent::Create);
@@ -145,7 +149,16 @@ impl<S> Lifecycle for Planner<'_, S> {
         }
         delta.predict(&merged);
         delta.notes.extend(self.unwritten_secrets(&merged.body));
-        let may_replace = self.document.source.common.replace;
+        if !unsent.is_empty() {
+            unsent.dedup();
+            let fields = unsent.join(", ");
+            delta.notes.push(format!(
+                "left out of the update, since AWS takes it only in a create: {fields}"
+            ));
+        }
+        let may_spare = !merged.alike.is_empty() && !self.document.insists_on_replacing();
+        let is_all_spared = may_spare && merged.changes.iter().all(|it| merged.alike.contains(it));
+        let may_replace = self.document.source.common.replace && !is_all_spared;
         if may_replace {
             delta.replace_if_refused();
         }
@@ -155,7 +168,7 @@ impl<S> Lifecycle for Planner<'_, S> {
             Operation::Update {
                 identifier,
                 patch,
-                may_replace,
+                has_fallback: may_replace || may_spare,
             },
         )])
     }
@@ -212,6 +225,72 @@ impl<S> Planner<'_, S> {
         options
     }
 
+    /// The merge, and whether AWS has refused to make its changes in place. A value that is only alike stays as it is
+    /// if the schema calls it fixed, or once AWS has refused an update that held it.
+    fn merge(
+        &self,
+        live: Option<&Value>,
+        definition: &Value,
+    ) -> Result<(Merged, bool), MergeError> {
+        let (document, schema) = (self.document, self.schema);
+        let merge = |options: &Options| {
+            let mut merged =
+                merge::merge(live, definition, options, schema, document.force_update)?;
+            let resolved = merged
+                .changes
+                .iter()
+                .filter(|path| is_latest(path, definition));
+            merged.alike.extend(resolved.cloned());
+            Ok(merged)
+        };
+        let options = self.options(definition);
+        let refusals = (document.retried.iter())
+            .filter(|error| is_not_updatable(error))
+            .count();
+        if document.insists_on_replacing() {
+            return Ok((merge(&options)?, refusals > 0));
+        }
+        let mut has_spared = false;
+        let merged = merge::sparing(&options, merge, |merged| {
+            has_spared = refusals > 0;
+            let is_fixed = |path: &&Path| {
+                !schema.updatable
+                    || schema.is_fixed(path.keys())
+                    || schema
+                        .identifier
+                        .iter()
+                        .any(|part| part.covers(path.keys()))
+            };
+            match has_spared {
+                true => merged.alike.clone(),
+                false => merged.changes.iter().filter(is_fixed).cloned().collect(),
+            }
+        })?;
+        // What is left after the first refusal is worth an update of its own.
+        Ok((merged, refusals > usize::from(has_spared)))
+    }
+
+    /// A warning for each `{}` that leaves a live map as it is, since it reads like an order to empty it.
+    fn idle_maps(&self, path: &Path, written: &Value, after: &Value) -> Vec<String> {
+        let (Some(written), Some(after)) = (written.as_object(), after.as_object()) else {
+            return Vec::new();
+        };
+        let is_ignored = (self.document.source.merge.ignore.iter()).any(|it| path.matches(it));
+        if is_ignored || self.schema.free_form(path) {
+            return Vec::new();
+        }
+        if written.is_empty() && !after.is_empty() && !path.steps().is_empty() {
+            let fields = Vec::from_iter(after.keys().map(String::as_str)).join(", ");
+            return vec![format!(
+                "{path} is `{{}}`, which keeps the live {fields}; to remove a field, write it as null"
+            )];
+        }
+        let inner = |(key, value): (&String, _)| {
+            Some(self.idle_maps(&path.key(key), value, after.get(key)?))
+        };
+        written.iter().filter_map(inner).flatten().collect()
+    }
+
     /// AWS may respell what a resource is found by. Unnoticed, every run would then create another.
     fn check_findable(&self, found: &Found) -> Result<()> {
         match &self.desired.lookup {
@@ -245,9 +324,9 @@ impl<S> Planner<'_, S> {
     }
 
     /// The changed properties that need a new resource, each with whether its new value is known.
-    fn fixed_changes(&self, merged: &Merged) -> Vec<(String, bool)> {
+    fn fixed_changes(&self, merged: &Merged, refused: bool) -> Vec<(String, bool)> {
         let schema = self.schema;
-        if !schema.updatable || self.document.retried.iter().any(is_not_updatable) {
+        if !schema.updatable || refused {
             let is_known = |path: &Path| merged.unknown.below(path.keys()).is_empty();
             let field = |path: Path| (path.to_string(), is_known(&path));
             return merged.changed_fields().into_iter().map(field).collect();
@@ -278,6 +357,16 @@ impl<S> Planner<'_, S> {
         let names: Vec<_> = at_risk.map(Pointer::dotted).collect();
         (!names.is_empty()).then(|| format!("AWS never returns these, so an update may reset any that is set and not written here: {}", names.join(", ")))
     }
+}
+
+/// Whether a version is written as `LATEST`, which reads back as a number. See go-to-k/cdk-real-drift:
+/// tests/corpus/AWS__ECS__TaskSet.TaskSet.json.
+fn is_latest(path: &Path, definition: &Value) -> bool {
+    let written = definition.pointer(&String::from_iter(
+        path.positions().map(|it| format!("/{it}")),
+    ));
+    path.field().ends_with("Version")
+        && (written.and_then(Value::as_str)).is_some_and(|it| it.eq_ignore_ascii_case("latest"))
 }
 
 /// The identifiers of what a resource lies in for life: the ids among its create-only properties, and the other

@@ -1,12 +1,15 @@
 //! A resource type as the CloudFormation registry describes it.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::shape::{Shape, one_or_many};
 use crate::error::{Error, Result};
 use crate::http::json::items;
 use crate::load::UnknownPaths;
-use crate::merge::{Path, Step};
+use crate::merge::{Options, Path, Step};
 
 /// A property as a schema names it: `/properties/A/*/B`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -84,9 +87,10 @@ impl Pointer {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Schema {
     pub(super) name: String,
-    document: Value,
+    document: Arc<Value>,
     pub(super) read_only: Vec<Pointer>,
     pub(super) write_only: Vec<Pointer>,
     pub(super) create_only: Vec<Pointer>,
@@ -99,6 +103,8 @@ pub(crate) struct Schema {
     pub(super) updatable: bool,
     /// It came from the disk, so AWS may have a newer one.
     pub(super) cached: bool,
+    /// The patterns of the policies that one document merges piece by piece.
+    pub(super) shared_policies: Vec<String>,
 }
 
 impl Schema {
@@ -137,8 +143,45 @@ impl Schema {
             transforms: transforms.filter_map(transform).collect(),
             updatable: provisioning != "IMMUTABLE" && handles(&document, "update"),
             cached: false,
-            document,
+            shared_policies: Vec::new(),
+            document: Arc::new(document),
         })
+    }
+
+    /// An option that reaches into a policy's statements says that others own a part of that policy.
+    pub(super) fn steered_by(&self, options: &Options) -> Cow<'_, Self> {
+        let policy = |pattern: &String| {
+            let pattern = pattern.to_lowercase().replace("[]", ".*").replace('[', ".");
+            Some(pattern.split_once(".statement")?.0.replace(']', ""))
+        };
+        let patterns = (options.lists.keys())
+            .chain(&options.ignore)
+            .chain(&options.write_only);
+        let shared_policies = Vec::from_iter(patterns.filter_map(policy));
+        match shared_policies.is_empty() {
+            true => Cow::Borrowed(self),
+            false => Cow::Owned(Self {
+                shared_policies,
+                ..self.clone()
+            }),
+        }
+    }
+
+    /// Whether the place with these keys is create-only, or lies in one that is.
+    pub(super) fn is_fixed<'k>(&self, keys: impl IntoIterator<Item = &'k str>) -> bool {
+        let keys = Vec::from_iter(keys);
+        (self.create_only.iter()).any(|pointer| pointer.covers(keys.iter().copied()))
+    }
+
+    /// Whether a resource may lack this part of a compound identifier, as a simple DNS record has no `SetIdentifier`.
+    /// A part that AWS fills in when it is not written would be create-only.
+    pub(super) fn may_lack(&self, part: &Pointer) -> bool {
+        self.identifier.len() > 1
+            && !self.create_only.is_empty()
+            && !self.create_only.contains(part)
+            && !self.invents_identifier()
+            && self.required().next().is_some()
+            && !self.required().any(|name| name == part.dotted())
     }
 
     pub(super) fn shape(&self) -> Shape<'_> {

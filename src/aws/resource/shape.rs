@@ -130,15 +130,48 @@ impl<'a> Shape<'a> {
             .filter_map(Value::as_str)
     }
 
-    pub fn is_ordered(&self) -> bool {
-        !self
-            .keyword("insertionOrder")
-            .any(|ordered| ordered == false)
+    pub fn requires(&self, name: &str) -> bool {
+        self.keyword("required")
+            .flat_map(items)
+            .any(|it| it == name)
+    }
+
+    pub fn defaults_to(&self, value: &Value) -> bool {
+        self.keyword("default").any(|default| default == value)
+    }
+
+    pub fn holds_one_field(&self) -> bool {
+        self.keyword("maxProperties").any(|most| most == 1)
+    }
+
+    /// Whether two fields belong to different branches of a `oneOf`.
+    pub fn excludes(&self, one: &str, other: &str) -> bool {
+        self.keyword("oneOf").any(|branches| {
+            let holds = |branch| {
+                let branch = Self::opened(self.root, vec![branch]);
+                // A branch that is open may name a field only to restrict or to forbid it.
+                let has =
+                    |name| branch.requires(name) || branch.is_closed() && branch.has_field(name);
+                [has(one), has(other)]
+            };
+            let held = Vec::from_iter(items(branches).map(holds));
+            held.contains(&[true, false])
+                && held.contains(&[false, true])
+                && !held.contains(&[true, true])
+        })
+    }
+
+    /// The list's `insertionOrder`, if the schema gives one.
+    pub fn stated_order(&self) -> Option<bool> {
+        self.keyword("insertionOrder")
+            .filter_map(Value::as_bool)
+            .min()
     }
 
     /// Whether it is a list without order in which a repeated item counts once.
     pub fn is_set(&self) -> bool {
-        !self.is_ordered() && self.keyword("uniqueItems").any(|unique| unique == true)
+        self.stated_order() == Some(false)
+            && self.keyword("uniqueItems").any(|unique| unique == true)
     }
 }
 

@@ -59,6 +59,7 @@ fn operations(
             identifier: "{}".into(),
             properties,
         }),
+        warnings: Vec::new(),
     };
     let (_, writes) = plan(&document, &reading)?;
     Ok(writes.into_iter().map(|(_, operation)| operation).collect())

@@ -8,7 +8,7 @@ use crate::context::Task;
 use crate::engine::Done;
 use crate::error::{Cause, Error, Result};
 
-/// A handler's failures that may not happen again.
+/// Those of botocore's `HandlerErrorCode`s that may not happen again.
 const TRANSIENT: [&str; 5] = [
     "Throttling",
     "ServiceInternalError",
@@ -27,7 +27,8 @@ pub(crate) enum Operation {
     Update {
         identifier: String,
         patch: Vec<Value>,
-        may_replace: bool,
+        /// If AWS refuses to change the resource in place, there is another plan to make.
+        has_fallback: bool,
     },
     Delete {
         identifier: String,
@@ -36,6 +37,23 @@ pub(crate) enum Operation {
 
 pub(super) fn is_not_updatable(error: &Error) -> bool {
     matches!(error.code(), "NotUpdatable" | "NotUpdatableException")
+}
+
+/// IAM takes some seconds to show a new role to other services. Each says so in its own words, under a general code.
+fn awaits_iam(error: &Error) -> bool {
+    let message = error.message().to_lowercase();
+    let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
+    says(&["role"])
+        && says(&[
+            "be assumed",
+            "to assume",
+            "not assume",
+            "perform: sts:assumerole",
+        ])
+        || says(&[
+            "invalid principal",
+            "execution role does not have permissions",
+        ])
 }
 
 impl Operation {
@@ -103,18 +121,18 @@ impl Operation {
     }
 
     fn classify(&self, error: Error, identifier: Option<&str>) -> Result<Done> {
-        let transient = TRANSIENT.contains(&error.code());
+        let transient = TRANSIENT.contains(&error.code()) || awaits_iam(&error);
         let exists = matches!(error.code(), "AlreadyExists" | "AlreadyExistsException");
         Err(match self {
             Self::Delete { .. } if is_not_found(&error) => return Ok(Done::default()),
             Self::Update { .. } if is_not_found(&error) => error.because(Cause::Stale),
-            Self::Update { may_replace: true, .. } if is_not_updatable(&error) => error.because(Cause::Stale),
+            Self::Update { has_fallback: true, .. } if is_not_updatable(&error) => error.because(Cause::Stale),
             Self::Update { .. } if is_not_updatable(&error) => error.hint("add `replace: true` to delete the resource and create it again"),
             Self::Create { .. } if exists => error.because(Cause::Stale).hint("the name is taken, perhaps in another account or region"),
             // A handler that failed half-way may have made something that `match` does not find yet.
             Self::Create { unique: false, .. } => match identifier {
                 Some(identifier) => error.hint(format!("AWS may have left {identifier} behind: if it exists, delete it or name it with `identifier`")),
-                None if error.code() == "Throttling" => error.because(Cause::Stale),
+                None if error.code() == "Throttling" || awaits_iam(&error) => error.because(Cause::Stale),
                 None => error,
             },
             _ if transient => error.because(Cause::Stale),

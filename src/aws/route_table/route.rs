@@ -8,7 +8,7 @@ use crate::aws::api::Query;
 use crate::aws::xml::Element;
 use crate::error::{Error, Result};
 
-/// How a target's id starts, and the parameter that takes it.
+/// How a target's id starts, and the parameter of CreateRoute that takes it, as in botocore's model of EC2.
 const TARGETS: [(&str, &str); 11] = [
     ("igw-", "GatewayId"),
     ("vgw-", "GatewayId"),

@@ -12,7 +12,7 @@ use crate::aws::location::{Location, parse_region};
 use crate::aws::xml::Element;
 use crate::aws::{Aws, Client};
 use crate::error::{Error, Result};
-use crate::http::{Request, Response, escape_segment, unexpected_answer};
+use crate::http::{Request, Response, all_pages, escape_segment, unexpected_answer};
 
 pub(super) fn element(name: &str, inner: &str) -> String {
     format!("<{name}>{inner}</{name}>")
@@ -113,7 +113,11 @@ pub(super) async fn locate(client: Client<'_>, bucket: &str) -> Result<Option<Lo
         let region = region.map_or(Ok(location.region.clone()), parse_region)?;
         match answer {
             Ok(_) => return Ok(Some(Location { region, ..location })),
-            Err(error) if error.status() == Some(404) => return Ok(None),
+            Err(error) if error.status() == Some(404) => {
+                return confirm_missing(client.aws, head, error)
+                    .await
+                    .map(|()| None);
+            }
             Err(_) if region != location.region && location.region == client.location.region => {
                 location.region = region
             }
@@ -126,13 +130,33 @@ pub(super) async fn locate(client: Client<'_>, bucket: &str) -> Result<Option<Lo
     }
 }
 
+/// A gateway answers 404 too. Without S3's own header, only a call whose answer has a body can tell the two apart.
+async fn confirm_missing(aws: &Aws, head: Call, not_found: Error) -> Result<()> {
+    if (not_found.0.body.as_ref()).is_some_and(|headers| headers["RequestId"].is_string()) {
+        return Ok(());
+    }
+    let action = "GetBucketTagging";
+    match (Call { action, ..head }).send(aws).await {
+        Err(error) if error.code() == "NoSuchBucket" => Ok(()),
+        _ => Err(not_found.hint("this 404 is not S3's own; check the endpoint and any proxy")),
+    }
+}
+
+/// S3 refuses an unpaged listing in an account whose quota is above 10,000 buckets.
 pub(super) async fn bucket_names(client: Client<'_>) -> Result<Vec<String>> {
-    let mut request = Request::new(Method::GET, client.endpoint(Api::S3).await?.url);
-    request.label = Some("ListBuckets".into());
-    let response = client.send(Api::S3, &request).await?;
-    let answer = rooted(&response, "ListAllMyBucketsResult")?;
-    let name = |bucket: &Element| bucket.required("Name");
-    answer.items("Buckets").map(name).collect()
+    let fetch = |token: Option<String>| async move {
+        let mut url = client.endpoint(Api::S3).await?.url;
+        let token = token.iter().map(|token| ("continuation-token", token));
+        (url.query_pairs_mut().extend_pairs(token)).append_pair("max-buckets", "1000");
+        let mut request = Request::new(Method::GET, url);
+        request.label = Some("ListBuckets".into());
+        let response = client.send(Api::S3, &request).await?;
+        let page = rooted(&response, "ListAllMyBucketsResult")?;
+        let names = page.items("Buckets").map(|bucket| bucket.required("Name"));
+        let next = page.text_at("ContinuationToken").map(str::to_owned);
+        Ok((names.collect::<Result<_>>()?, next))
+    };
+    all_pages("the pages of ListBuckets do not end".into(), fetch).await
 }
 
 #[cfg(test)]

@@ -14,7 +14,8 @@ use crate::http::json::items;
 use crate::load::{Data, Located, Node};
 
 const MOST_RULES: usize = 50;
-/// The regions whose website hosts have a dash where newer ones have a dot.
+/// The regions whose website hosts have a dash where newer ones have a dot. AWS's General Reference lists them, under
+/// "Amazon S3 website endpoints".
 const DASHED: [&str; 9] = [
     "us-east-1",
     "us-west-1",

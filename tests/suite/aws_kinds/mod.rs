@@ -2,12 +2,19 @@
 
 mod actions;
 mod buckets;
+mod choices;
 mod cloud_control;
 mod faults;
+mod finding;
+mod handler;
 mod key_pairs;
 mod launch_configurations;
+mod policies;
 mod recorded;
+mod refusals;
+mod respelling;
 mod route_tables;
+mod wire;
 
 use serde_json::{Value, json};
 

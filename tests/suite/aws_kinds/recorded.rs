@@ -8,7 +8,7 @@ use super::cloud_control::resource;
 use super::{KEY, exports_cleanly, get};
 use crate::support::{Answer, Mock, Rig, Seen, recording};
 
-fn action(request: &Seen) -> String {
+pub(super) fn action(request: &Seen) -> String {
     let target = request
         .header("x-amz-target")
         .map(|target| target.replace("CloudApiService.", ""));
@@ -40,7 +40,7 @@ fn serve(answers: impl IntoIterator<Item = (&'static str, Answer)>) -> (Rig, Moc
     (Rig::with_endpoint(mock.url()), mock)
 }
 
-fn sent(mock: &Mock, wanted: &str) -> Vec<Seen> {
+pub(super) fn sent(mock: &Mock, wanted: &str) -> Vec<Seen> {
     mock.requests()
         .into_iter()
         .filter(|request| action(request) == wanted)
