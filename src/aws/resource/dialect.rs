@@ -67,8 +67,9 @@ impl Dialect for Schema {
         choice::is_displaced(self, path, live, written)
     }
 
+    /// A missing map or a missing `true` may mean that a feature is off, whatever the defaults are.
     fn same_as_absent(&self, path: &Path, written: &Value) -> bool {
-        self.shape().at(path).defaults_to(written)
+        path.steps().len() == 1 && *written != true && self.shape().at(path).defaults_to(written)
     }
 
     /// `DefaultAction: {Allow: {}}` says something; an empty `VpcConfig` at the top does not.

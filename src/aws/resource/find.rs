@@ -12,6 +12,7 @@ use super::schema::Schema;
 use super::spelling::is_arn_of;
 use crate::aws::client::read_all;
 use crate::context::Task;
+use crate::engine::{Document, Intent};
 use crate::error::{Error, Result};
 use crate::http::{Lookups, json};
 use crate::load::State;
@@ -67,8 +68,14 @@ impl<'a> Finder<'a> {
             .await
     }
 
-    /// Unless `state` only reads, finding nothing also means that no create of it is under way.
-    pub async fn find(&self, schema: &Schema, lookup: &Lookup, state: State) -> Result<Finding> {
+    /// Unless the document only reads, finding nothing also means that no create of it is under way.
+    pub async fn find<S>(
+        &self,
+        schema: &Schema,
+        lookup: &Lookup,
+        document: &Document<S>,
+    ) -> Result<Finding> {
+        let state = document.state();
         match lookup {
             Lookup::Later => Ok(Finding::default()),
             Lookup::Identifier(identifier) => match self.get(identifier).await? {
@@ -78,19 +85,21 @@ impl<'a> Finder<'a> {
                 found => Ok(found.into()),
             },
             Lookup::Search { wanted, parents } => {
-                self.search(schema, wanted, parents.as_ref(), state).await
+                self.search(schema, wanted, parents.as_ref(), document)
+                    .await
             }
         }
     }
 
-    async fn search(
+    async fn search<S>(
         &self,
         schema: &Schema,
         wanted: &Value,
         parents: Option<&Value>,
-        state: State,
+        document: &Document<S>,
     ) -> Result<Finding> {
-        let (mut seen, denied) = self.candidates(schema, wanted, parents).await?;
+        let state = document.state();
+        let (mut seen, mut denied) = self.candidates(schema, wanted, parents).await?;
         let is_it = |one: &Found| matches(&one.properties, wanted, schema);
         if !seen.iter().any(is_it) && state != State::Check {
             let mut new = self.just_created.get((), self.just_created()).await?;
@@ -102,6 +111,11 @@ impl<'a> Finder<'a> {
         }
         let (found, mut alike): (Vec<_>, Vec<_>) = seen.into_iter().partition(is_it);
         alike.retain(|one| matches(&one.properties, wanted, &Respelling(schema)));
+        // The run has found the resource itself, so no doubt about others may leave it deleted and not made again.
+        if document.recreated || document.has_sent(&Intent::Delete) {
+            alike.clear();
+            denied.clear();
+        }
         judge(wanted, state, found, &alike, denied)
     }
 

@@ -145,11 +145,7 @@ async fn read_one(finder: &Finder<'_>, document: &Document<Spec>) -> Result<Read
         .filter(|(intent, _)| *intent != Intent::Delete || document.state() == State::Absent);
     let finding = match written.and_then(|(_, answer)| answer.as_str()) {
         Some(identifier) => finder.get(identifier).await?.into(),
-        None => {
-            finder
-                .find(&schema, &desired.lookup, document.state())
-                .await?
-        }
+        None => finder.find(&schema, &desired.lookup, document).await?,
     };
     Ok(Reading {
         schema,

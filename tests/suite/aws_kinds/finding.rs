@@ -108,3 +108,17 @@ fn a_resource_that_cannot_be_read_stops_a_create_but_not_a_match() {
     cloud.rig.delete(&file("logs")).exits(2);
     assert_eq!(cloud.stored().len(), 2);
 }
+
+#[test]
+fn an_alike_neighbour_does_not_stop_a_replacement_half_way() {
+    let mut schema = found_by_name(json!({}));
+    schema["createOnlyProperties"] = json!(["/properties/Name", "/properties/Description"]);
+    let cloud = Handler::new("Test::Thing", schema)
+        .holding("other", json!({"Name": "web"}))
+        .holding("ours", json!({"Name": "Web", "Description": "old"}));
+    let new = json!({"Name": "Web", "Description": "new"});
+    cloud
+        .rig
+        .converge_by(&(cloud.file(new.clone()) + "replace: true"), "replace");
+    assert_eq!(cloud.stored(), [new, json!({"Name": "web"})]);
+}

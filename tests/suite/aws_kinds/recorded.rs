@@ -260,7 +260,13 @@ fn each_recorded_failure_is_reported_or_overcome() {
         "match: {Tags: [{Key: a, Value: b}]}\ndefinition: {}",
     );
     let (outcome, mock) = run(
-        &[&("ListResources", Answer::json(200, json!({}))), exists],
+        &[
+            &(
+                "ListResources",
+                Answer::json(200, json!({"ResourceDescriptions": []})),
+            ),
+            exists,
+        ],
         &[2, 3],
         &by_tag,
     );

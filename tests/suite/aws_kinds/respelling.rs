@@ -142,3 +142,20 @@ fn a_refused_update_of_an_alike_value_is_no_reason_to_replace() {
         );
     }
 }
+
+#[test]
+fn a_default_does_not_stand_for_a_feature_that_the_read_lacks() {
+    let logging = map(json!({"Level": {"default": "INFO"}}));
+    let properties = json!({"Logging": logging, "Enabled": {"default": true}});
+    let cloud = Handler::new("Test::Thing", schema(properties, json!({})))
+        .holding("a", json!({"Name": "a"}));
+    for (field, value) in [
+        ("Logging", json!({"Level": "INFO"})),
+        ("Enabled", json!(true)),
+    ] {
+        cloud
+            .rig
+            .check(&cloud.file(json!({"Name": "a", field: value})))
+            .exits(1);
+    }
+}

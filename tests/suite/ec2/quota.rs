@@ -79,7 +79,7 @@ fn with_no_hitless_order_it_stops_until_the_gap_is_allowed() {
 fn a_full_set_of_outbound_rules_with_a_group_among_them_takes_the_place_of_the_first() {
     let ports = Vec::from_iter(1000..1059);
     let rules_egress = format!(
-        "rules_egress: [{{ports: {ports:?}, cidr_ip: 10.9.0.0/16}}, {{ports: 22, group_name: web}}]"
+        "rules_egress: [{{ports: {ports:?}, cidr_ip: 10.9.0.0/16}}, {{ports: 5432, self: true}}]"
     );
     // The second is what a run that was killed after the create leaves behind.
     for is_new in [true, false] {
@@ -97,6 +97,6 @@ fn a_new_group_has_no_traffic_to_protect() {
     let rig = Rig::with_conditions(json!({"rule_quota": 2}));
     rig.converge(&group(
         "web",
-        "rules_egress: [{ports: [22, 80], group_name: web}]",
+        "rules_egress: [{ports: [22, 80], self: true}]",
     ));
 }
