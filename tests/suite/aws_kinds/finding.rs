@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::cloud_control::resource;
 use super::exports_cleanly;
-use super::handler::{Handler, refusal, schema, text};
+use super::handler::{Handler, event, refusal, schema, text};
+use super::recorded::action;
 
 fn found_by_name(transforms: Value) -> Value {
     let keywords = json!({
@@ -113,9 +114,18 @@ fn a_resource_that_cannot_be_read_stops_a_create_but_not_a_match() {
 fn an_alike_neighbour_does_not_stop_a_replacement_half_way() {
     let mut schema = found_by_name(json!({}));
     schema["createOnlyProperties"] = json!(["/properties/Name", "/properties/Description"]);
-    let cloud = Handler::new("Test::Thing", schema)
-        .holding("other", json!({"Name": "web"}))
-        .holding("ours", json!({"Name": "Web", "Description": "old"}));
+    // A create that has to be sent again is what makes the run search after its delete.
+    let mut throttled = Some(event(
+        json!({"OperationStatus": "FAILED", "ErrorCode": "Throttling"}),
+    ));
+    let cloud = Handler::with(
+        "Test::Thing",
+        schema,
+        |_| {},
+        move |request| throttled.take_if(|_| action(request) == "CreateResource"),
+    )
+    .holding("other", json!({"Name": "web"}))
+    .holding("ours", json!({"Name": "Web", "Description": "old"}));
     let new = json!({"Name": "Web", "Description": "new"});
     cloud
         .rig
