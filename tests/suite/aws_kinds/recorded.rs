@@ -8,7 +8,7 @@ use super::cloud_control::resource;
 use super::{KEY, exports_cleanly, get};
 use crate::support::{Answer, Mock, Rig, Seen, recording};
 
-fn action(request: &Seen) -> String {
+pub(super) fn action(request: &Seen) -> String {
     let target = request
         .header("x-amz-target")
         .map(|target| target.replace("CloudApiService.", ""));
@@ -40,7 +40,7 @@ fn serve(answers: impl IntoIterator<Item = (&'static str, Answer)>) -> (Rig, Moc
     (Rig::with_endpoint(mock.url()), mock)
 }
 
-fn sent(mock: &Mock, wanted: &str) -> Vec<Seen> {
+pub(super) fn sent(mock: &Mock, wanted: &str) -> Vec<Seen> {
     mock.requests()
         .into_iter()
         .filter(|request| action(request) == wanted)
@@ -260,7 +260,13 @@ fn each_recorded_failure_is_reported_or_overcome() {
         "match: {Tags: [{Key: a, Value: b}]}\ndefinition: {}",
     );
     let (outcome, mock) = run(
-        &[&("ListResources", Answer::json(200, json!({}))), exists],
+        &[
+            &(
+                "ListResources",
+                Answer::json(200, json!({"ResourceDescriptions": []})),
+            ),
+            exists,
+        ],
         &[2, 3],
         &by_tag,
     );
