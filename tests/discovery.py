@@ -33,7 +33,7 @@ SERVER_PICKS = re.compile(
 )
 NOT_THE_ID = {"requestId", "clientOperationId", "projectId", "parentId", "locationId", "externalId", "replaceJobId"}
 NAME_IN_BODY = {"bigquery", "compute", "dns", "sqladmin", "storage"}
-SHALLOW_MASKS = {"logging", "pubsub", "redis"}
+SHALLOW_MASKS = {"apikeys", "logging", "orgpolicy", "pubsub", "redis"}
 # What the tool itself insists on.
 NEEDED = {"Firewall": {"sourceRanges": ["10.0.0.0/8"]}, "Network": {"autoCreateSubnetworks": False}}
 
@@ -201,7 +201,7 @@ def create_faults(api, methods, case, request):
 
 
 def update_faults(api, methods, case, request):
-    updates = [method for name, method in methods.items() if re.match("patch$|update$|set[A-Z]|resize$", name)]
+    updates = [method for name, method in methods.items() if re.match("patch$|update$|partialUpdate|set[A-Z]|resize$|move$", name)]
     yield from request_faults(api, updates, request)
     method = next((method for method in updates if matches(api, method, request)), {})
     if NAME not in request["url"]:
@@ -210,7 +210,8 @@ def update_faults(api, methods, case, request):
         yield "the change is not sent"
     sent = dict(parse_qsl(urlsplit(request["url"]).query)) | request["body"]
     for mask in {"updateMask", "fieldMask"} & (query_of(method).keys() | fields_of(api, method.get("request")).keys()):
-        if sent.get(mask) != ".".join(case["path"][: 1 if api["name"] in SHALLOW_MASKS else None]):
+        root = "policy." if api["name"] == "orgpolicy" else ""
+        if sent.get(mask) != root + ".".join(case["path"][: 1 if api["name"] in SHALLOW_MASKS else None]):
             yield f"the mask is {sent.get(mask)}, not {case['path']}"
     guard = "labelFingerprint" if request["url"].split("?")[0].endswith("setLabels") else "fingerprint"
     if api["name"] == "compute" and guard in case["live"] and guard in fields_of(api, method.get("request")):

@@ -24,6 +24,8 @@ const OFFLINE_PROJECT: &str = "default-project";
 pub(crate) struct Gcp {
     pub(super) http: Arc<Http>,
     pub(super) documents: Lookups<(String, String), Option<Arc<Api>>>,
+    /// The number of each project id that was asked about.
+    pub(super) numbers: Lookups<String, String>,
     auth: Auth,
 }
 
@@ -57,6 +59,7 @@ impl Cloud for Gcp {
         Self {
             auth: Auth::new(http.clone()),
             documents: Lookups::default(),
+            numbers: Lookups::default(),
             http,
         }
     }
@@ -97,9 +100,15 @@ impl Gcp {
 
     /// The `items` of every page of a Compute collection.
     pub async fn list(&self, link: &Link) -> Result<Vec<Value>> {
-        match self.pages(link).await?.get_mut("items").map(Value::take) {
+        let mut list = self.pages(link).await?;
+        match list.get_mut("items").map(Value::take) {
             Some(Value::Array(items)) => Ok(items),
-            _ => Ok(Vec::new()),
+            // Even an empty list says its kind.
+            _ if list["kind"].is_string() => Ok(Vec::new()),
+            _ => Err(unexpected_answer(format!(
+                "GET {} was not answered with a list",
+                link.bare()
+            ))),
         }
     }
 

@@ -27,7 +27,7 @@ const GRPC: &[(&str, u16)] = &[
     ("DATA_LOSS", 500),
     ("UNAUTHENTICATED", 401),
 ];
-/// Google answers a path that no API serves with a web page.
+/// A 404 that no API gave: Google answers a path that none serves with a web page, and a gateway as it likes.
 const NO_SUCH_PATH: &str = "NoSuchPath";
 const DISABLED: &[&str] = &["accessNotConfigured", "SERVICE_DISABLED"];
 const THROTTLED: &[&str] = &[
@@ -69,7 +69,7 @@ pub(super) fn from_response(request: &Request, response: &Response) -> Error {
         403 if any(THROTTLED) => Cause::Throttled,
         // A dependency of this document may be about to enable the API.
         403 if any(DISABLED) => Cause::Missing,
-        400 if any(&["resourceNotReady"]) => Cause::Busy,
+        400 if any(&["resourceNotReady"]) || is_passing(&message) => Cause::Busy,
         400 if any(&["FAILED_PRECONDITION"]) && message.contains("fingerprint") => Cause::Stale,
         409 if any(&["operationInProgress"]) => Cause::Busy,
         409 if any(&["ABORTED", "aborted"]) => Cause::Stale,
@@ -78,9 +78,11 @@ pub(super) fn from_response(request: &Request, response: &Response) -> Error {
         408 | 500 | 502..=504 => Cause::Unsure,
         _ => Cause::Failed,
     };
-    let is_web_page = status == 404 && response.body.trim_ascii_start().starts_with(b"<");
+    let is_foreign = status == 404 && error["code"] != 404;
     let hint = match status {
-        _ if is_web_page => Some("check the API, its version and the path"),
+        _ if is_foreign => Some(
+            "no Google API gave this answer; check the API, its version and the path, and any proxy",
+        ),
         _ if any(DISABLED) => Some("enable the API with `gcloud services enable`, then run again"),
         403 | 409 if !deleting && request.url.path().contains("/storage/v1/b") => {
             Some("bucket names are global, so this one may belong to somebody else")
@@ -91,7 +93,7 @@ pub(super) fn from_response(request: &Request, response: &Response) -> Error {
         300..=399 => Some("redirects are not followed, as they could carry the token elsewhere"),
         _ => None,
     };
-    let code = is_web_page
+    let code = is_foreign
         .then_some(NO_SUCH_PATH)
         .or(reasons.first().copied());
     let request_id = texts(error, "details", "requestId").next();
@@ -100,6 +102,13 @@ pub(super) fn from_response(request: &Request, response: &Response) -> Error {
     error.0.hint = hint.map(str::to_owned);
     error.0.body = (!body.is_null()).then_some(body);
     error.with_status(status)
+}
+
+/// Whether a refusal only waits for other work, such as a peering or a route on the same network.
+fn is_passing(message: &str) -> bool {
+    let message = message.to_ascii_lowercase();
+    message.contains("operation in progress")
+        || message.contains("in progress") && message.contains("try again")
 }
 
 /// The API's own 404, which alone says that a resource does not exist.
@@ -124,7 +133,7 @@ pub(super) fn from_operation(operation: &Value) -> Option<Error> {
     if messages.is_empty() {
         messages.push("the operation failed");
     }
-    let cause = if STALE_CODES.contains(&code) {
+    let cause = if STALE_CODES.contains(&code) || messages.iter().any(|it| is_passing(it)) {
         Cause::Stale
     } else {
         Cause::Failed

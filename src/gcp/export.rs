@@ -105,6 +105,7 @@ fn document(gcp: &Gcp, api: Option<Arc<Api>>, link: &Link, live: &Value) -> Resu
         return Ok(Exported { name, document });
     }
     let recipe = Recipe::new(api, link, link.project())?;
+    let live = &recipe.recognise(live.clone())?;
     let definition = definition(&recipe, live).with_warnings(&gcp.http.context, link.bare());
     let mut document =
         json!({"kind": "gcp.resource", "path": link.to_string(), "definition": definition});

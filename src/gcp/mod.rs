@@ -12,6 +12,7 @@ mod firewall;
 mod link;
 mod network;
 mod operation;
+mod projects;
 mod quirks;
 mod recipe;
 mod resource;

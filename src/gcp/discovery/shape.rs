@@ -14,6 +14,8 @@ const SET_AT_CREATION: &[&str] = &[
     "only be specified at resource creation",
 ];
 
+const DEFAULT: &[&str] = &["default value is ", "default is ", "defaults to "];
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Schema {
@@ -117,12 +119,23 @@ impl<'a> Shape<'a> {
 
     /// Whether its description holds one of these lower-case phrases, wherever its lines break.
     pub fn says(self, phrases: &[&str]) -> bool {
-        let description = self
-            .field
-            .description
-            .to_ascii_lowercase()
-            .replace('\n', " ");
+        let description = self.prose();
         phrases.iter().any(|phrase| description.contains(phrase))
+    }
+
+    /// Its description in lower case, on one line.
+    pub fn prose(self) -> String {
+        (self.field.description.to_ascii_lowercase()).replace('\n', " ")
+    }
+
+    /// Whether its description gives this word as the default, and attaches no condition to that.
+    pub fn defaults_to(self, value: &str) -> bool {
+        let prose = self.prose().replace(['`', '"', '\''], "");
+        let named = DEFAULT.iter().find_map(|words| prose.split_once(words));
+        named.is_some_and(|(_, rest)| {
+            let rest = rest.strip_prefix(&value.to_ascii_lowercase());
+            rest.is_some_and(|rest| matches!(rest.trim_end(), "" | ".") || rest.starts_with(". "))
+        })
     }
 
     /// Marks open a description: `Optional. Input only. Immutable. …` or `[Output Only] …`. Later on, the same

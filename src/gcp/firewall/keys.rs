@@ -110,6 +110,7 @@ enum Metadata {
 /// An item of `allowed` or `denied`.
 enum Entry {
     Text(String),
+    Number(u64),
     Fields(EntryFields),
 }
 
@@ -141,7 +142,7 @@ impl<'de> Deserialize<'de> for Entry {
             }
 
             fn visit_u64<E: de::Error>(self, number: u64) -> Result<Entry, E> {
-                Ok(Entry::Text(number.to_string()))
+                Ok(Entry::Number(number))
             }
 
             fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Entry, A::Error> {
@@ -167,6 +168,7 @@ impl Entry {
     fn services(&self) -> Result<Services, String> {
         let services = match self {
             Self::Text(text) => text.parse()?,
+            Self::Number(number) => number.to_string().parse()?,
             Self::Fields(EntryFields { ip_protocol, ports }) => {
                 let protocol: Protocol = ip_protocol.parse()?;
                 match ports {
@@ -289,6 +291,7 @@ impl Keys {
             let error = node.error(key, format!("`{key}` is empty"));
             return Err(error.hint("name a service, or remove the rule with `state: absent`"));
         }
+        refuse_split_ports(entries)?;
         let services =
             (entries.iter()).map(|entry| entry.services().map_err(|reason| entry.error(reason)));
         let (description, mut mark) = Mark::split(&self.description);
@@ -325,8 +328,36 @@ impl Keys {
             rule.destination_ranges.insert(all_of_ipv4());
         }
         check_ends(&rule, node, &mut spec.warnings)?;
+        let is_written = |key: &&str| node.get(key).is_some_and(|it| !it.holds_unknown());
+        let mut targets = ["target_tags", "target_service_accounts"].into_iter();
+        if let Some(key) = targets.find(is_written).filter(|_| !rule.names_targets()) {
+            spec.warnings.push(format!(
+                "`{key}` is empty, so the rule applies to every machine in the network; if that is meant, leave the key out"
+            ));
+        }
         Ok(rule)
     }
+}
+
+/// YAML reads `[tcp:80,47]` as two items, and the second would open a whole protocol.
+fn refuse_split_ports(entries: &[Located<Entry>]) -> Result<()> {
+    for (first, second) in entries.iter().zip(entries.iter().skip(1)) {
+        if let (Entry::Text(text), Entry::Number(number)) = (&first.value, &second.value)
+            && first.place.line == second.place.line
+            && let Some((protocol, _)) = text.rsplit(';').next().and_then(|it| it.split_once(':'))
+            && protocol
+                .trim()
+                .parse()
+                .is_ok_and(|it: Protocol| it.has_ports())
+        {
+            let message =
+                format!("{number} is an item of its own here, and so not a port of {text}");
+            return Err(second.error(message).hint(format!(
+                "quote a service that has commas, as in \"{text},{number}\"; an IP protocol by number is ip:NUMBER"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// What Compute would refuse, or would quietly read as everyone.

@@ -85,14 +85,15 @@ pub fn recipe(link: &Link, project: Option<&str>) -> Result<Recipe> {
 
     let irregular = quirks::setters(link).iter().copied();
     let setters = irregular
-        .chain((api == "compute").then_some(("labels", "setLabels")))
-        .map(|(field, method)| {
+        .chain((api == "compute").then_some(["labels", "setLabels", "labels"]))
+        .map(|[field, method, key]| {
             let mut route = route(Method::POST, link.child(method)?);
             let guard = (field == "labels").then_some("labelFingerprint");
             // Not every setLabels takes a request id; its fingerprint makes a repeat harmless.
             route.retry_key.take_if(|_| guard.is_some());
             Ok(Setter {
                 field: field.into(),
+                key: key.into(),
                 route,
                 bare: false,
                 guard,

@@ -45,20 +45,13 @@ pub fn recipe(api: Arc<Api>, link: &Link, project: Option<&str>) -> Result<Recip
         Err(error) => (Err(error), None),
     };
     let read = deriver.with_given(get, link.bare());
-    // Only Compute has setters.
-    let shape = deriver.shape().filter(|_| link.api() == "compute");
-    let fields = shape.into_iter().flat_map(Shape::fields);
     Ok(Recipe {
         link: deriver.with_required(get, read)?,
         names: deriver.names(named),
         create,
-        update: deriver
-            .method(&["patch", "update"])
-            .map(|it| deriver.update(it)),
+        update: deriver.update_method().map(|it| deriver.update(it)),
         delete: deriver.delete(),
-        setters: fields
-            .filter_map(|(name, field)| deriver.setter(name, field))
-            .collect(),
+        setters: deriver.setters(),
         schema: Some((api.clone(), schema.to_owned())),
     })
 }
@@ -83,6 +76,15 @@ impl<'a> Deriver<'a> {
         names
             .iter()
             .find_map(|name| self.collection.methods.get(*name))
+    }
+
+    /// Where there is a `partialUpdate…`, as in Bigtable, `update` writes only some of the fields.
+    fn update_method(&self) -> Option<&'a Operation> {
+        let mut methods = self.collection.methods.iter();
+        let partial = methods.find(|(name, _)| name.starts_with("partialUpdate"));
+        (self.method(&["patch"]))
+            .or(partial.map(|(_, operation)| operation))
+            .or(self.method(&["update"]))
     }
 
     fn shape(&self) -> Option<Shape<'a>> {
@@ -270,26 +272,49 @@ impl<'a> Deriver<'a> {
         Ok(route)
     }
 
-    fn setter(&self, name: &str, field: Shape) -> Option<Setter> {
-        let irregular = quirks::setters(self.link)
-            .iter()
-            .find(|(field, _)| *field == name);
-        let is_setter = |method: &str| match irregular {
-            Some((_, irregular)) => method == *irregular,
-            None => method
-                .strip_prefix("set")
-                .is_some_and(|rest| rest.eq_ignore_ascii_case(name)),
+    fn setters(&self) -> Vec<Setter> {
+        let irregular = quirks::setters(self.link).iter();
+        let irregular =
+            irregular.filter_map(|[field, method, key]| self.setter(field, method, key));
+        let moves = self.field("parent").is_some_and(|it| !it.is_read_only());
+        let moved = self.setter("parent", "move", "destinationParent");
+        let mut setters: Vec<_> = irregular.chain(moved.filter(|_| moves)).collect();
+        let methods = self.collection.methods.keys();
+        let named = methods.filter(|_| self.link.api() == "compute");
+        for setter in named.filter_map(|method| self.named_setter(method)) {
+            if setters.iter().all(|known| known.field != setter.field) {
+                setters.push(setter);
+            }
+        }
+        setters
+    }
+
+    /// Compute's `setX` changes the field `x`. If there is none, it changes the one field that its request has.
+    fn named_setter(&self, method: &str) -> Option<Setter> {
+        let subject = method.strip_prefix("set")?;
+        let mut fields = self.shape()?.fields().map(|(name, _)| name);
+        let own = fields.find(|name| name.eq_ignore_ascii_case(subject));
+        let request = self.api.shape(self.method(&[method])?.request()?)?;
+        let keys: Vec<_> = request.fields().map(|(name, _)| name).collect();
+        let only = keys.first().copied().filter(|_| keys.len() == 1);
+        let field = own.or(only)?;
+        self.setter(field, method, only.unwrap_or(field))
+    }
+
+    fn setter(&self, name: &str, method: &str, key: &str) -> Option<Setter> {
+        let (field, operation) = self.field(name).zip(self.method(&[method]))?;
+        let route = self.route(operation)?;
+        let subject = match route.link.verb() {
+            Some(_) => route.link.bare(),
+            None => route.link.parent(),
         };
-        let mut methods = self.collection.methods.iter();
-        let (_, operation) = methods.find(|(method, _)| is_setter(method))?;
-        let route = self
-            .route(operation)
-            .filter(|route| route.link.parent() == self.link.bare())?;
         let request = self.request(&route);
         let has = |name: &str| request.is_some_and(|request| request.field(name).is_some());
         let bare = field.reference().is_some() && field.reference() == operation.request();
-        (bare || has(name) || irregular.is_some()).then(|| Setter {
+        let takes_it = bare || has(key) || key.is_empty();
+        (takes_it && subject == self.link.bare()).then(|| Setter {
             field: name.to_owned(),
+            key: key.to_owned(),
             guard: ["labelFingerprint", "fingerprint"]
                 .into_iter()
                 .find(|guard| !bare && has(guard)),

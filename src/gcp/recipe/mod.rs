@@ -14,7 +14,7 @@ pub(super) use convention::is_resource;
 use super::discovery::{Api, Shape};
 use super::{Call, Link};
 use crate::error::{Error, Result};
-use crate::http::json;
+use crate::http::{json, unexpected_answer};
 
 pub(super) struct Recipe {
     pub link: Link,
@@ -52,9 +52,12 @@ enum Slot {
     Body(&'static str),
 }
 
-/// A Compute method that changes one field.
+/// A method that changes one field.
 pub(super) struct Setter {
+    /// Dotted.
     pub field: String,
+    /// The field's name in the request.
+    pub key: String,
     pub route: Route,
     /// The body is the field's value, and not an object that holds it.
     pub bare: bool,
@@ -76,6 +79,32 @@ impl Recipe {
         api.shape(name)
     }
 
+    /// Refuses an answer that is not plainly the resource. A merge onto it would drop what the resource holds.
+    pub fn recognise(&self, answer: Value) -> Result<Value> {
+        let is_own = |key: &String| match self.shape().filter(|shape| shape.is_message()) {
+            Some(shape) => shape.field(key).is_some(),
+            None => !matches!(key.as_str(), "error" | "message"),
+        };
+        // A few settings have no name, and so no field at all while each has its default.
+        let may_be_empty = self.shape().is_some_and(|shape| {
+            let naming = ["name", "id", "kind", "metadata"];
+            self.names.is_empty() && naming.iter().all(|field| shape.field(field).is_none())
+        });
+        let keys = || json::fields(&answer).map(|(key, _)| key);
+        if keys().next().is_none() && may_be_empty || keys().any(is_own) {
+            return Ok(answer);
+        }
+        Err(unexpected_answer(format!(
+            "GET {} was not answered with the resource",
+            self.link.bare()
+        )))
+    }
+
+    /// Whether a method sets this field at the top, although the resource's own requests cannot.
+    pub fn has_setter(&self, field: &str) -> bool {
+        self.setters.iter().any(|setter| setter.field == field)
+    }
+
     /// The create request, where it is more than the resource.
     fn create_request(&self) -> Option<Shape<'_>> {
         let (api, _) = self.schema.as_ref()?;
@@ -95,7 +124,11 @@ impl Recipe {
     pub fn create_call(&self, body: &Value) -> Result<Call> {
         let mut route = self.create.clone()?;
         let mut resource = Map::new();
-        for (key, value) in json::fields(body) {
+        let is_set_later = |key: &str| {
+            let field = self.shape().and_then(|shape| shape.field(key));
+            self.has_setter(key) && field.is_some_and(Shape::is_read_only)
+        };
+        for (key, value) in json::fields(body).filter(|(key, _)| !is_set_later(key)) {
             match self.create_option(key) {
                 Some(_) => route.envelope.insert(key.clone(), value.clone()),
                 None => resource.insert(key.clone(), value.clone()),

@@ -38,6 +38,7 @@ fn request(
     let live = Live::Resource {
         recipe: recipe.into(),
         resource: live.cloned(),
+        projects: Default::default(),
         lacks: None,
     };
     let (_, steps) = plan::plan(

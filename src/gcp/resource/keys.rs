@@ -235,7 +235,11 @@ pub(super) fn prepare(
         }
         None => quote_labels(&mut definition),
     }
-    remove_inner_guards(&mut definition, &Google::new(recipe, live));
+    let dialect = Google::new(recipe, live);
+    remove_inner_guards(&mut definition, &dialect);
+    if let Value::Object(fields) = &mut definition {
+        fields.retain(|key, value| !dialect.repeats_place(key, value));
+    }
     Ok(definition)
 }
 

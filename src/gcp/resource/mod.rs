@@ -8,6 +8,8 @@ mod guards;
 mod keys;
 mod order;
 mod plan;
+mod rules;
+mod unheeded;
 mod update;
 
 use std::marker::PhantomData;
@@ -22,6 +24,7 @@ pub(super) use action::action;
 pub(super) use keys::remove_inner_guards;
 
 use super::error::{is_not_found, text};
+use super::projects::Projects;
 use super::recipe::Recipe;
 use super::{Call, Gcp, Link};
 use crate::context::Task;
@@ -81,6 +84,7 @@ pub(crate) enum Live {
     Resource {
         recipe: Box<Recipe>,
         resource: Option<Value>,
+        projects: Projects,
         /// Says that its network neither exists nor is declared.
         lacks: Option<Error>,
     },
@@ -139,6 +143,13 @@ impl<K: ResourceKeys> Kind for ResourceKind<K> {
         }
         let recipe = Recipe::new(api, &spec.link, spec.project.as_deref()).map_err(at_path)?;
         let resource = read_settled(gcp, &recipe.link, document, task).await?;
+        let resource = resource.map(|it| recipe.recognise(it)).transpose()?;
+        let projects = match (&resource, &spec.definition) {
+            (Some(live), Some(written)) if spec.state != State::Absent => {
+                gcp.projects(&recipe.link, live, written).await?
+            }
+            _ => Projects::default(),
+        };
         let mut lacks = None;
         if resource.is_none() && spec.state == State::Present && document.history.is_empty() {
             lacks = missing_network(gcp, spec, files).await;
@@ -146,6 +157,7 @@ impl<K: ResourceKeys> Kind for ResourceKind<K> {
         Ok(Live::Resource {
             recipe: Box::new(recipe),
             resource,
+            projects,
             lacks,
         })
     }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Spec, action};
 use crate::engine::Identity;
 use crate::gcp::link::DOMAIN;
-use crate::gcp::spelling::Home;
+use crate::gcp::spelling::segments;
 use crate::gcp::{Link, account, quirks};
 use crate::http::json;
 use crate::load::State;
@@ -63,12 +63,11 @@ pub(in crate::gcp) fn networks_of(link: &Link, live: &Value) -> Vec<String> {
 
 /// A path does not say which API it belongs to, so each likely one is named.
 fn mentions(value: &Value, link: &Link, ids: &mut Vec<String>) {
-    let home = Home { link, number: None };
     match value {
         Value::Object(fields) => fields.values().for_each(|field| mentions(field, link, ids)),
         Value::Array(items) => items.iter().for_each(|item| mentions(item, link, ids)),
         Value::String(text) => {
-            if let Some(path) = home.path(text).filter(|path| path.len() > 2) {
+            if let Some(path) = segments(link, text).filter(|path| path.len() > 2) {
                 let homes = quirks::HOMES
                     .iter()
                     .filter(|(collection, _)| path.contains(collection));

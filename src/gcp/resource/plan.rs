@@ -5,25 +5,27 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::update::Update;
-use super::{Live, Spec, Write, action, guards, keys, order};
+use super::{Live, Spec, Write, action, guards, keys, order, unheeded};
 use crate::engine::{Delta, Document, Intent, Lifecycle, Sides, Writes, decide};
 use crate::error::{Error, Place, Result};
 use crate::gcp::dialect::Google;
+use crate::gcp::projects::Projects;
 use crate::gcp::recipe::{Recipe, put};
 use crate::gcp::{Call, export};
 use crate::load::{More, State};
-use crate::merge::{self, Merged, Path};
+use crate::merge::{self, MergeError, Merged, Options, Path};
 use crate::report::Action;
 
 struct Planner<'a> {
     document: &'a Document<Spec>,
     spec: &'a Spec,
     recipe: &'a Recipe,
+    projects: &'a Projects,
 }
 
 pub(super) fn plan(document: &Document<Spec>, live: &Live) -> Result<(Delta, Writes<Write>)> {
     let spec = &*document.spec;
-    let (recipe, resource, lacks) = match live {
+    let (recipe, resource, projects, lacks) = match live {
         Live::Action(call) => {
             let (name, write) = (action::name(&call.link), Write::Action(call.clone()));
             return Ok(observe(spec, None).post(name, call.body.as_ref(), &document.source, write));
@@ -36,13 +38,15 @@ pub(super) fn plan(document: &Document<Spec>, live: &Live) -> Result<(Delta, Wri
         Live::Resource {
             recipe,
             resource,
+            projects,
             lacks,
-        } => (recipe, resource.as_ref(), lacks),
+        } => (recipe, resource.as_ref(), projects, lacks),
     };
     let planner = Planner {
         document,
         spec,
         recipe,
+        projects,
     };
     let planned = match (spec.state, resource.is_some_and(guards::is_soft_deleted)) {
         (State::Present, true) => Err(guards::soft_deleted()),
@@ -82,24 +86,10 @@ impl Lifecycle for Planner<'_> {
     fn compare(&self, live: Option<&Value>, delta: &mut Delta) -> Result<Merged> {
         let node = &self.document.source.node;
         let definition = keys::prepare(self.spec, self.recipe, live, node)?;
-        let dialect = Google::new(self.recipe, live);
-        let merged = merge::merge(
-            live,
-            &definition,
-            &self.spec.options,
-            &dialect,
-            self.document.force_update,
-        );
-        let merged = merged.map_err(|error| match self.spec.vocabulary {
-            // The one list that these kinds have.
-            Some(_) => {
-                Error::input("`secondary_ranges` is empty, but ranges that are not written stay")
-                    .at(self.place(&error.path))
-                    .hint("to remove them, add `purge_secondary_ranges: true`")
-            }
-            None => error.locate(node),
-        })?;
+        let merged = self.merge(live, &definition)?;
         delta.show_merged(&merged);
+        unheeded::report(&self.dialect(live), &definition, delta);
+        delta.warnings.extend(self.projects.warnings());
         self.reword(delta);
         delta.fields = merged.changes.iter().map(|path| self.name(path)).collect();
         delta.remedy = self.spec.vocabulary.is_none().then(|| {
@@ -163,7 +153,7 @@ impl Lifecycle for Planner<'_> {
     }
 
     fn delete(&self, live: &Value, delta: &mut Delta) -> Result<Writes<Write>> {
-        let shown = merge::writable(live, &Google::new(self.recipe, Some(live)));
+        let shown = merge::writable(live, &self.dialect(Some(live)));
         delta.show(Sides::new(shown, Value::Null));
         self.reword(delta);
         Ok(self.writes(Intent::Delete, self.recipe.delete.clone()?.call(None, &[])))
@@ -179,7 +169,7 @@ impl Lifecycle for Planner<'_> {
         let Some(live) = live else {
             return Ok(document);
         };
-        let dialect = &Google::new(self.recipe, Some(live));
+        let dialect = &self.dialect(Some(live));
         let keys = if delta.action == Action::Update {
             let merged = self.compare(Some(live), &mut Delta::default())?;
             let mut keys = delta.undo.revert(&merged, options, dialect);
@@ -205,6 +195,54 @@ impl Lifecycle for Planner<'_> {
 }
 
 impl Planner<'_> {
+    fn dialect<'d>(&'d self, live: Option<&'d Value>) -> Google<'d> {
+        Google::new(self.recipe, live).knowing(self.projects, &self.spec.options)
+    }
+
+    /// A field that cannot change in place stays as it is if it is merely alike, or may well be the same.
+    fn merge(&self, live: Option<&Value>, definition: &Value) -> Result<Merged> {
+        let (options, force) = (&self.spec.options, self.document.force_update);
+        let merge = |options: &Options, dialect: &Google| {
+            merge::merge(live, definition, options, dialect, force)
+        };
+        let Some(old) = live.filter(|_| !self.document.insists_on_replacing()) else {
+            return merge(options, &self.dialect(live)).map_err(|error| self.locate(error));
+        };
+        let stuck = |merged: &Merged| Update::new(self.recipe, old, merged).stuck();
+        let sparing = |dialect| merge::sparing(options, |options| merge(options, &dialect), stuck);
+        let merged = sparing(self.dialect(live)).map_err(|error| self.locate(error))?;
+        let doubtful = stuck(&merged);
+        let Some(first) = doubtful.first().filter(|_| self.spec.state != State::Check) else {
+            return Ok(merged);
+        };
+        let spared = sparing(self.dialect(live).lenient()).ok();
+        let Some(mut spared) = spared.filter(|spared| stuck(spared).is_empty()) else {
+            return Ok(merged);
+        };
+        let fields = Vec::from_iter(doubtful.iter().map(|path| self.name(path))).join(", ");
+        if let Some(error) = self.projects.doubt(&self.recipe.link) {
+            let during = format!("{fields} cannot change in place");
+            return Err(error.during(&during).at(self.place(first)));
+        }
+        spared.warnings.push(format!(
+            "{fields} cannot change in place and may be another name for the live value, so it stays as it is; \
+             to replace the resource even so, set `replace: true` and pass --force-update"
+        ));
+        Ok(spared)
+    }
+
+    fn locate(&self, error: MergeError) -> Error {
+        match self.spec.vocabulary {
+            // The one list that these kinds have.
+            Some(_) => {
+                Error::input("`secondary_ranges` is empty, but ranges that are not written stay")
+                    .at(self.place(&error.path))
+                    .hint("to remove them, add `purge_secondary_ranges: true`")
+            }
+            None => error.locate(&self.document.source.node),
+        }
+    }
+
     /// The fields at the top that change in only one direction, as a range that grows does.
     fn irreversible(&self, merged: &Merged, dialect: &Google) -> BTreeSet<String> {
         let Merged { before, after, .. } = merged;

@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use ipnet::IpNet;
 use serde_json::{Map, Value, json};
 
+use super::rules;
 use crate::engine::{Intent, Writes};
 use crate::error::Result;
 use crate::gcp::Call;
@@ -45,23 +46,39 @@ impl<'a> Update<'a> {
     pub fn fixed(&self) -> Vec<(&'a Path, bool)> {
         let fixed = |path: &'a Path| {
             let top = path.keys().next()?;
-            let is_fixed = self.setter(top).is_none()
+            let is_fixed = self.setter(&Field::from_iter(path.keys())).is_none()
                 && (self.recipe.update.is_none() || self.dialect.is_immutable(path));
             is_fixed.then(|| (path, self.merged.unknown.under(top).is_empty()))
         };
         self.merged.changes.iter().filter_map(fixed).collect()
     }
 
+    /// The changes that no request can make in place: the fixed ones, or all if the API's update cannot be used.
+    pub fn stuck(&self) -> Vec<Path> {
+        match self.recipe.update {
+            Some(Err(_)) => self.merged.changes.clone(),
+            _ => Vec::from_iter(self.fixed().into_iter().map(|(path, _)| path.clone())),
+        }
+    }
+
     /// Each request with its intent, in order. All carry the guards of one read, so only the first can be sent.
     pub fn calls(&self) -> Result<Writes<Call>> {
         let Merged { before, after, .. } = self.merged;
         let fields = self.differences(before, after, self.recipe.shape(), &[]);
-        let mut calls = Vec::new();
+        let mut calls: Writes<Call> = Vec::new();
         let mut rest = Vec::new();
-        for top in tops(&fields) {
-            match self.setter(top) {
-                Some(setter) => calls.push((Intent::part("set", [top]), self.set(setter))),
-                None => rest.extend(fields.iter().filter(|it| it.starts_with(&[top])).cloned()),
+        for field in &fields {
+            match self.setter(field) {
+                Some(setter) => {
+                    let intent = Intent::part("set", [&setter.field]);
+                    if calls.iter().all(|(planned, _)| *planned != intent) {
+                        calls.push((intent, self.set(setter)));
+                    }
+                }
+                None if self.holds_rules(field) => {
+                    calls.extend(rules::calls(&self.recipe.link, self.merged)?)
+                }
+                None => rest.push(field.clone()),
             }
         }
         let write_only = &self.merged.write_only;
@@ -105,8 +122,10 @@ impl<'a> Update<'a> {
         shape: Option<Shape>,
         at: &[&'a str],
     ) -> Vec<Field<'a>> {
+        let inner = format!("{}.", at.join("."));
+        let holds_setter = (self.recipe.setters.iter()).any(|it| it.field.starts_with(&inner));
         let is_whole = |top: &&str| {
-            !shape.is_some_and(Shape::is_message)
+            !shape.is_some_and(Shape::is_message) && !holds_setter
                 || quirks::lists(quirks::MASKED_WHOLE, &self.recipe.link, top)
         };
         match (before, after) {
@@ -145,7 +164,9 @@ impl<'a> Update<'a> {
     /// them would name some that the API refuses to update.
     fn forced(&self) -> Vec<Field<'a>> {
         let can_change = |key: &&str| {
-            !self.dialect.is_immutable(&Path::default().key(key)) && self.setter(key).is_none()
+            !self.dialect.is_immutable(&Path::default().key(key))
+                && self.setter(&[key]).is_none()
+                && !self.holds_rules(&[key])
         };
         let keys = json::fields(&self.merged.body).map(|(key, _)| key.as_str());
         let harmless = keys
@@ -161,7 +182,8 @@ impl<'a> Update<'a> {
         if route.method == Method::PATCH && (merges || !route.has_mask()) {
             mark_removed(&self.merged.before, &self.merged.after, &mut body);
         }
-        if let (true, Value::Object(body)) = (merges || route.has_mask(), &mut body) {
+        let is_partial = merges || route.has_mask() && !quirks::is_org_policy(link);
+        if let (true, Value::Object(body)) = (is_partial, &mut body) {
             let shape = self.recipe.shape().filter(|_| !merges);
             let is_required = |key: &str| {
                 shape
@@ -186,12 +208,19 @@ impl<'a> Update<'a> {
             (_, Some(_)) if link.collection() == "serviceAccounts" => {}
             (_, Some(value)) => put(&mut body, &[guard], value.into()),
         }
-        let mask: Vec<_> = fields.iter().map(|field| field.join(".")).collect();
-        route.call(Some(body), &mask)
+        let root = quirks::is_org_policy(link).then_some("policy");
+        let dotted =
+            |field: &Field| Field::from_iter(root.into_iter().chain(field.clone())).join(".");
+        route.call(Some(body), &Vec::from_iter(fields.iter().map(dotted)))
     }
 
-    /// The method for this field, if it can make this change.
-    fn setter(&self, field: &str) -> Option<&'a Setter> {
+    fn holds_rules(&self, field: &[&str]) -> bool {
+        field == [rules::RULES] && quirks::has_rule_methods(&self.recipe.link)
+    }
+
+    /// The method for this field or for one that holds it, if it can make this change.
+    fn setter(&self, path: &[&str]) -> Option<&'a Setter> {
+        let field = *path.first()?;
         let [before, after] = [&self.merged.before, &self.merged.after].map(|side| side.get(field));
         let range = |side: Option<&Value>| side?.as_str()?.parse::<IpNet>().ok();
         let possible = match field {
@@ -205,16 +234,17 @@ impl<'a> Update<'a> {
         self.recipe
             .setters
             .iter()
-            .find(|setter| possible && setter.field == field)
+            .find(|setter| possible && path.starts_with(&Field::from_iter(setter.field.split('.'))))
     }
 
     fn set(&self, setter: &Setter) -> Call {
-        let value = self.merged.body.get(&setter.field).cloned();
+        let mut keys = setter.field.split('.');
+        let value = keys.try_fold(&self.merged.body, Value::get).cloned();
         let mut body = Value::Object(Map::new());
         match value {
-            _ if setter.field == "autoCreateSubnetworks" => return setter.route.call(None, &[]),
+            _ if setter.key.is_empty() => return setter.route.call(None, &[]),
             Some(value) if setter.bare => body = value,
-            Some(value) => put(&mut body, &[&setter.field], value),
+            Some(value) => put(&mut body, &[&setter.key], value),
             None => {}
         }
         let own = self.live.get(&setter.field).filter(|_| setter.bare);
@@ -244,7 +274,7 @@ fn tops<'a>(fields: &[Field<'a>]) -> IndexSet<&'a str> {
 }
 
 /// Puts a null in `body` for each key that `after` no longer has.
-fn mark_removed(before: &Value, after: &Value, body: &mut Value) {
+pub fn mark_removed(before: &Value, after: &Value, body: &mut Value) {
     let (Value::Object(before), Value::Object(after), Value::Object(body)) = (before, after, body)
     else {
         return;

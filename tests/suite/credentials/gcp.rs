@@ -25,7 +25,7 @@ impl Google {
     fn new() -> Self {
         let api = Mock::start(|request| match request.path.as_str() {
             path if path.ends_with(":generateAccessToken") => impersonated(),
-            path if path.ends_with("/firewalls") => Answer::json(200, json!({})),
+            path if path.ends_with("/firewalls") => Answer::json(200, json!({"items": []})),
             _ => Answer::json(404, json!({"error": {"code": 404, "message": "not found"}})),
         });
         let issuer = Mock::start(|request| match request.path.as_str() {

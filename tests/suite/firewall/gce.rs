@@ -366,3 +366,33 @@ fn assert_fits(value: &Value, schema: &Value, api: &Value) {
         (expected, _) => panic!("{value} is not {expected:?}"),
     }
 }
+
+#[test]
+fn an_empty_list_of_targets_is_warned_of_on_create_too() {
+    let rig = rig();
+    for (targets, warns) in [
+        ("target_tags: []", true),
+        ("target_tags: '{{ [] }}'", true),
+        ("target_service_accounts: []", true),
+        ("target_tags: [web], target_service_accounts: []", false),
+        ("description: everywhere", false),
+    ] {
+        let report = rig
+            .check_json(&gce(&[&format!("{SSH}, {targets}")]))
+            .exits(1);
+        let warnings = report.resources()[0]["warnings"].to_string();
+        assert_eq!(warnings.contains("every machine"), warns, "{report}");
+    }
+}
+
+#[test]
+fn a_port_that_yaml_splits_off_is_not_taken_for_a_protocol() {
+    let rig = rig();
+    let rule = |allowed| gce(&[&SSH.replace("'tcp:22'", allowed)]);
+    for allowed in ["[tcp:8080,47]", "[icmp, 'icmp;udp:500', 50]"] {
+        rig.assert_refused(&rule(allowed), &[], "quote a service that has commas");
+    }
+    for allowed in ["['tcp:8080,47']", "[tcp:8080, ip:47]", "[icmp, 47]"] {
+        rig.check(&rule(allowed)).exits(1);
+    }
+}

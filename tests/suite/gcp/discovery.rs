@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{applies, resource, use_real_documents};
+use super::{applies, not_found, resource, use_real_documents};
 use crate::support::{Answer, Mock, Rig};
 
 fn downloads(rig: &Rig) -> usize {
@@ -43,7 +43,7 @@ fn a_document_is_fetched_once_and_then_read_from_the_cache() {
 
 #[test]
 fn no_token_goes_with_the_request_for_a_document() {
-    let mock = Mock::scripted([Answer::json(404, json!({"error": {"message": "no"}}))]);
+    let mock = Mock::scripted([not_found()]);
     let rig = Rig::with_endpoint(mock.url());
     rig.check(&resource("pubsub", "topics/orders", "{}"))
         .exits(1)
@@ -108,7 +108,7 @@ fn mistakes_are_found_with_their_line_before_any_write() {
 
 #[test]
 fn a_resource_that_google_would_name_is_not_created() {
-    let mock = Mock::scripted([Answer::json(404, json!({"error": {"message": "no"}}))]);
+    let mock = Mock::scripted([not_found()]);
     let mut rig = Rig::with_endpoint(mock.url());
     if use_real_documents(&mut rig) {
         let policy = resource(

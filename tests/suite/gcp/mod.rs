@@ -1,18 +1,21 @@
 //! `gcp.resource`, networks and subnetworks, and the commands that take a Google URL.
 
 mod addresses;
+mod comparing;
 mod discovery;
 mod life_cycles;
+mod methods;
 mod networks;
 mod recordings;
 mod safety;
+mod stub;
 mod updates;
 
 use std::fs::File;
 
 use serde_json::{Value, json};
 
-use crate::support::{Logged, Outcome, Rig, tool};
+use crate::support::{Answer, Logged, Outcome, Rig, tool};
 
 const TOPICS: &str = "/v1/projects/sandbox/topics";
 const COMPUTE: &str = "/compute/v1/projects/sandbox";
@@ -23,6 +26,11 @@ fn resource(api: &str, path: &str, definition: &str) -> String {
         "kind: gcp.resource\napi: {api}\npath: {}\ndefinition: {definition}\n",
         json!(path)
     )
+}
+
+/// Google's own way to say that a resource does not exist.
+fn not_found() -> Answer {
+    Answer::json(404, json!({"error": {"code": 404, "message": "not found"}}))
 }
 
 /// Makes the rig use Google's own discovery documents. False without the test tools.

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::{applies, use_real_documents};
+use super::{applies, not_found, use_real_documents};
 use crate::support::{Answer, Mock, Rig, Seen, recording, recordings};
 
 /// Answers in recorded order. A read never skips a write, and is answered again until the next one.
@@ -61,9 +61,7 @@ impl Tape {
             path_of(exchange) == seen.path && (is_read(exchange) || deleted(exchange))
         }) {
             // The recorder did not always look after a delete, poll, or read one item of a list.
-            Some(exchange) if deleted(exchange) => {
-                Answer::json(404, json!({"error": {"message": "gone"}}))
-            }
+            Some(exchange) if deleted(exchange) => not_found(),
             Some(exchange) => played(exchange),
             None if seen.path.contains("/operations/") => {
                 self.operation["status"] = "DONE".into();
@@ -87,6 +85,8 @@ fn played(exchange: &Value) -> Answer {
     let status = exchange["response"]["status"].as_u64().unwrap() as u16;
     match &exchange["response"]["body"] {
         Value::Null => Answer::empty(status),
+        // The recorder put a fixed text in place of each error's body.
+        Value::String(_) if status == 404 => not_found(),
         Value::String(text) => Answer::text(status, text),
         body => Answer::json(status, body.clone()),
     }

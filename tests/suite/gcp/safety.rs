@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{TOPICS, applies, resource, use_no_documents};
+use super::{TOPICS, applies, not_found, resource, use_no_documents, use_real_documents};
 use crate::support::{Answer, Mock, Rig};
 
 fn rig_for(mock: &Mock) -> Rig {
@@ -105,7 +105,7 @@ fn names_and_values_reach_the_cloud_as_written() {
     let text = "a b&c=d*'\"<é>%+:x";
     let mut stored = None;
     let mock = Mock::start(move |seen| match (&*seen.method, &stored) {
-        ("GET", None) => Answer::json(404, json!({"error": {"message": "no"}})),
+        ("GET", None) => not_found(),
         _ => Answer::json(200, stored.get_or_insert_with(|| seen.json()).clone()),
     });
     let definition = json!({"description": text, "labels": {text: text}});
@@ -172,4 +172,68 @@ fn computes_403_for_throttling_and_a_busy_network_are_waited_out() {
         network,
     ]);
     applies(&rig_for(&mock), "{kind: gcp.network, name: shop}", "none");
+}
+
+#[test]
+fn a_gateways_404_is_not_taken_for_a_delete_that_is_done() {
+    let topic = resource("pubsub", "topics/orders", "{}");
+    for gateway in [
+        Answer::empty(404),
+        Answer::text(404, "404 page not found"),
+        Answer::json(404, json!({"message": "no route matched"})),
+        Answer::json(404, json!({"error": {"code": "NotFound", "message": "no"}})),
+    ] {
+        let live = Answer::json(200, json!({"name": "projects/sandbox/topics/orders"}));
+        for script in [vec![gateway.clone()], vec![live, gateway]] {
+            let mock = Mock::scripted(script);
+            (rig_for(&mock).delete(&topic).exits(2)).says("no Google API gave this answer");
+        }
+    }
+    rig_for(&Mock::scripted([not_found()]))
+        .delete(&topic)
+        .exits(0);
+}
+
+#[test]
+fn an_answer_that_is_not_the_resource_is_never_merged_onto() {
+    let documents = [
+        resource("pubsub", "topics/orders", "{labels: {mine: a}}"),
+        "{kind: gcp.network, name: shop, description: mine}".into(),
+        "{kind: gcp.firewall, name: ssh, state: absent}".into(),
+    ];
+    for answer in [
+        Answer::empty(202),
+        Answer::json(200, json!({})),
+        Answer::json(200, json!({"message": "warming up"})),
+    ] {
+        let mock = Mock::scripted([answer]);
+        let mut rig = rig_for(&mock);
+        for _ in ["without discovery documents", "with them"] {
+            for document in &documents {
+                rig.apply(document).exits(2).says("was not answered with");
+            }
+            let topic = format!("https://pubsub.googleapis.com{TOPICS}/orders");
+            rig.run(&["export", &topic]).exits(2);
+            use_real_documents(&mut rig);
+        }
+        assert!(mock.requests().iter().all(|seen| seen.method == "GET"));
+    }
+}
+
+#[test]
+fn a_route_waits_for_a_peering_operation() {
+    let message =
+        "There is a peering operation in progress on the local or peer network. Try again later.";
+    let busy =
+        json!({"error": {"code": 400, "message": message, "errors": [{"reason": "badRequest"}]}});
+    let mock = Mock::scripted([
+        not_found(),
+        Answer::json(400, busy),
+        Answer::json(200, json!({"kind": "compute#operation", "status": "DONE"})),
+        Answer::json(200, json!({"name": "out", "destRange": "192.0.2.0/24"})),
+    ]);
+    let route = resource("compute", "global/routes/out", "{destRange: 192.0.2.0/24}");
+    rig_for(&mock).apply(&route).exits(0);
+    let requests = mock.requests();
+    assert_eq!(requests.iter().filter(|it| it.method == "POST").count(), 2);
 }

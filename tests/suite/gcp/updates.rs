@@ -361,7 +361,7 @@ fn a_service_account_is_created_by_its_id_and_read_by_its_address() {
     let mock = Mock::start(|seen| {
         Answer::json(
             if seen.method == "GET" { 404 } else { 400 },
-            json!({"error": {}}),
+            json!({"error": {"code": 404}}),
         )
     });
     let mut rig = Rig::with_endpoint(mock.url());
