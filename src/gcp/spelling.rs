@@ -45,6 +45,7 @@ impl Home<'_> {
             "portRange" => live.split_once('-') == Some((written, written)),
             "IPProtocol" | "ipProtocol" => protocol(live) == protocol(written),
             "location" | "storageClass" | "email" if folds => true,
+            _ if folds && field.ends_with("Email") => true,
             "type" | "mode" if folds && self.link.api() == "bigquery" => true,
             _ => {
                 self.same_link(field, live, written)

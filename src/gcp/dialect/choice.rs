@@ -28,6 +28,7 @@ impl Google<'_> {
         written: &Map<String, Value>,
     ) -> bool {
         let (holder, old) = (holder(path), path.field());
+        let ignored = self.options.map_or(&[][..], |options| &options.ignore);
         let counts = |path: &Path, value: &Value| {
             is_set(value) || value.is_object() && self.empty_matters(path)
         };
@@ -37,7 +38,7 @@ impl Google<'_> {
                 && !live.get(new).is_some_and(|live| counts(&path, live))
                 && self.are_rivals(&holder, old, new)
                 && self.access(&path) == Access::ReadWrite
-                && !self.ignored.iter().any(|pattern| path.matches(pattern))
+                && !ignored.iter().any(|pattern| path.matches(pattern))
         };
         live.get(old).is_some_and(|value| counts(path, value)) && written.iter().any(is_chosen)
     }

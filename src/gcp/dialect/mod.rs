@@ -36,8 +36,7 @@ const FIRST_DEFAULT_RULE: u64 = 2_147_483_644;
 pub(super) struct Google<'a> {
     recipe: &'a Recipe,
     home: Home<'a>,
-    /// The patterns of the document's `ignore`.
-    ignored: &'a [String],
+    options: Option<&'a Options>,
 }
 
 /// The answers that hold for any cloud.
@@ -56,13 +55,13 @@ impl<'a> Google<'a> {
         Self {
             recipe,
             home,
-            ignored: &[],
+            options: None,
         }
     }
 
     /// Adds what only a comparison with a definition needs.
     pub fn knowing(mut self, projects: &'a Projects, options: &'a Options) -> Self {
-        (self.home.projects, self.ignored) = (Some(projects), &options.ignore);
+        (self.home.projects, self.options) = (Some(projects), Some(options));
         self
     }
 
@@ -190,7 +189,9 @@ impl<'a> Google<'a> {
     fn is_secret(&self, path: &Path) -> bool {
         let holder = path.keys().nth_back(1).unwrap_or_default();
         let is_value = |shape: Shape| {
-            shape.kind() == "string" && !shape.says(&["name of the secret", "projects/"])
+            let may_refer = path.field().to_ascii_lowercase().ends_with("secret");
+            shape.kind() == "string"
+                && !(may_refer && shape.says(&["name of the secret", "projects/"]))
         };
         is_secret_field(path.field())
             && !holder.ends_with("Ref")
@@ -256,8 +257,11 @@ impl Dialect for Google<'_> {
     }
 
     fn is_atomic(&self, path: &Path, written: &Value) -> bool {
+        let mut lists = self.options.iter().flat_map(|it| it.lists.values());
         match path.steps().last() {
             _ if !written.is_object() => false,
+            // An item under `absent` is a pattern, which names a statement by some of its fields.
+            _ if lists.any(|list| list.absent.contains(written)) => false,
             Some(Step::Item { .. }) => self.is_statement(path, self.shape(path)),
             _ => !is_set(written) && self.emptied(path).is_some(),
         }

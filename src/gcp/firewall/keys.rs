@@ -344,6 +344,7 @@ fn refuse_split_ports(entries: &[Located<Entry>]) -> Result<()> {
     for (first, second) in entries.iter().zip(entries.iter().skip(1)) {
         if let (Entry::Text(text), Entry::Number(number)) = (&first.value, &second.value)
             && first.place.line == second.place.line
+            && second.services().is_ok()
             && let Some((protocol, _)) = text.rsplit(';').next().and_then(|it| it.split_once(':'))
             && protocol
                 .trim()

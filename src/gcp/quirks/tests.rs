@@ -63,7 +63,7 @@ fn no_discovery_document_contradicts_a_row() {
         (READ_ONLY_INSIDE, 2, output),
         (IMMUTABLE, 0, writable),
         (INPUT_ONLY, 0, writable),
-        (STORED, 2, Shape::is_input_only),
+        (STORED, 2, |field| field.is_input_only()),
         (EMPTIED, 1, writable),
         (CHOICES, 2, writable),
         (STATEMENTS, 1, list),

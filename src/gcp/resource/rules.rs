@@ -16,6 +16,11 @@ const DEFAULT_RULE: &str = "2147483647";
 
 /// New rules come first and removals last, so that a rule which moves to another priority is never missing.
 pub fn calls(link: &Link, merged: &Merged) -> Result<Writes<Call>> {
+    if !merged.unknown.under(RULES).is_empty() {
+        // It is planned again once they are known.
+        return Ok(Vec::new());
+    }
+    let sent = by_priority(&merged.body)?;
     let (old, new) = (by_priority(&merged.before)?, by_priority(&merged.after)?);
     let is_security = quirks::is_compute(link, "securityPolicies");
     let call = |link: Link, body| Call {
@@ -25,8 +30,8 @@ pub fn calls(link: &Link, merged: &Merged) -> Result<Writes<Call>> {
     };
     let method = |name| link.bare().child(name);
     let (mut added, mut changed, mut removed) = (Vec::new(), Vec::new(), Vec::new());
-    for (priority, rule) in &new {
-        let mut body = (*rule).clone();
+    for ((priority, rule), (_, body)) in new.iter().zip(sent) {
+        let mut body = body.clone();
         match old.iter().find(|(other, _)| other == priority) {
             None => {
                 let add = call(method("addRule")?, Some(body));

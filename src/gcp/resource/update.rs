@@ -86,7 +86,7 @@ impl<'a> Update<'a> {
             rest = self.forced();
         }
         for field in write_only.iter().map(|path| self.maskable(path)) {
-            if !rest.iter().any(|other| field.starts_with(other)) {
+            if !rest.iter().any(|other| field.starts_with(other)) && !self.holds_rules(&field) {
                 rest.push(field);
             }
         }

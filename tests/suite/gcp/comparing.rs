@@ -166,6 +166,8 @@ fn a_statement_of_an_access_policy_is_one_value() {
     let respelled =
         format!("{{access: [{owner}, {{role: roles/bigquery.dataViewer, domain: a.example}}]}}");
     stub.check(&respelled).exits(0);
+    let without = "{access: []}\nlists: {access: {absent: [{domain: a.example}]}}";
+    stub.check(without).exits(1).says("a.example");
 
     let live = json!({"name": "p", "spec": {"rules": [{"allowAll": true}]}});
     checks(
