@@ -93,7 +93,10 @@ impl<'a> Update<'a> {
         let Some(route) = self.recipe.update.as_ref().filter(|_| !rest.is_empty()) else {
             return Ok(calls);
         };
-        let route = route.as_ref().map_err(Clone::clone)?;
+        let route = route.as_ref().map_err(|error| {
+            let fields = Vec::from_iter(rest.iter().map(|field| field.join(".")));
+            (error.clone()).during(&format!("updating {}", fields.join(", ")))
+        })?;
         // A PUT also carries the fields that have setters, so it comes last, when they already hold.
         if !quirks::lists(quirks::ALONE, &self.recipe.link, "") {
             calls.push((Intent::Update, self.update(route, &rest, &self.merged.body)));
