@@ -95,7 +95,7 @@ impl<'a> Update<'a> {
         };
         let route = route.as_ref().map_err(|error| {
             let fields = Vec::from_iter(rest.iter().map(|field| field.join(".")));
-            (error.clone()).during(&format!("updating {}", fields.join(", ")))
+            (error.clone()).during(format!("updating {}", fields.join(", ")))
         })?;
         // A PUT also carries the fields that have setters, so it comes last, when they already hold.
         if !quirks::lists(quirks::ALONE, &self.recipe.link, "") {

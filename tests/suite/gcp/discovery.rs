@@ -1,9 +1,7 @@
 //! Where discovery documents come from, and the mistakes that they catch.
 
-use serde_json::json;
-
 use super::{applies, not_found, resource, use_real_documents};
-use crate::support::{Answer, Mock, Rig};
+use crate::support::{Mock, Rig};
 
 fn downloads(rig: &Rig) -> usize {
     rig.sandbox()
