@@ -54,6 +54,7 @@ impl Reverter<'_> {
     /// Only what differs. Null stands for a value that is not there.
     fn edit(&mut self, path: &Path, before: &Value, after: &Value) -> Value {
         match (before, after) {
+            _ if self.is_atomic(path, before) => before.clone(),
             (Value::Object(_), Value::Object(_)) => self.edit_map(path, before, after),
             // Others may add tags of their own to a map that this change made.
             (Value::Null, Value::Object(_)) if self.merger.dialect.free_form(path) => {
@@ -120,6 +121,7 @@ impl Reverter<'_> {
     fn whole(&mut self, path: &Path, before: &Value, successors: &[&Value]) -> Value {
         let successors = Vec::from_iter(successors.iter().copied().filter(|it| *it != before));
         match before {
+            _ if self.is_atomic(path, before) => before.clone(),
             Value::Object(old) => {
                 let inside = self.merger.inside(path);
                 let mut fields = Map::new();
@@ -149,6 +151,10 @@ impl Reverter<'_> {
             }
             _ => before.clone(),
         }
+    }
+
+    fn is_atomic(&self, path: &Path, value: &Value) -> bool {
+        !path.in_free_form && self.merger.dialect.is_atomic(path, value)
     }
 
     /// The fields that tell the items of both lists apart, if there are any.

@@ -289,3 +289,10 @@ fn what_is_only_alike_is_spared_where_it_cannot_change_in_place() {
         ("fixed.a, fixed.c".into(), 0)
     );
 }
+
+#[test]
+fn one_value_is_reverted_whole() {
+    let merged = attempt("policy: {a: 1, b: 2}", "policy: {a: 1, c: 3}", "").unwrap();
+    let back = revert(&merged, &Options::default(), &Cloud);
+    assert_eq!(back["definition"], yaml("policy: {a: 1, b: 2}"));
+}
