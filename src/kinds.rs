@@ -3,7 +3,8 @@
 use futures::FutureExt;
 use schemars::JsonSchema;
 
-use crate::engine::{Catalog, Expander, Kind, cloud, kind};
+use crate::engine::{Catalog, Clients, Expander, Kind, Site, Store, cloud, kind};
+use crate::error::{Error, Result};
 use crate::firewall::policy;
 use crate::load::Node;
 use crate::{aws, azure, gcp};
@@ -40,7 +41,15 @@ pub(crate) static CATALOG: Catalog = Catalog {
     variables: &[("subscription_id", |clients| {
         async { clients.get::<azure::Azure>().subscription(None).await }.boxed()
     })],
+    store,
 };
+
+fn store(_: &Clients, site: &Site) -> Result<Box<dyn Store>> {
+    Err(Error::input(format!(
+        "`{}` cannot hold a record",
+        site.record
+    )))
+}
 
 pub(crate) const IMPLIED_KIND: &str = azure::Resource::NAME;
 

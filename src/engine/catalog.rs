@@ -11,7 +11,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::{
     Addresses, BatchPlan, Child, Cloud, Delta, Document, Done, Explanation, Files, Identity, Kind,
-    Question, Source, Step,
+    Question, Site, Source, Step, Store,
 };
 use crate::context::{ByType, Task};
 use crate::error::{Error, Result};
@@ -35,6 +35,8 @@ pub(crate) struct Catalog {
     pub known_part: fn(&Node) -> Node,
     /// Looked up only when an expression uses them.
     pub variables: &'static [(&'static str, Lookup)],
+    /// The store of a record that is written as a URL. It sends nothing.
+    pub store: fn(&Clients, &Site) -> Result<Box<dyn Store>>,
 }
 
 /// A kind that stands for documents of other kinds.

@@ -27,6 +27,7 @@ mod prepare;
 mod replacement;
 mod run;
 mod saved;
+mod store;
 mod template;
 mod undo;
 mod unknown;
@@ -48,6 +49,7 @@ pub(crate) use outcome::{Outcome, Responses};
 pub(crate) use plan::Sides;
 pub(crate) use run::Run;
 pub(crate) use saved::SavedPlan;
+pub(crate) use store::{Site, Store, Version};
 pub(crate) use undo::Journal;
 
 use crate::context::{Context, Event, Polling, Task};

@@ -383,6 +383,7 @@ static CATALOG: Catalog = Catalog {
     is_address_key: |_, key| matches!(key, "kind" | "path"),
     known_part: Node::clone,
     variables: &[],
+    store: |_, _| Err(Error::input("only a folder holds a record here")),
 };
 
 /// An engine with its cloud.
