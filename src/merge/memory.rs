@@ -1,0 +1,144 @@
+//! What a stack remembers of one resource: where it has written, and what came back. It holds no value.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Path;
+use super::path::escape;
+use crate::secret::Digester;
+
+/// Both maps go by a field's pointer, in which a list item is `[key=value]`, or `[#checksum]` if it has no key.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Remembered {
+    /// The checksums of what the stack may have left there. With none, any value is the stack's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub fields: BTreeMap<String, Vec<u32>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub receipts: BTreeMap<String, Receipt>,
+}
+
+/// The digests of a value that the cloud does not return as it was written, and of its answer.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub written: String,
+    /// `None` for a value that was only in the file when its resource joined the stack, and has never been sent.
+    pub answered: Option<String>,
+}
+
+/// What one plan of a resource has to go by.
+#[derive(Debug, Clone)]
+pub struct Memory {
+    /// `None` for a resource that is not on record.
+    pub remembered: Option<Arc<Remembered>>,
+    /// This run has written the resource, so the plan is a read-back.
+    pub is_written: bool,
+    pub digester: Arc<Digester>,
+    /// The ids that have documents of their own, and so have not left the files.
+    pub declared: Arc<HashSet<String>>,
+}
+
+/// What a plan found out for the record.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Findings {
+    pub claims: Vec<Claim>,
+    pub echoes: Vec<Echo>,
+}
+
+/// Something that the document writes.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Claim {
+    pub pointer: String,
+    /// The checksum of the live value, if there is one.
+    pub before: Option<u32>,
+    /// `None` for a list item, which is known by its key, and for a value that is not known yet.
+    pub after: Option<u32>,
+    /// The plan adds or changes it.
+    pub is_new: bool,
+    /// It is a map, which is the stack's only if the stack made it and nobody has added to it.
+    pub is_map: bool,
+}
+
+/// A value that needs a receipt, or has one that holds.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Echo {
+    pub pointer: String,
+    pub path: Path,
+    pub written: Value,
+    pub answered: Value,
+    /// Its receipt holds.
+    pub is_vouched: bool,
+    /// Reads never show it.
+    pub is_write_only: bool,
+}
+
+impl Memory {
+    /// Whether the stack wrote here, and nobody else has since.
+    pub fn wrote(&self, pointer: &str, live: &Value) -> bool {
+        let checksums = self.remembered.as_ref().and_then(|it| it.fields.get(pointer));
+        checksums.is_some_and(|all| all.is_empty() || all.contains(&checksum(live)))
+    }
+
+    pub(super) fn wrote_inside(&self, pointer: &str) -> bool {
+        let prefix = format!("{pointer}/");
+        (self.remembered.as_ref())
+            .and_then(|it| it.fields.range(prefix.clone()..).next())
+            .is_some_and(|(other, _)| other.starts_with(&prefix))
+    }
+
+    pub(super) fn receipt(&self, pointer: &str) -> Option<&Receipt> {
+        self.remembered.as_ref()?.receipts.get(pointer)
+    }
+
+    /// For a kind with keys of its own: claims the `written` entries of one of its maps or lists, and gives the names of
+    /// the live ones that the stack wrote and the document no longer has. An entry whose value is null goes by its name.
+    pub fn track(
+        &self,
+        section: &str,
+        live: impl IntoIterator<Item = (String, Value)>,
+        written: impl IntoIterator<Item = (String, Value)>,
+        findings: &mut Findings,
+    ) -> HashSet<String> {
+        let pointer = |name: &str| format!("/{section}/{}", escape(name));
+        let mut live = HashMap::<_, _>::from_iter(live);
+        for (name, value) in written {
+            let (before, after) = (live.remove(&name).as_ref().map(checksum), checksum(&value));
+            findings.claims.push(Claim {
+                pointer: pointer(&name),
+                before,
+                after: (!value.is_null()).then_some(after),
+                is_new: before != Some(after),
+                is_map: false,
+            });
+        }
+        live.retain(|name, value| self.wrote(&pointer(name), value));
+        live.into_keys().collect()
+    }
+}
+
+/// The name in a pointer of an item that has no key.
+pub fn by_content(item: &Value) -> String {
+    format!("[#{:08x}]", checksum(item))
+}
+
+/// The same for two values that differ only in order or in quoting. It is stored, so it must never change.
+pub fn checksum(value: &Value) -> u32 {
+    let sum = |start: u32, parts: &mut dyn Iterator<Item = u32>| {
+        crc32fast::hash(&parts.fold(start, u32::wrapping_add).to_le_bytes())
+    };
+    match value {
+        Value::String(text) => crc32fast::hash(text.as_bytes()),
+        Value::Array(items) => sum(1, &mut items.iter().map(checksum)),
+        Value::Object(fields) => {
+            let entry = |(key, field): (&String, &Value)| {
+                let mut hasher = crc32fast::Hasher::new_with_initial(checksum(field));
+                hasher.update(key.as_bytes());
+                hasher.finalize()
+            };
+            sum(2, &mut fields.iter().map(entry))
+        }
+        _ => crc32fast::hash(value.to_string().as_bytes()),
+    }
+}
