@@ -169,6 +169,7 @@ def sealed_env(home: Path, endpoint: str) -> dict[str, str]:
         "AWS_REGION": REGION,
         "AWS_ENDPOINT_URL": endpoint,
         "AWS_EC2_METADATA_DISABLED": "true",
+        "CLOUDBARE_AZURE_TYPES": "off",
         "CHECKPOINT_DISABLE": "1",
         "TF_CLI_CONFIG_FILE": str(PEERS / "tofurc"),
     }

@@ -112,7 +112,7 @@ class Sandbox:
 @contextlib.contextmanager
 def sandbox() -> Iterator[Sandbox]:
     with tempfile.TemporaryDirectory() as folder:
-        env = {"HOME": folder, "PATH": os.defpath}
+        env = {"HOME": folder, "PATH": os.defpath, "CLOUDBARE_AZURE_TYPES": "off"}
         command = [CLOUDBARE, "sandbox", f"{folder}/sandbox"]
         with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as server:
             try:

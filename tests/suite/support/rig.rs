@@ -45,6 +45,7 @@ impl Rig {
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .env("NO_GCE_CHECK", "true")
             .env("CLOUDBARE_AZURE_METADATA_DISABLED", "true")
+            .env("CLOUDBARE_AZURE_TYPES", "off")
             .env("GCE_METADATA_HOST", host);
         for name in [
             "HTTP_PROXY",
