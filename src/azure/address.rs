@@ -8,13 +8,32 @@ use super::client::{Azure, Found, get};
 use super::id::{Id, Written};
 use super::operation::Write;
 use super::target::Target;
+use super::types::Schema;
 use super::versions::ARM_VERSION;
-use super::{app_service, dialect, export, order};
+use super::{app_service, export, order, secrets};
 use crate::context::Task;
 use crate::engine::{Address, Addresses, Exported};
 use crate::error::{Error, Result};
+use crate::http::json;
 
 const CONCURRENT_READS: usize = 16;
+
+/// What an address led to.
+struct Fetched {
+    found: Found,
+    api_version: String,
+    schema: Option<Schema>,
+}
+
+impl Fetched {
+    /// `None` if there is no such resource.
+    fn export(&self, id: &Id, task: &Task) -> Result<Option<Exported>> {
+        let Found::Resource(live, _) = &self.found else {
+            return Ok(None);
+        };
+        export::document(id, &self.api_version, live, self.schema.as_ref(), task).map(Some)
+    }
+}
 
 #[async_trait]
 impl Addresses for Azure {
@@ -37,8 +56,10 @@ impl Addresses for Azure {
     }
 
     async fn get(&self, address: &Address, _: &Task) -> Result<Value> {
-        let (found, _) = self.fetch(&self.target(address)?).await?;
-        found.required()
+        self.fetch(&self.target(address)?, false)
+            .await?
+            .found
+            .required()
     }
 
     async fn post(&self, address: &Address, body: Option<&Value>, task: &Task) -> Result<Value> {
@@ -50,12 +71,15 @@ impl Addresses for Azure {
 
     async fn export(&self, address: &Address, task: &Task) -> Result<Vec<Exported>> {
         let target = self.target(address)?;
-        let (found, version) = self.fetch(&target).await?;
-        let live = found.required()?;
-        let itself = || export::document(&target.id, &version, &live, task);
+        let fetched = self.fetch(&target, target.id.is_resource()).await?;
+        let itself = match target.id.is_resource() {
+            true => Vec::from_iter(fetched.export(&target.id, task)?),
+            false => Vec::new(),
+        };
+        let live = fetched.found.required()?;
         let (mut exported, members) = match live["value"].as_array() {
-            _ if target.id.is_group() => (vec![itself()?], self.contents(&target.id).await?),
-            _ if target.id.is_resource() => return Ok(vec![itself()?]),
+            _ if target.id.is_group() => (itself, self.contents(&target.id).await?),
+            _ if target.id.is_resource() => return Ok(itself),
             Some(items) => (Vec::new(), items.clone()),
             None => {
                 return Err(Error::input(format!("{} is neither a resource nor a list", target.id))
@@ -98,22 +122,41 @@ impl Azure {
         Target::new(self, written, address.api_version.as_deref())
     }
 
-    async fn fetch(&self, target: &Target) -> Result<(Found, String)> {
-        let (url, version) = target.locate(self).await?;
-        let request = app_service::read_request(self, &target.id, &version, get(&url))?;
-        let found = self.find_all(&request).await?;
+    /// With `is_resource`, an answer that is not plainly one is an error.
+    async fn fetch(&self, target: &Target, is_resource: bool) -> Result<Fetched> {
+        let id = &target.id;
+        let (url, api_version) = target.locate(self).await?;
+        let mut schema = match export::is_firewall(id) || id.provider().is_none() && !is_resource {
+            true => None,
+            false => self.types.schema(id, Some(&api_version)).await?,
+        };
+        let has_secrets =
+            !secrets::of_type(id).is_empty() || schema.as_ref().is_some_and(Schema::has_secrets);
+        let plain = get(&url).confidential(has_secrets);
+        let request = app_service::read_request(self, id, &api_version, plain)?;
+        let found = match is_resource {
+            true => self.find(&request).await?,
+            false => self.find_all(&request).await?,
+        };
         if let Found::Resource(live, _) = &found {
-            let paths = dialect::secret_paths(&target.id);
-            self.http.context.secrets.learn(live, &paths);
+            for resource in json::items(&live["value"]).chain([live]) {
+                if let Some(schema) = &mut schema {
+                    schema.fit(resource);
+                }
+                let paths = secrets::of_resource(id, resource, schema.as_ref());
+                self.http.context.secrets.learn(resource, &paths);
+            }
         }
-        Ok((found, version))
+        Ok(Fetched {
+            found,
+            api_version,
+            schema,
+        })
     }
 
     /// `None` if it has been deleted since it was listed.
     async fn export_member(&self, target: Target, task: &Task) -> Result<Option<Exported>> {
-        let fetched = self.fetch(&target).await;
-        let (found, version) = fetched.map_err(|error| error.during(&target.id))?;
-        let export = |live| export::document(&target.id, &version, &live, task);
-        found.document().map(export).transpose()
+        let fetched = self.fetch(&target, true).await;
+        (fetched.map_err(|error| error.during(&target.id))?).export(&target.id, task)
     }
 }

@@ -105,7 +105,7 @@ pub async fn complete(
             continue;
         }
         let request = list_request(azure, &part(&field.to_lowercase())?, version)?;
-        let listed = azure.send(&request).await?.json()?;
+        let listed = azure.find(&request).await?.required()?;
         let entries = listed["properties"].as_object().into_iter().flatten();
         let item = |(name, entry): (&String, &Value)| match entry {
             Value::Object(_) => {

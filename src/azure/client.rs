@@ -1,26 +1,39 @@
 //! Requests to Azure Resource Manager: where they may go, reads and lists.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use http::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use url::Url;
 
 use super::auth::Auth;
 use super::id::Id;
+use super::types::Types;
 use super::versions::Versions;
-use super::{error, state};
+use super::{error, secrets, state};
 use crate::context::Task;
 use crate::engine::Cloud;
-use crate::error::{Error, Result};
-use crate::http::{Http, Request, Response, Service, all_pages};
+use crate::error::{Cause, Error, Result};
+use crate::http::{Http, Request, Response, Service, all_pages, unexpected_answer};
+
+/// The pauses before a read is repeated whose answer was not the resource.
+const REREAD_PAUSES: [Duration; 3] = [
+    Duration::from_millis(200),
+    Duration::from_secs(1),
+    Duration::from_secs(2),
+];
+
+/// The fields of a status document or an error. A resource has at least one other.
+const NOT_CONTENT: &[&str] = &["code", "error", "message", "status", "statusCode"];
 
 pub struct Azure {
     pub(super) http: Arc<Http>,
     pub(super) versions: Versions,
+    pub(super) types: Types,
     auth: Auth,
 }
 
@@ -50,6 +63,7 @@ impl Cloud for Azure {
         Azure {
             auth: Auth::new(http.clone()),
             versions: Versions::default(),
+            types: Types::new(http.clone()),
             http,
         }
     }
@@ -113,6 +127,8 @@ impl Azure {
         struct Page<T> {
             value: Option<Vec<T>>,
             next_link: Option<String>,
+            #[serde(rename = "@odata.nextLink", alias = "odata.nextLink")]
+            odata_link: Option<String>,
         }
         let fetch = |link: Option<String>| async move {
             let (link, mut request) = (link.as_deref().or(start), first.clone());
@@ -127,9 +143,16 @@ impl Azure {
             };
             // Any other answer must fail. Read as an empty list, it would make every resource look missing.
             match serde_json::from_str(response.text().trim_start_matches('\u{feff}')) {
-                Ok(Page { value, next_link })
-                    if value.is_some() || next_link.is_some() || link.is_some() =>
+                Ok(Page {
+                    value,
+                    next_link,
+                    odata_link,
+                }) if value.is_some()
+                    || next_link.is_some()
+                    || odata_link.is_some()
+                    || link.is_some() =>
                 {
+                    let next_link = next_link.filter(|link| !link.is_empty()).or(odata_link);
                     Ok((value.unwrap_or_default(), next_link))
                 }
                 _ => Err(Error::failed(format!(
@@ -140,21 +163,27 @@ impl Azure {
         all_pages(format!("the pages of {first} do not end"), fetch).await
     }
 
+    /// One resource. An update is merged onto the answer, so one that is not plainly the resource is never taken.
     pub(super) async fn find(&self, request: &Request) -> Result<Found> {
-        let response = match self.send(request).await {
-            Err(error) if error::is_absent(&error) => return Ok(Found::Nothing(error)),
-            response => response?,
-        };
-        let etag = response.header("etag").map(str::to_owned);
-        match response.json()? {
-            Value::Null if response.status == 204 => Ok(Found::Nothing(Error::failed(format!(
-                "{request} found nothing"
-            )))),
-            // An empty 202 is no error: a poll URL answers that way while its operation runs.
-            Value::Null if response.status != 202 => {
-                Err(Error::failed(format!("the answer to {request} is empty")))
+        let mut pauses = REREAD_PAUSES.into_iter();
+        loop {
+            let response = match self.send(request).await {
+                Err(error) if error::is_absent(&error) => return Ok(Found::Nothing(error)),
+                response => response?,
+            };
+            match found(request, &response)? {
+                Found::Resource(document, _) if !is_resource(&document, response.status) => {}
+                found => return Ok(found),
             }
-            document => Ok(Found::Resource(document, etag)),
+            let Some(pause) = pauses.next() else {
+                let error = unexpected_answer(format!("the answer to {request} is not a resource"));
+                return Err(error.with_status(response.status).because(Cause::Failed));
+            };
+            let asked = response.retry_after().unwrap_or_default();
+            self.http
+                .context
+                .sleep(pause.max(asked.min(pause * 10)))
+                .await?;
         }
     }
 
@@ -176,18 +205,72 @@ impl Azure {
         }
     }
 
-    /// A resource, or a list with the items of all its pages.
+    /// Whatever the request gives, and for a list the items of all its pages.
     pub(super) async fn find_all(&self, request: &Request) -> Result<Found> {
-        let mut found = self.find(request).await?;
+        let mut found = match self.send(request).await {
+            Err(error) if error::is_absent(&error) => Found::Nothing(error),
+            response => found(request, &response?)?,
+        };
         if let Found::Resource(Value::Object(first), _) = &mut found
-            && let Some(Value::String(link)) = first.shift_remove("nextLink")
-            && !link.is_empty()
+            && let Some(link) = take_next_link(first)
             && let Value::Array(items) = first.entry("value").or_insert(Value::Array(Vec::new()))
         {
             items.extend(self.list(request, Some(&link)).await?);
         }
         Ok(found)
     }
+
+    /// Adds the later pages to an action's answer. Most are read with GET, and some with the action's own POST.
+    pub(super) async fn add_pages(&self, action: &Request, answer: &mut Value) -> Result<()> {
+        if let Value::Object(first) = answer
+            && first.get("value").is_some_and(Value::is_array)
+            && let Some(link) = take_next_link(first)
+            && let Some(Value::Array(items)) = first.get_mut("value")
+        {
+            let plain = get(&action.url).confidential(action.confidential);
+            let is_new_url = follow(&action.url, &link)? != action.url;
+            items.extend(match self.list(&plain, Some(&link)).await {
+                Err(error) if is_new_url && matches!(error.status(), Some(400 | 404 | 405)) => {
+                    self.list(action, Some(&link)).await?
+                }
+                listed => listed?,
+            });
+        }
+        Ok(())
+    }
+}
+
+fn found(request: &Request, response: &Response) -> Result<Found> {
+    let etag = response.header("etag").map(str::to_owned);
+    match response.json()? {
+        Value::Null if response.status == 204 => Ok(Found::Nothing(Error::failed(format!(
+            "{request} found nothing"
+        )))),
+        // An empty 202 is no error: a poll URL answers that way while its operation runs.
+        Value::Null if response.status != 202 => {
+            Err(Error::failed(format!("the answer to {request} is empty")))
+        }
+        document => Ok(Found::Resource(document, etag)),
+    }
+}
+
+/// A few types have neither an id nor `properties`, so that is asked only of a 202.
+fn is_resource(document: &Value, status: u16) -> bool {
+    let is_content = |key: &String| !NOT_CONTENT.iter().any(|it| it.eq_ignore_ascii_case(key));
+    match status {
+        202 => {
+            document["id"].is_string()
+                && document["properties"].is_object()
+                && document["status"].is_null()
+        }
+        _ => (document.as_object()).is_some_and(|fields| fields.keys().any(is_content)),
+    }
+}
+
+fn take_next_link(page: &mut Map<String, Value>) -> Option<String> {
+    let links = ["nextLink", "@odata.nextLink", "odata.nextLink"].map(|key| page.shift_remove(key));
+    let mut links = links.iter().flatten().filter_map(Value::as_str);
+    links.find(|link| !link.is_empty()).map(str::to_owned)
 }
 
 pub(super) fn get(url: &Url) -> Request {
@@ -222,6 +305,10 @@ impl Service for Azure {
         };
         let subscription = request.url.path().split('/').nth(2).unwrap_or_default();
         format!("azure {} {bucket}", subscription.to_ascii_lowercase())
+    }
+
+    fn secret_paths(&self, body: &Value) -> Vec<String> {
+        secrets::found_in(body, None)
     }
 
     async fn forget_credentials(&self) {

@@ -1,171 +1,124 @@
 //! The merge rules for ARM: which fields are read-only, secret, free-form or unordered.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::id::Id;
-use super::spelling;
+use super::types::{Schema, Shape};
+use super::{app_service, quirks, secrets, spelling};
 use crate::merge::{Access, Dialect, Path, Step};
 
 /// The placeholder for a secret that a read names without giving its value.
 pub const MASK: &str = "**********";
 
-/// Rows of a type (with its children; `""` is every type) and paths in it.
-type ByType = &'static [(&'static str, &'static [&'static str])];
-
-/// Fields that a PUT ignores or, worse, refuses when they are sent back.
-#[rustfmt::skip]
-const READ_ONLY: ByType = &[
-    ("", &[
-        "id", "name", "type", "systemData", "createdTime", "changedTime",
-        "identity.principalId", "identity.tenantId", "identity.userAssignedIdentities.*.*",
-        "properties.createdAt", "properties.updatedAt", "properties.accessedAt", "properties.creationTime",
-        "properties.creationDate", "properties.createdDate", "properties.modifiedDate", "properties.timeCreated",
-        "properties.createdOn", "properties.updatedOn", "properties.lastModifiedTimeUtc",
-    ]),
-    ("microsoft.network/networksecuritygroups", &[
-        "properties.defaultSecurityRules", "properties.networkInterfaces", "properties.subnets", "properties.flowLogs",
-    ]),
-    ("microsoft.network/routetables", &["properties.subnets"]),
-    ("microsoft.network/natgateways", &["properties.subnets"]),
-    ("microsoft.network/publicipaddresses", &["properties.ipConfiguration"]),
-    ("microsoft.network/virtualnetworks", &["**.properties.ipConfigurations", "**.properties.privateEndpoints"]),
-    ("microsoft.containerservice/managedclusters", &[
-        "properties.fqdn", "properties.azurePortalFQDN", "properties.maxAgentPools", "**.nodeImageVersion",
-        "**.currentOrchestratorVersion", "properties.currentKubernetesVersion",
-    ]),
-    ("microsoft.servicebus/namespaces", &[
-        "properties.metricId", "properties.serviceBusEndpoint", "properties.countDetails", "properties.messageCount",
-        "properties.sizeInBytes", "properties.subscriptionCount",
-    ]),
-    ("microsoft.storage/storageaccounts", &[
-        "properties.keyCreationTime", "properties.primaryEndpoints", "properties.secondaryEndpoints",
-        "properties.primaryLocation", "properties.statusOfPrimary", "**.lastEnabledTime",
-    ]),
-    ("microsoft.operationalinsights/clusters", &["properties.associatedWorkspaces"]),
-];
-
-/// Maps whose keys and values are the user's own.
-#[rustfmt::skip]
-const FREE_FORM: ByType = &[
-    ("", &["**.tags", "**.nodeLabels", "properties.metadata"]),
-    ("microsoft.authorization", &["properties.policyRule", "properties.parameters"]),
-    ("microsoft.resources", &["properties.template", "properties.parameters"]),
-    ("microsoft.logic", &["properties.definition", "properties.parameters"]),
-    ("microsoft.compute", &["**.properties.settings"]),
-];
-
-/// Values that reads leave out, beyond those that [`SECRET_ENDINGS`] finds.
-#[rustfmt::skip]
-const SECRET: ByType = &[
-    ("microsoft.app", &["properties.configuration.secrets.*.value"]),
-    ("microsoft.keyvault/vaults/secrets", &["properties.value"]),
-    ("microsoft.network/applicationgateways", &["properties.sslCertificates.*.properties.data"]),
-];
-
-const SECRET_ENDINGS: &[&str] = &[
-    "password",
-    "secret",
-    "connectionstring",
-    "accountkey",
-    "accesskey",
-    "sharedkey",
-    "primarykey",
-    "secondarykey",
-    "privatekey",
-    "apikey",
-    "token",
-    "customdata",
-    "protectedsettings",
-    "securevalue",
-];
-
 /// Lists without a key in which order means nothing, by the ending of their name.
+#[rustfmt::skip]
 const SETS: &[&str] = &[
-    "prefixes",
-    "ranges",
-    "zones",
-    "protocols",
-    "rights",
-    "actions",
-    "scopes",
-    "taints",
-    "locations",
-    "addresses",
-    "keys",
-    "secrets",
-    "certificates",
-    "storage",
-    "origins",
-    "methods",
-    "headers",
-    "paths",
-    "records",
-    "groupids",
-    "restrictions",
-    "iprules",
+    "prefixes", "ranges", "zones", "protocols", "rights", "actions", "scopes", "taints", "locations", "addresses",
+    "keys", "secrets", "certificates", "storage", "origins", "methods", "headers", "paths", "records", "groupids",
+    "restrictions", "iprules",
 ];
 
-/// The priority of the rule with which App Service ends every list of IP restrictions.
-const LAST_RESTRICTION: u64 = 2_147_483_647;
+/// Lists of who or what may come in, by the ending of their name.
+#[rustfmt::skip]
+const GRANTS: &[&str] = &[
+    "accesspolicies", "accessrules", "authorizationpolicies", "authorizations", "administrators", "firewallrules",
+    "iprules", "networkrules", "securityrestrictions", "securityrules",
+];
 
-/// Paths to mask whose names do not give them away.
-pub fn secret_paths(id: &Id) -> Vec<String> {
-    let resource_type = id.resource_type();
-    let paths = patterns(SECRET, &resource_type).chain(super::app_service::secret_paths(id));
-    paths.map(|path| (*path).to_owned()).collect()
+/// How far a schema's read-only flags are believed. Some are wrong, and ARM ignores most read-only fields anyway.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Not at all: a new resource gets all that is written.
+    Create,
+    /// Except for ids and names, whose loss would cut a reference or take a list's key.
+    Update,
+    Export,
 }
 
-/// The paths in all rows of the table that apply to a resource type.
-fn patterns(table: ByType, resource_type: &str) -> impl Iterator<Item = &'static &'static str> {
-    let rows = table.iter().filter(|(prefix, _)| {
-        let rest = resource_type.strip_prefix(prefix);
-        prefix.is_empty() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-    });
-    rows.flat_map(|(_, paths)| *paths)
-}
-
-pub struct Arm {
+pub struct Arm<'a> {
+    id: &'a Id,
     resource_type: String,
     /// The whole of `properties` is the user's own, as in app settings.
     settings: bool,
+    schema: Option<&'a Schema>,
+    purpose: Purpose,
+    /// The paths at which the document holds secrets that their names do not give away.
+    secret: Vec<String>,
+    /// The document's values in fields with the name of a secret, each with that name.
+    named_as_secret: Vec<(&'a str, &'a Value)>,
 }
 
-impl Arm {
-    pub fn of(id: &Id) -> Arm {
+impl<'a> Arm<'a> {
+    /// `document` is the definition, or the live resource if that is what is written out.
+    pub fn new(
+        id: &'a Id,
+        document: &'a Value,
+        schema: Option<&'a Schema>,
+        purpose: Purpose,
+    ) -> Self {
+        let mut named_as_secret = Vec::new();
+        collect_named_as_secret(document, &mut named_as_secret);
         Arm {
+            id,
             resource_type: id.resource_type(),
-            settings: super::app_service::is_settings(id),
+            settings: app_service::is_settings(id),
+            schema,
+            purpose,
+            secret: secrets::found_in(document, None),
+            named_as_secret,
         }
     }
 
-    fn lists(&self, table: ByType, path: &Path) -> bool {
-        patterns(table, &self.resource_type).any(|pattern| path.matches(pattern))
+    fn shape(&self, path: &Path) -> Option<Shape<'a>> {
+        self.schema?.at(path.steps())
+    }
+
+    fn written_as(&self, field: &str) -> impl Iterator<Item = &'a Value> {
+        let values = self.named_as_secret.iter();
+        values.filter_map(move |(name, value)| name.eq_ignore_ascii_case(field).then_some(*value))
     }
 
     fn is_secret(&self, path: &Path) -> bool {
-        let field = path.field().to_ascii_lowercase();
-        let is_switch = ["allow", "disable", "enable", "require"]
-            .iter()
-            .any(|verb| field.starts_with(verb));
-        !is_switch && SECRET_ENDINGS.iter().any(|ending| field.ends_with(ending))
-            || self.lists(SECRET, path)
-    }
-}
-
-impl Dialect for Arm {
-    fn access(&self, path: &Path) -> Access {
-        match path.field() {
-            "etag" | "provisioningState" | "resourceGuid" => Access::ReadOnly,
-            "createMode" => Access::WriteOnly,
-            _ if self.lists(READ_ONLY, path) => Access::ReadOnly,
-            _ if self.is_secret(path) => Access::Secret,
-            _ => Access::ReadWrite,
-        }
+        let is_switch = || self.written_as(path.field()).all(is_true_or_false);
+        let is_written = || self.written_as(path.field()).next().is_some();
+        secrets::has_secret_name(path.field()) && !(is_written() && is_switch())
+            || quirks::SECRET.has(&self.resource_type, path)
+            || self.secret.iter().any(|pattern| path.matches(pattern))
     }
 
-    fn same(&self, path: &Path, live: &Value, written: &Value) -> bool {
-        let (Some(live), Some(written)) = (live.as_str(), written.as_str()) else {
-            return false;
+    fn is_flagged_read_only(&self, path: &Path, shape: &Shape) -> bool {
+        let is_believed = match self.purpose {
+            Purpose::Create => false,
+            Purpose::Update => !matches!(path.steps(), [.., Step::Key(key)] if is_identifier(key)),
+            Purpose::Export => true,
+        };
+        // Without its fields, each item would be sent as `{}`.
+        let is_empty_handed = |item: Shape| {
+            item.has_only_read_only_fields()
+                && (self.purpose == Purpose::Export || !item.field_names().any(is_identifier))
+        };
+        is_believed
+            && self.schema.is_some_and(|schema| schema.is_exact)
+            && (shape.is_read_only() || shape.item().is_some_and(is_empty_handed))
+    }
+
+    /// Whether `live` is the id that `written` gives from this resource or one above it.
+    fn is_relative_id(&self, live: &str, written: &str) -> bool {
+        let mut scopes = std::iter::successors(Some(self.id.clone()), Id::parent);
+        written.starts_with('/')
+            && scopes.any(|scope| spelling::same_but_case(live, &format!("{scope}{written}")))
+    }
+
+    fn same_text(&self, path: &Path, live: &str, written: &str) -> bool {
+        let field = match path.steps() {
+            // The name of a region is a location, and the value of an IP rule an address.
+            [.., Step::Key(list), Step::Item { .. }, Step::Key(key)]
+                if key == "name" && spelling::holds_locations(list)
+                    || key == "value" && spelling::holds_addresses(list) =>
+            {
+                list
+            }
+            _ => path.field(),
         };
         let folds = match path.steps() {
             [.., Step::Key(list), Step::Item { .. }, Step::Key(key)] if key == "name" => {
@@ -175,8 +128,66 @@ impl Dialect for Arm {
             [.., Step::Key(parent), Step::Key(_), Step::Item { .. }] => parent == "permissions",
             _ => false,
         };
+        let is_enum = |shape: Shape| live.split(',').all(|word| shape.lists(word.trim()));
         folds && spelling::same_but_case(live, written)
-            || spelling::same(path.field(), live, written) && !self.is_secret(path)
+            || self.shape(path).is_some_and(is_enum) && spelling::same_flags(live, written)
+            || quirks::XML.has(&self.resource_type, path) && spelling::same_xml(live, written)
+            || !self.is_secret(path)
+                && (spelling::same(field, live, written) || self.is_relative_id(live, written))
+    }
+}
+
+impl Dialect for Arm<'_> {
+    fn access(&self, path: &Path) -> Access {
+        match (path.field(), self.shape(path)) {
+            ("etag" | "provisioningState" | "resourceGuid", _) => Access::ReadOnly,
+            ("createMode", _) => Access::WriteOnly,
+            _ if quirks::READ_ONLY.has(&self.resource_type, path) => Access::ReadOnly,
+            (_, Some(shape)) if self.is_flagged_read_only(path, &shape) => Access::ReadOnly,
+            // Azure returns some fields that it calls write-only, and those must still be compared.
+            (_, Some(shape)) if shape.is_write_only() || shape.is_sensitive() => Access::Secret,
+            _ if self.is_secret(path) => Access::Secret,
+            _ => Access::ReadWrite,
+        }
+    }
+
+    fn same(&self, path: &Path, live: &Value, written: &Value) -> bool {
+        match (live, written) {
+            (Value::String(live), Value::String(written)) => self.same_text(path, live, written),
+            (Value::Number(number), Value::String(written)) => {
+                quirks::NUMBERED.iter().any(|(of_type, pattern, words)| {
+                    let position = words.iter().position(|it| it.eq_ignore_ascii_case(written));
+                    *of_type == self.resource_type
+                        && path.matches(pattern)
+                        && position.is_some_and(|position| *number == position.into())
+                })
+            }
+            _ => self.is_atomic(path, written) && spelling::same_but_quotes(live, written),
+        }
+    }
+
+    /// A whole rule of Azure Policy must not inherit conditions from the one that it replaces.
+    fn is_atomic(&self, path: &Path, written: &Value) -> bool {
+        path.matches("properties.policyRule")
+            && written["if"].is_object()
+            && written["then"].is_object()
+    }
+
+    fn is_displaced(
+        &self,
+        path: &Path,
+        live: &Map<String, Value>,
+        written: &Map<String, Value>,
+    ) -> bool {
+        let is_of_another_branch = || {
+            let choice = self.schema?.at(path.steps().split_last()?.1)?;
+            let field = choice.discriminator()?;
+            let (old, new) = (live.get(field)?.as_str()?, written.get(field)?.as_str()?);
+            Some(!old.eq_ignore_ascii_case(new) && choice.is_foreign_to(new, path.field()))
+        };
+        let is_set = || (live.get(path.field())).is_some_and(|it| !it.is_null() && it != "");
+        quirks::SINGLE_USE.has(&self.resource_type, path) && is_set()
+            || is_of_another_branch() == Some(true)
     }
 
     /// Many child types accept a location and never return it.
@@ -189,7 +200,8 @@ impl Dialect for Arm {
     }
 
     fn free_form(&self, path: &Path) -> bool {
-        self.lists(FREE_FORM, path) || self.settings && path.matches("properties")
+        quirks::FREE_FORM.has(&self.resource_type, path)
+            || self.settings && path.matches("properties")
     }
 
     fn folds_keys(&self, path: &Path) -> bool {
@@ -197,17 +209,20 @@ impl Dialect for Arm {
     }
 
     fn list_keys(&self, path: &Path) -> &[&[&str]] {
-        match path.field() {
-            "accessPolicies" => &[&["tenantId", "objectId", "applicationId"]],
-            "dataDisks" => &[&["lun"], &["name"]],
+        quirks::list_keys(path.field())
+    }
 
-            "serviceEndpoints" => &[&["service"]],
-            "logs" | "metrics" => &[&["category", "categoryGroup"], &["name"]],
-            "features" => &[&["flag"], &["name"]],
-            // Cosmos DB invents the id of each region.
-            "locations" => &[&["locationName"], &["name"]],
-            _ => &[&["name"], &["id"]],
-        }
+    fn invents_keys(&self, path: &Path) -> bool {
+        let Some(item) = self.shape(path).and_then(|list| list.item()) else {
+            return false;
+        };
+        let keys = Vec::from_iter(["name", "id"].into_iter().filter_map(|key| item.field(key)));
+        !keys.is_empty() && keys.iter().all(Shape::is_read_only)
+    }
+
+    fn grants_access(&self, path: &Path) -> bool {
+        let field = path.field().to_ascii_lowercase();
+        GRANTS.iter().any(|ending| field.ends_with(ending))
     }
 
     fn ordered(&self, path: &Path) -> bool {
@@ -216,14 +231,7 @@ impl Dialect for Arm {
     }
 
     fn service_owned(&self, path: &Path, item: &Value) -> bool {
-        match path.field() {
-            "ipSecurityRestrictions" | "scmIpSecurityRestrictions" => {
-                item["priority"] == LAST_RESTRICTION
-            }
-            "excludedPaths" => item["path"] == "/\"_etag\"/?",
-            "nodeTaints" => item == "kubernetes.azure.com/scalesetpriority=spot:NoSchedule",
-            _ => false,
-        }
+        quirks::is_added_by_service(path.field(), item)
     }
 
     /// Only node taints are sent back. App Service's last rule allows all while the list is empty, so it must not be
@@ -234,9 +242,36 @@ impl Dialect for Arm {
 
     fn is_mask(&self, path: &Path, value: &Value) -> bool {
         value.as_str().is_some_and(|text| {
-            let stars = text.len() >= 3 && text.bytes().all(|byte| byte == b'*');
+            let stars = !text.is_empty() && text.bytes().all(|byte| byte == b'*');
+            // The rest of a connection string is returned, so a difference there is drift.
+            let mut written = self.written_as(path.field()).filter_map(Value::as_str);
             stars && (text.len() >= 6 || self.is_secret(path))
                 || text.eq_ignore_ascii_case("<redacted>")
+                || written.any(|written| spelling::is_masked_form(text, written))
         })
+    }
+}
+
+fn is_identifier(field: &str) -> bool {
+    matches!(field, "id" | "name")
+}
+
+fn is_true_or_false(value: &Value) -> bool {
+    let text = value.as_str().map(str::to_ascii_lowercase);
+    value.is_boolean() || matches!(text.as_deref(), Some("true" | "false"))
+}
+
+fn collect_named_as_secret<'a>(value: &'a Value, found: &mut Vec<(&'a str, &'a Value)>) {
+    match value {
+        Value::Array(items) => (items.iter()).for_each(|item| collect_named_as_secret(item, found)),
+        Value::Object(fields) => {
+            for (key, inner) in fields {
+                if secrets::has_secret_name(key) {
+                    found.push((key, inner));
+                }
+                collect_named_as_secret(inner, found);
+            }
+        }
+        _ => {}
     }
 }

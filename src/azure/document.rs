@@ -3,8 +3,10 @@
 use serde_json::{Map, Value};
 
 use super::dialect::MASK;
+use super::quirks::VALUELESS;
 
-/// Fields of which ARM accepts only one at a time.
+/// Fields of which ARM accepts only one at a time. For rules, see
+/// AzureCR/azure-cli:src/azure-cli/azure/cli/command_modules/network/tests/latest/recordings/test_network_extended_nsg.yaml
 const ALTERNATIVES: &[&[&str]] = &[
     &["sourcePortRange", "sourcePortRanges"],
     &["destinationPortRange", "destinationPortRanges"],
@@ -19,23 +21,6 @@ const ALTERNATIVES: &[&[&str]] = &[
         "destinationApplicationSecurityGroups",
     ],
     &["addressPrefix", "addressPrefixes"],
-];
-
-/// Lists whose items come back as bare names: the list, the fields that would make an item
-/// complete, and the one that was withheld.
-const VALUELESS: &[(&str, &str, &[&str], &str)] = &[
-    (
-        "microsoft.app/",
-        "secrets",
-        &["value", "keyVaultUrl"],
-        "value",
-    ),
-    (
-        "microsoft.containerinstance/",
-        "environmentVariables",
-        &["value", "secureValue"],
-        "secureValue",
-    ),
 ];
 
 /// A definition as ARM wants it.
@@ -65,14 +50,18 @@ pub fn written(resource_type: &str, definition: &Value) -> Value {
 
 /// A live document with a mask wherever a secret was left out, so that the merge will not erase it.
 pub fn live(resource_type: &str, mut live: Value) -> Value {
-    for (_, list, complete, withheld) in VALUELESS
-        .iter()
-        .filter(|row| resource_type.starts_with(row.0))
-    {
+    for row in VALUELESS {
+        if !resource_type.starts_with(row.namespace) {
+            continue;
+        }
         each_map(&mut live, "", &mut |field, item| {
-            let is_set = |key: &&str| item.get(*key).is_some_and(|value| !value.is_null());
-            if field == *list && is_set(&"name") && !complete.iter().any(is_set) {
-                item.insert((*withheld).to_owned(), MASK.into());
+            let is_set = |key| item.get(key).is_some_and(|it| !it.is_null() && it != "");
+            // A plain value may be empty, but an empty link to a vault is no link.
+            let is_plain =
+                row.alternative == "value" && item.get("value").is_some_and(Value::is_string);
+            let is_complete = is_plain || is_set(row.withheld) || is_set(row.alternative);
+            if field == row.list && is_set("name") && !is_complete {
+                item.insert(row.withheld.to_owned(), MASK.into());
             }
         });
     }

@@ -2,19 +2,31 @@
 
 use serde_json::{Value, json};
 
-use super::dialect::{self, Arm};
-use super::firewall;
+use super::dialect::{Arm, Purpose};
 use super::id::Id;
+use super::types::Schema;
+use super::{firewall, secrets};
 use crate::context::Task;
 use crate::engine::Exported;
 use crate::error::Result;
 use crate::export::{Definition, Exception, Field};
 use crate::http::json;
 
-pub fn document(id: &Id, api_version: &str, live: &Value, task: &Task) -> Result<Exported> {
-    let document = match id.resource_type().as_str() {
-        "microsoft.network/networksecuritygroups" => firewall::export(live)?,
-        _ => raw(id, api_version, live, task),
+/// Whether it is exported as `azure.nsg`, which needs no schema.
+pub fn is_firewall(id: &Id) -> bool {
+    id.resource_type() == "microsoft.network/networksecuritygroups"
+}
+
+pub fn document(
+    id: &Id,
+    api_version: &str,
+    live: &Value,
+    schema: Option<&Schema>,
+    task: &Task,
+) -> Result<Exported> {
+    let document = match is_firewall(id) {
+        true => firewall::export(live)?,
+        false => raw(id, api_version, live, schema, task),
     };
     let kind = id
         .provider()
@@ -26,13 +38,13 @@ pub fn document(id: &Id, api_version: &str, live: &Value, task: &Task) -> Result
     })
 }
 
-fn raw(id: &Id, api_version: &str, live: &Value, task: &Task) -> Value {
+fn raw(id: &Id, api_version: &str, live: &Value, schema: Option<&Schema>, task: &Task) -> Value {
     let mut document = address(id, api_version);
     let ignore = autoscaled(live);
     if !ignore.is_empty() {
         document["ignore"] = ignore.into();
     }
-    document["definition"] = definition(id, live).with_warnings(&task.context, id);
+    document["definition"] = definition(id, live, schema).with_warnings(&task.context, id);
     document
 }
 
@@ -44,6 +56,8 @@ pub fn address(id: &Id, api_version: &str) -> Value {
         document["subscription_id"] = subscription.into();
         document["group"] = id.group().unwrap_or_default().into();
         scope_length = if id.group().is_some() { 4 } else { 2 };
+    } else if !id.is_always_in_tenant() {
+        document["subscription_id"] = "".into();
     }
     let below = id.segments().iter().skip(scope_length);
     document["path"] = String::from_iter(below.map(|segment| format!("/{segment}"))).into();
@@ -51,8 +65,9 @@ pub fn address(id: &Id, api_version: &str) -> Value {
     document
 }
 
-pub fn definition(id: &Id, live: &Value) -> Definition {
-    let (secret, own) = (dialect::secret_paths(id), format!("{}/", id.key()));
+pub fn definition(id: &Id, live: &Value, schema: Option<&Schema>) -> Definition {
+    let secret = secrets::of_resource(id, live, schema);
+    let own = format!("{}/", id.key());
     let is_embedded_child = |item: &Value| {
         let id = item["id"].as_str().unwrap_or_default();
         id.to_lowercase().starts_with(&own) && item.get("name").is_some()
@@ -65,7 +80,11 @@ pub fn definition(id: &Id, live: &Value) -> Definition {
         }
         _ => None,
     };
-    Definition::of(live, &Arm::of(id), exception)
+    Definition::of(
+        live,
+        &Arm::new(id, live, schema, Purpose::Export),
+        exception,
+    )
 }
 
 /// The node counts that a cluster's autoscaler owns.

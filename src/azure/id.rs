@@ -20,6 +20,17 @@ const SEGMENT: &AsciiSet = &RESERVED
     .remove(b'=')
     .remove(b'*');
 
+/// Namespaces whose resources lie outside any subscription, so that a path in them needs no `group`.
+const IN_TENANT: &[&str] = &[
+    "Microsoft.Billing",
+    "Microsoft.BillingBenefits",
+    "Microsoft.Capacity",
+    "Microsoft.Management",
+    "Microsoft.Marketplace",
+    "Microsoft.Subscription",
+    "microsoft.aadiam",
+];
+
 /// The path of a resource, a collection or an action. Its segments are checked against path traversal.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Id {
@@ -164,6 +175,21 @@ impl Id {
 
     pub fn is_group(&self) -> bool {
         self.segments.len() == 4 && self.group().is_some()
+    }
+
+    /// Whether it starts at `/providers/`, as the id of a resource of the tenant does.
+    pub fn has_no_scope(&self) -> bool {
+        self.is_at(0, "providers")
+    }
+
+    pub fn is_always_in_tenant(&self) -> bool {
+        self.has_no_scope() && IN_TENANT.iter().any(|namespace| self.is_at(1, namespace))
+    }
+
+    /// The management group that this is, or lies in.
+    pub fn management_group(&self) -> Option<Id> {
+        let name = self.name_after(2, "managementGroups");
+        (self.is_at(1, "Microsoft.Management") && name.is_some()).then(|| self.prefix(4))
     }
 
     /// Whether it ends in a type and a name, unlike a collection, an action, a namespace or a subscription.

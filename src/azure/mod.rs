@@ -12,10 +12,13 @@ mod firewall;
 mod id;
 mod operation;
 mod order;
+mod quirks;
 mod resource;
+mod secrets;
 mod spelling;
 mod state;
 mod target;
+mod types;
 mod versions;
 
 pub(crate) use client::Azure;

@@ -1,6 +1,12 @@
 //! Recognises different spellings that ARM treats as the same value.
 
-/// Endings of field names that hold an enum. ARM publishes no schema at run time, so names must do.
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde_json::Value;
+use url::Url;
+
+/// Endings of field names that hold an enum. Schemas call many of these plain text, and may be missing.
 const ENUM_FIELDS: &[&str] = &[
     "access",
     "action",
@@ -10,6 +16,7 @@ const ENUM_FIELDS: &[&str] = &[
     "caching",
     "category",
     "categorygroup",
+    "charset",
     "direction",
     "distribution",
     "effect",
@@ -54,25 +61,47 @@ pub fn same(field: &str, live: &str, written: &str) -> bool {
     let field = field.to_ascii_lowercase();
     let ends = |endings: &[&str]| endings.iter().any(|ending| field.ends_with(ending));
     if is_id(live) {
-        return same_but_case(live, written);
+        return same_but_case(live.trim_end_matches('/'), written.trim_end_matches('/'));
     }
     if ends(TEXT_FIELDS) {
         return false;
     }
-    if ends(&["location", "locations", "locationname", "region", "regions"]) && !live.contains('/')
-    {
+    if holds_locations(&field) && !live.contains('/') {
         return same_location(live, written);
+    }
+    let equal_by = |read: fn(&str) -> Option<String>| {
+        read(live).is_some_and(|live| Some(live) == read(written))
+    };
+    if holds_addresses(&field) && equal_by(network)
+        || ends(&["version"]) && equal_by(version)
+        || ends(&["containerpath", "containeruri", "containerurl"]) && equal_by(folder)
+        || ends(&["params"]) && live == written.trim()
+    {
+        return true;
     }
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-,. ".contains(c);
     let is_enum = ends(ENUM_FIELDS) && live.chars().all(is_plain)
         || ENUM_WORDS.contains(&live.to_ascii_lowercase().as_str());
     if is_enum || ends(&["addressprefix", "addressprefixes"]) {
-        return flags(live) == flags(written);
+        return same_flags(live, written);
     }
-    let equal_by = |read: fn(&str) -> Option<String>| {
-        read(live).is_some_and(|live| Some(live) == read(written))
-    };
-    equal_by(instant) || equal_by(duration)
+    equal_by(instant) || equal_by(duration) || gains_root_path(live, written)
+}
+
+pub fn holds_locations(field: &str) -> bool {
+    let field = field.to_ascii_lowercase();
+    let endings = ["location", "locations", "locationname", "region", "regions"];
+    endings.iter().any(|ending| field.ends_with(ending))
+}
+
+pub fn holds_addresses(field: &str) -> bool {
+    let field = field.to_ascii_lowercase();
+    let words = ["address", "cidr", "ipmask", "iprange", "iprule", "subnet"];
+    words.iter().any(|word| field.contains(word))
+}
+
+pub fn same_flags(a: &str, b: &str) -> bool {
+    flags(a) == flags(b)
 }
 
 pub fn same_but_case(a: &str, b: &str) -> bool {
@@ -80,7 +109,95 @@ pub fn same_but_case(a: &str, b: &str) -> bool {
 }
 
 pub fn same_location(a: &str, b: &str) -> bool {
-    a.replace(' ', "").eq_ignore_ascii_case(&b.replace(' ', ""))
+    let [a, b] = [a, b].map(|name| name.replace([' ', '(', ')'], ""));
+    a.eq_ignore_ascii_case(&b)
+}
+
+/// Whether two documents are equal but for the quotes around numbers and booleans.
+pub fn same_but_quotes(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Object(a), Value::Object(b)) => {
+            let is_in_b = |(key, a)| b.get::<String>(key).is_some_and(|b| same_but_quotes(a, b));
+            a.len() == b.len() && a.iter().all(is_in_b)
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_but_quotes(a, b))
+        }
+        (Value::String(text), plain @ (Value::Number(_) | Value::Bool(_)))
+        | (plain @ (Value::Number(_) | Value::Bool(_)), Value::String(text)) => {
+            text.eq_ignore_ascii_case(&plain.to_string())
+        }
+        _ => a == b,
+    }
+}
+
+/// Whether two pieces of XML differ only in their line ends and in the space around their tags.
+pub fn same_xml(a: &str, b: &str) -> bool {
+    a.trim_start().starts_with('<') && without_layout(a) == without_layout(b)
+}
+
+/// No XML parser is used, since policies may hold expressions that are not well-formed.
+fn without_layout(xml: &str) -> String {
+    let (mut kept, mut space) = (String::new(), String::new());
+    let (mut in_tag, mut quote) = (false, None);
+    for c in xml.trim().chars().filter(|c| *c != '\r') {
+        if c.is_whitespace() && quote.is_none() {
+            space.push(c);
+            continue;
+        }
+        let is_between_tags = c == '<' && kept.ends_with('>');
+        match in_tag {
+            true if !space.is_empty() && !"/>".contains(c) => kept.push(' '),
+            false if !is_between_tags => kept += &space,
+            _ => {}
+        }
+        space.clear();
+        kept.push(c);
+        match (c, quote) {
+            (_, Some(open)) => quote = Some(open).filter(|open| *open != c),
+            ('"' | '\'', None) if in_tag => quote = Some(c),
+            ('<' | '>', None) => in_tag = c == '<',
+            _ => {}
+        }
+    }
+    kept
+}
+
+/// Whether `live` is the connection string `written` with stars in place of its key.
+pub fn is_masked_form(live: &str, written: &str) -> bool {
+    let [live, written] = [live, written].map(|text| {
+        let mut settings = Vec::from_iter(text.split_terminator(';'));
+        settings.sort_unstable();
+        settings
+    });
+    let fits = |(live, written): (&&str, &&str)| {
+        let name = live.trim_end_matches('*');
+        live == written || name != *live && name.ends_with('=') && written.starts_with(name)
+    };
+    live != written && live.len() == written.len() && live.iter().zip(&written).all(fits)
+}
+
+/// An address is the network of itself alone.
+fn network(text: &str) -> Option<String> {
+    let alone = || text.parse::<IpAddr>().ok().map(IpNet::from);
+    let network = text.parse::<IpNet>().ok().or_else(alone)?;
+    Some(network.to_string())
+}
+
+fn version(text: &str) -> Option<String> {
+    let number = text.strip_prefix('v').unwrap_or(text);
+    let is_dotted = number.contains('.') && number.starts_with(|c: char| c.is_ascii_digit());
+    is_dotted.then(|| number.to_owned())
+}
+
+fn folder(text: &str) -> Option<String> {
+    (text.contains("://")).then(|| text.trim_end_matches('/').to_owned())
+}
+
+/// A URL with only a host means the path `/`. After any other path, a slash makes another URL.
+fn gains_root_path(live: &str, written: &str) -> bool {
+    live.strip_suffix('/') == Some(written)
+        && Url::parse(live).is_ok_and(|url| url.path() == "/" && !live.contains(['?', '#']))
 }
 
 fn is_id(text: &str) -> bool {
@@ -139,6 +256,20 @@ fn duration(text: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     #[test]
+    fn only_the_layout_of_xml_does_not_count() {
+        let written = "<a>\n  <b c=\"1  > <\"/>\n  <d>x y</d>\n</a>\n";
+        for (live, equal) in [
+            ("<a>\r\n\t<b c=\"1  > <\" />\r\n\t<d>x y</d>\r\n</a>", true),
+            ("<a><b c=\"1  ><\"/><d>x y</d></a>", false),
+            ("<a><b c=\"1 > <\"/><d>x y</d></a>", false),
+            ("<a><b c=\"1  > <\"/><d>x  y</d></a>", false),
+            ("<a><b c=\"1  > <\"/><d> x y</d></a>", false),
+        ] {
+            assert_eq!(super::same_xml(live, written), equal, "{live}");
+        }
+    }
+
+    #[test]
     fn only_spellings_that_arm_joins_are_equal() {
         for (field, live, written, equal) in [
             ("location", "West US", "westus", true),
@@ -157,6 +288,12 @@ mod tests {
                 true,
             ),
             ("access", "Allow", "allow", true),
+            ("location", "East Asia (Stage)", "eastasiastage", true),
+            ("ipRules", "192.0.2.1/32", "192.0.2.1", true),
+            ("ipRules", "192.0.2.0/24", "192.0.2.0", false),
+            ("kubernetesVersion", "v1.30.2", "1.30.2", true),
+            ("hook", "https://a.test/", "https://a.test", true),
+            ("hook", "https://a.test/in/", "https://a.test/in", false),
             ("httpsOnly", "True", "true", true),
             (
                 "type",

@@ -6,6 +6,22 @@ use super::client::Azure;
 use super::id::{Id, Written};
 use crate::error::{Cause, Error, Result};
 
+/// How the names of the parameters start that ARM's writes and their reads take.
+const PARAMETERS: &[&str] = &[
+    "$",
+    "%24",
+    "delete",
+    "expand",
+    "force",
+    "ignore",
+    "keep",
+    "permanent",
+    "purge",
+    "retain",
+    "skip",
+    "validate",
+];
+
 pub struct Target {
     pub id: Id,
     query: Vec<String>,
@@ -49,6 +65,19 @@ impl Target {
     /// Whether part of a path may have slipped into the query, through a `?` in a name.
     pub fn has_path_in_query(&self) -> bool {
         self.query.iter().any(|pair| pair.contains('/'))
+    }
+
+    /// The part of the query that may be the rest of a name with a `?`. An api-version shows that a query is meant.
+    pub fn doubtful_parameter(&self) -> Option<&str> {
+        let is_known = |pair: &str| {
+            let pair = pair.to_ascii_lowercase();
+            PARAMETERS.iter().any(|start| pair.starts_with(start))
+        };
+        let first = self
+            .query
+            .first()
+            .filter(|_| version_in(&self.query).is_none());
+        first.map(String::as_str).filter(|pair| !is_known(pair))
     }
 
     /// The URL and its api-version, which is looked up unless the user chose one.

@@ -9,6 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use url::Url;
 
+use super::Service;
 use crate::context::{Context, Details};
 use crate::error::{Cause, Error, Result};
 
@@ -97,13 +98,20 @@ impl Request {
     }
 
     /// Logs a body at debug level. Only JSON can be masked field by field, so other bodies show only their size.
-    pub(super) fn log_body(&self, context: &Context, arrow: &str, body: &[u8]) {
+    pub(super) fn log_body(
+        &self,
+        context: &Context,
+        service: &dyn Service,
+        arrow: &str,
+        body: &[u8],
+    ) {
         if body.is_empty() {
             return;
         }
         context.log(Details::Debug, || match serde_json::from_slice(body) {
             Ok(value) if !self.confidential && !Details::is_confidential() => {
-                format!("{arrow} {}", context.secrets.mask_document(&value, &[]))
+                let paths = service.secret_paths(&value);
+                format!("{arrow} {}", context.secrets.mask_document(&value, &paths))
             }
             _ => format!("{arrow} ({} bytes)", body.len()),
         });

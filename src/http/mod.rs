@@ -38,6 +38,11 @@ pub(crate) trait Service: Sync {
     /// Names the rate limit that the request counts against. Requests with the same key slow down together.
     fn rate_limit_key(&self, request: &Request) -> String;
 
+    /// Paths to mask in a logged body, beyond the fields whose names give them away on every cloud.
+    fn secret_paths(&self, _body: &serde_json::Value) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Called before a request that failed with [`Cause::Expired`] is repeated.
     async fn forget_credentials(&self) {}
 }
@@ -87,7 +92,7 @@ impl Http {
             let sent = context.unless_interrupted(pacer.turn()).await?;
             let mut signed = request.clone();
             service.authorize(&mut signed).await?;
-            let (error, refusal) = match self.attempt(signed).await {
+            let (error, refusal) = match self.attempt(service, signed).await {
                 Ok(response) if !response.is_success() => {
                     let error = service.error(request, &response);
                     (error.with_status(response.status), Some(response))
@@ -118,11 +123,11 @@ impl Http {
         }
     }
 
-    async fn attempt(&self, request: Request) -> Result<Response> {
+    async fn attempt(&self, service: &dyn Service, request: Request) -> Result<Response> {
         let context = &self.context;
         let started = std::time::Instant::now();
         let label = request.to_string();
-        request.log_body(context, ">", &request.body);
+        request.log_body(context, service, ">", &request.body);
         let transport_error = |error: reqwest::Error| {
             // Without a connection the request cannot have arrived, so it is safe to repeat.
             let cause = if error.is_connect() {
@@ -164,7 +169,7 @@ impl Http {
         context.log(Details::Info, || {
             format!("{label}: {status} in {elapsed} ms")
         });
-        request.log_body(context, "<", &response.body);
+        request.log_body(context, service, "<", &response.body);
         Ok(response)
     }
 

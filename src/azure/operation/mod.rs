@@ -140,6 +140,10 @@ impl Poller for Operation<'_> {
         {
             return Ok(progress);
         }
+        if self.may_not_poll(&error) {
+            (self.strategy, self.url) = (Strategy::Resource, self.write.request.url.clone());
+            return Ok(Progress::Pending("running".into(), None));
+        }
         // A `Location` answers for the operation itself, so its error is the operation's.
         if self.strategy == Strategy::Location
             && error.0.body.is_some()
@@ -154,6 +158,18 @@ impl Poller for Operation<'_> {
 }
 
 impl Operation<'_> {
+    /// A role on one resource or group does not cover its operations, which lie at the subscription. The resource
+    /// then shows how the write ends. From a `Location`, a refusal of anything but a read is the operation's own.
+    fn may_not_poll(&self, error: &Error) -> bool {
+        error::is_forbidden(error)
+            && !self.write.is(Method::POST)
+            && match self.strategy {
+                Strategy::Status => true,
+                Strategy::Location => error.message().contains("/read'"),
+                Strategy::Resource => false,
+            }
+    }
+
     fn progress(&mut self, response: &Response) -> Result<Progress> {
         let pending = |state: &str| Ok(Progress::Pending(state.into(), response.retry_after()));
         if self.strategy == Strategy::Location && response.status == 202 {
@@ -231,6 +247,18 @@ fn has_ended(state: Option<&str>, document: &Value, response: &Response) -> Resu
 impl Azure {
     /// An action's answer is its result. After other writes, read the resource.
     pub async fn write(&self, write: &Write, task: &Task) -> Result<Done> {
+        let mut done = self.send_and_follow(write, task).await?;
+        if write.is(Method::POST) {
+            let paged = self.add_pages(&write.request, &mut done.answer).await;
+            paged.map_err(|error| {
+                (error.because(Cause::Failed))
+                    .during("the action succeeded, but not all of its result could be read")
+            })?;
+        }
+        Ok(done)
+    }
+
+    async fn send_and_follow(&self, write: &Write, task: &Task) -> Result<Done> {
         let done = |answer, async_url| Ok(Done { answer, async_url });
         let Some(response) = self.start(write, task).await? else {
             return Ok(Done::default());

@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Spec;
+use super::{Spec, knowledge};
 use crate::azure::id::{Id, Written};
 use crate::azure::target::Target;
-use crate::azure::{Azure, dialect, document, spelling};
+use crate::azure::{Azure, document, secrets, spelling};
 use crate::engine::Source;
 use crate::error::Result;
 use crate::load::{Node, State};
@@ -23,7 +23,7 @@ pub struct Keys {
     /// Below the group, such as /providers/Microsoft.Network/virtualNetworks/NAME; "" for the group itself.
     /// May be a full id or URL, and may carry a query.
     path: String,
-    /// Default: --subscription, then AZURE_SUBSCRIPTION_ID, then the az CLI's.
+    /// Default: --subscription, then AZURE_SUBSCRIPTION_ID, then the az CLI's. "" with no group for the tenant level.
     subscription_id: Option<String>,
     /// Default: the newest stable one.
     api_version: Option<String>,
@@ -59,19 +59,25 @@ impl Keys {
         };
         let secret = [
             source.merge.secret.clone(),
-            dialect::secret_paths(&target.id),
+            secrets::of_type(&target.id),
+            secrets::found_in(definition.as_ref().unwrap_or(&Value::Null), None),
         ]
         .concat();
         if let Some(definition) = &definition {
             (azure.http.context.secrets)
                 .suspect(&source.merge.unknown.cleared(definition), &secret);
         }
-        Ok(Spec {
+        let mut spec = Spec {
             target,
             state,
             definition,
             secret,
-        })
+            doubts: Vec::new(),
+        };
+        if azure.http.context.settings.offline {
+            spec.doubts = knowledge::offline_doubts(azure, &spec, node).await?;
+        }
+        Ok(spec)
     }
 
     async fn full_path(&self, node: &Node, azure: &Azure) -> Result<Written> {
@@ -95,6 +101,11 @@ impl Keys {
             return Ok(written);
         }
         let Some(group) = &self.group else {
+            let has_no_subscription = self.subscription_id.as_deref() == Some("");
+            if written.id.is_always_in_tenant() || has_no_subscription && written.id.has_no_scope()
+            {
+                return Ok(written);
+            }
             return Err(node
                 .error("path", "`path` is not a full id, so it needs a `group`")
                 .hint(
@@ -131,6 +142,12 @@ fn check_shape(target: &Target, state: State, node: &Node) -> Result<()> {
             "the query holds a `/`, as if a name had a `?` in it",
             "in a query, write it as %2F",
         ),
-        _ => Ok(()),
+        _ => match target.doubtful_parameter() {
+            Some(pair) => refuse(
+                &format!("`?{pair}` would be sent as a query, and a name cannot hold `?`"),
+                "correct the name; if a query is meant, put `api-version=…` into it too",
+            ),
+            None => Ok(()),
+        },
     }
 }

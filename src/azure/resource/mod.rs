@@ -2,7 +2,9 @@
 
 mod children;
 mod keys;
+mod knowledge;
 mod plan;
+mod read;
 
 use std::time::Duration;
 
@@ -10,10 +12,10 @@ use async_trait::async_trait;
 use serde_json::Value;
 use url::Url;
 
-use super::client::{Azure, Found, get};
+use super::client::{Azure, Found};
 use super::operation::Write;
 use super::target::Target;
-use super::{app_service, order};
+use super::{error, order};
 use crate::context::Task;
 use crate::engine::{BatchPlan, Child, Document, Done, Files, Identity, Kind, Source};
 use crate::error::{Cause, Error, Result};
@@ -27,6 +29,8 @@ pub struct Spec {
     definition: Option<Value>,
     /// Paths to mask: the user's, and those known for the type.
     secret: Vec<String>,
+    /// Warnings for `validate`. Other commands find them when they read.
+    doubts: Vec<String>,
 }
 
 pub struct Live {
@@ -34,12 +38,15 @@ pub struct Live {
     api_version: String,
     /// `None` for an action, which reads nothing.
     found: Option<Found>,
+    knowledge: knowledge::Knowledge,
 }
 
 pub struct Step {
     write: Write,
     /// Picks out a refusal that the next plan has an answer to.
     retried: Option<fn(&Error) -> bool>,
+    /// How long to wait before the next plan, if another operation is in the way.
+    patience: Duration,
 }
 
 #[async_trait]
@@ -80,39 +87,10 @@ impl Kind for Resource {
     async fn read(
         azure: &Azure,
         documents: &[Document<Spec>],
-        _: &Files,
+        files: &Files,
         task: &Task,
     ) -> Result<Live> {
-        let document = Document::only(documents)?;
-        let spec = &*document.spec;
-        let (target, secret) = (&spec.target, &spec.secret);
-        let id = &target.id;
-        let (url, api_version) = target
-            .locate(azure)
-            .await
-            .map_err(|error| error.at(document.source.node.place_of(["path"])))?;
-        let plain = get(&url).confidential(!secret.is_empty());
-        let request = app_service::read_request(azure, id, &api_version, plain)?;
-        let mut found = match spec.state {
-            State::SpecialPost => None,
-            State::Check => Some(azure.find_all(&request).await?),
-            // After our own write, its finished operation counts for more than `provisioningState`.
-            State::Present if document.history.is_empty() => {
-                Some(azure.find_settled(&request, task).await?)
-            }
-            State::Present | State::Absent => Some(azure.find(&request).await?),
-        };
-        if let Some(Found::Resource(live, _)) = &mut found {
-            if let Some(definition) = &spec.definition {
-                app_service::complete(azure, id, &api_version, definition, live).await?;
-            }
-            task.context.secrets.suspect(live, secret);
-        }
-        Ok(Live {
-            url,
-            api_version,
-            found,
-        })
+        Box::pin(read::read(azure, Document::only(documents)?, files, task)).await
     }
 
     fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> BatchPlan<Step> {
@@ -127,8 +105,17 @@ impl Kind for Resource {
             Err(error) if step.retried.is_some_and(|is_retried| is_retried(&error)) => {
                 Err(error.because(Cause::Stale))
             }
+            Err(error) if error.cause() == Cause::Stale && error::was_locked(&error) => {
+                task.context.sleep(step.patience).await?;
+                Err(error)
+            }
             outcome => outcome,
         }
+    }
+
+    fn review(documents: &[Document<Spec>]) -> Vec<Result<Vec<String>>> {
+        let doubts = |document: &Document<Spec>| Ok(document.spec.doubts.clone());
+        documents.iter().map(doubts).collect()
     }
 
     async fn children(azure: &Azure, spec: &Spec, replaced: bool) -> Result<Vec<Child>> {

@@ -1,20 +1,25 @@
 //! What differs for one `azure.resource` document, and how ARM spells the write. No I/O.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
 use super::{Live, Spec, Step};
 use crate::azure::client::Found;
-use crate::azure::dialect::Arm;
+use crate::azure::dialect::{Arm, Purpose};
 use crate::azure::id::Id;
 use crate::azure::operation::Write;
-use crate::azure::{document, error, export, state};
+use crate::azure::{document, error, export, secrets, state};
 use crate::engine::{Delta, Document, Files, Intent, Lifecycle, Sides, Writes, decide};
 use crate::error::{Error, Result};
 use crate::load::State;
-use crate::merge::{self, Merged};
+use crate::merge::{self, Merged, Path};
 use crate::report::Action;
+
+/// With the engine's limit on plans, these give another operation about two minutes to end.
+const FIRST_PATIENCE: Duration = Duration::from_millis(250);
+const MAX_PATIENCE: Duration = Duration::from_secs(30);
 
 struct Planner<'a> {
     document: &'a Document<Spec>,
@@ -45,6 +50,7 @@ pub fn plan(
             let step = Step {
                 write,
                 retried: None,
+                patience: Duration::ZERO,
             };
             return Ok(planner
                 .observe(None)
@@ -55,7 +61,9 @@ pub fn plan(
         Some(Found::Resource(resource, _)) => Some(resource),
         Some(Found::Nothing(_)) => None,
     };
-    decide(document, resource, &planner)
+    let (mut delta, writes) = decide(document, resource, &planner)?;
+    delta.warnings.extend_from_slice(&live.knowledge.doubts);
+    Ok((delta, writes))
 }
 
 fn is_not_allowed(error: &Error) -> bool {
@@ -80,7 +88,7 @@ impl Lifecycle for Planner<'_> {
             )
         };
         Delta {
-            secret: self.spec.secret.clone(),
+            secret: self.live.knowledge.secret.clone(),
             notes: Vec::from_iter(chosen.then(note)),
             ..Delta::of(live.cloned().unwrap_or_default())
         }
@@ -91,9 +99,7 @@ impl Lifecycle for Planner<'_> {
     }
 
     fn compare(&self, live: Option<&Value>, delta: &mut Delta) -> Result<Merged> {
-        let Document {
-            source, retried, ..
-        } = self.document;
+        let source = &self.document.source;
         let writes = self.document.state() == State::Present;
         let failed = (live.and_then(state::provisioning))
             .filter(|state| writes && state::has_failed(state) && !self.document.is_written());
@@ -101,16 +107,8 @@ impl Lifecycle for Planner<'_> {
             true => document::live(&self.id.resource_type(), live.clone()),
             false => live.clone(),
         });
-        let definition = self.spec.definition.as_ref().unwrap_or(&Value::Null);
         let force = self.document.force_update || failed.is_some();
-        let merged = merge::merge(
-            resource.as_ref(),
-            definition,
-            &source.merge,
-            &Arm::of(self.id),
-            force,
-        );
-        let mut merged = merged.map_err(|error| error.locate(&source.node))?;
+        let (mut merged, refusal) = self.merge(resource.as_ref(), force)?;
         document::drop_empty_identities(&mut merged.body);
         if let Some(state) = failed {
             let in_state = |state| json!({"properties": {"provisioningState": state}});
@@ -126,7 +124,7 @@ impl Lifecycle for Planner<'_> {
              or under `ignore` if Azure decides it"
                 .into(),
         );
-        if let Some(refusal) = retried.iter().find(|error| is_immutable(error)) {
+        if let Some(refusal) = refusal {
             (delta.immutable, delta.refused) = (Some(refusal.clone()), true);
         } else if let Some(live) =
             live.filter(|_| merged.changes.iter().any(|path| path.matches("location")))
@@ -160,21 +158,30 @@ impl Lifecycle for Planner<'_> {
             delta.not_visible_yet = true;
             return Ok(Vec::new());
         }
+        self.warn_of_dropped_secrets(&merged, delta);
         let may_replace = self.document.source.common.replace;
-        if may_replace {
+        let is_respelling = !merged.alike.is_empty()
+            && merged.changes.iter().all(|it| merged.alike.contains(it))
+            && !self.document.insists_on_replacing();
+        if may_replace && !is_respelling {
             delta.replace_if_refused();
         }
+        let outlives_refusal = may_replace || !merged.alike.is_empty();
         let etag = match &self.live.found {
             Some(Found::Resource(_, etag)) => etag.as_deref(),
             _ => None,
         };
         let write = Write::put(self.live.url.clone(), merged.body, Some(live)).or_if_match(etag);
-        Ok(self.step(Intent::Update, write, may_replace.then_some(is_immutable)))
+        Ok(self.step(
+            Intent::Update,
+            write,
+            outlives_refusal.then_some(is_immutable),
+        ))
     }
 
     fn delete(&self, live: &Value, delta: &mut Delta) -> Result<Writes<Step>> {
         delta.show(Sides::new(
-            merge::writable(live, &Arm::of(self.id)),
+            merge::writable(live, &self.dialect(Purpose::Update)),
             Value::Null,
         ));
         let with_parent = self
@@ -189,12 +196,12 @@ impl Lifecycle for Planner<'_> {
         let Some(live) = live else {
             return Ok(document);
         };
-        let (options, dialect) = (&self.document.source.merge, &Arm::of(self.id));
+        let (options, dialect) = (&self.document.source.merge, &self.dialect(Purpose::Update));
         let keys = if delta.action == Action::Update {
             let merged = self.compare(Some(live), &mut Delta::default())?;
             delta.undo.revert(&merged, options, dialect)
         } else {
-            let old = export::definition(self.id, live);
+            let old = export::definition(self.id, live, self.live.knowledge.schema.as_ref());
             delta.undo.losses.extend(old.omissions);
             merge::restore(&old.fields, delta.after(), options, dialect)
         };
@@ -204,14 +211,82 @@ impl Lifecycle for Planner<'_> {
 }
 
 impl Planner<'_> {
+    fn definition(&self) -> &Value {
+        self.spec.definition.as_ref().unwrap_or(&Value::Null)
+    }
+
+    fn dialect(&self, purpose: Purpose) -> Arm<'_> {
+        let schema = self.live.knowledge.schema.as_ref();
+        Arm::new(self.id, self.definition(), schema, purpose)
+    }
+
+    /// The merge, and Azure's refusal if only a new resource can get past it.
+    ///
+    /// A refusal does not say which change is its cause, so the update is first tried without the respellings.
+    fn merge(&self, live: Option<&Value>, force: bool) -> Result<(Merged, Option<&Error>)> {
+        let Document {
+            source, retried, ..
+        } = self.document;
+        let dialect = self.dialect(live.map_or(Purpose::Create, |_| Purpose::Update));
+        let merge = |options: &merge::Options| {
+            merge::merge(live, self.definition(), options, &dialect, force)
+        };
+        let refusals = Vec::from_iter(retried.iter().filter(|error| is_immutable(error)));
+        let mut explained = 0;
+        let fixed = |merged: &Merged| match refusals.is_empty() {
+            true => Vec::from_iter(
+                merged
+                    .changes
+                    .iter()
+                    .filter(|it| it.matches("location"))
+                    .cloned(),
+            ),
+            false => {
+                explained = 1;
+                merged.alike.clone()
+            }
+        };
+        let merged = match self.document.insists_on_replacing() {
+            true => merge(&source.merge),
+            false => merge::sparing(&source.merge, merge, fixed),
+        };
+        let merged = merged.map_err(|error| error.locate(&source.node))?;
+        Ok((merged, refusals.get(explained).copied()))
+    }
+
+    fn warn_of_dropped_secrets(&self, merged: &Merged, delta: &mut Delta) {
+        let Some(schema) = &self.live.knowledge.schema else {
+            return;
+        };
+        let omitted = &self.document.source.merge.omit;
+        let mut paths = secrets::left_out(&self.id.resource_type(), &merged.body, schema);
+        paths.retain(|path| !omitted.iter().any(|pattern| path.matches(pattern)));
+        if !paths.is_empty() {
+            delta.warnings.push(format!(
+                "the update is sent without the secret {}, which Azure does not return and may then clear; \
+                 write it in the definition, or list it under `omit` if it is not set",
+                Path::join(&paths)
+            ));
+        }
+    }
+
     fn step(
         &self,
         intent: Intent,
         write: Write,
         retried: Option<fn(&Error) -> bool>,
     ) -> Writes<Step> {
-        let write = write.confidential(!self.spec.secret.is_empty());
-        vec![(intent, Step { write, retried })]
+        let write = write.confidential(self.live.knowledge.is_confidential());
+        let doublings = self.document.retried.len().min(8);
+        let patience = (FIRST_PATIENCE * (1 << doublings)).min(MAX_PATIENCE);
+        vec![(
+            intent,
+            Step {
+                write,
+                retried,
+                patience,
+            },
+        )]
     }
 
     fn parents(&self) -> impl Iterator<Item = Id> {

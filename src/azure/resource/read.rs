@@ -1,0 +1,119 @@
+//! Reads the resource of one `azure.resource` document.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::knowledge::Knowledge;
+use super::{Live, Spec};
+use crate::azure::client::{Found, get};
+use crate::azure::id::Id;
+use crate::azure::{Azure, app_service, error};
+use crate::context::Task;
+use crate::engine::{Document, Files, Intent};
+use crate::error::{Error, Result};
+use crate::http::Request;
+use crate::load::State;
+
+const MANAGEMENT_VERSION: &str = "2021-04-01";
+
+pub(super) async fn read(
+    azure: &Azure,
+    document: &Document<Spec>,
+    files: &Files,
+    task: &Task,
+) -> Result<Live> {
+    let (spec, source) = (&*document.spec, &document.source);
+    let (id, node) = (&spec.target.id, &source.node);
+    let located = spec.target.locate(azure).await;
+    let (url, api_version) = located.map_err(|error| error.at(node.place_of(["path"])))?;
+    let mut knowledge = Knowledge::of(azure, spec, node, Some(&api_version)).await?;
+    if let Some(definition) = &spec.definition {
+        (task.context.secrets)
+            .suspect(&source.merge.unknown.cleared(definition), &knowledge.secret);
+    }
+
+    let plain = get(&url).confidential(knowledge.is_confidential());
+    let request = app_service::read_request(azure, id, &api_version, plain)?;
+    let found = match spec.state {
+        State::SpecialPost => None,
+        State::Check => Some(azure.find_all(&request).await),
+        // After our own write, its finished operation counts for more than `provisioningState`.
+        State::Present if document.history.is_empty() => {
+            Some(azure.find_settled(&request, task).await)
+        }
+        State::Present | State::Absent => Some(azure.find(&request).await),
+    };
+    let mut found = match found.transpose() {
+        Ok(found) => found,
+        Err(error)
+            if error::is_forbidden(&error)
+                && lacks_management_group(azure, document, files).await =>
+        {
+            Some(Found::Nothing(error))
+        }
+        // A misspelt type is the likely cause of a refusal.
+        Err(error) => match knowledge.doubts.first() {
+            Some(doubt) if matches!(error.status(), Some(400 | 404)) => {
+                return Err(error.hint(doubt));
+            }
+            _ => return Err(error),
+        },
+    };
+
+    if let Some(Found::Resource(live, _)) = &mut found {
+        if let Some(definition) = &spec.definition {
+            app_service::complete(azure, id, &api_version, definition, live).await?;
+        }
+        // The type exists, whatever the schemas say.
+        knowledge.doubts.clear();
+        knowledge.learn(live);
+        knowledge.check_fields(spec, node, live);
+        task.context.secrets.suspect(live, &knowledge.secret);
+    } else {
+        knowledge.check_fields(spec, node, &Value::Null);
+    }
+    if spec.target.api_version.is_none() && spec.state == State::Present {
+        knowledge
+            .doubts
+            .extend(azure.staleness(id, &api_version).await?);
+    }
+    Ok(Live {
+        url,
+        api_version,
+        found,
+        knowledge,
+    })
+}
+
+/// A management group that does not exist is as forbidden as one that the caller may not read.
+async fn lacks_management_group(azure: &Azure, document: &Document<Spec>, files: &Files) -> bool {
+    let id = &document.spec.target.id;
+    let Some(group) = id.management_group() else {
+        return false;
+    };
+    let is_itself = group == *id;
+    if is_itself && document.has_sent(&Intent::Delete) {
+        return true;
+    }
+    match is_name_free(azure, &group).await {
+        Ok(Some(is_free)) => is_free,
+        // A wrong guess makes a create fail, but would make a delete look done.
+        _ if document.state() != State::Present => false,
+        _ if is_itself => true,
+        _ => files.defined.contains(&group.key()) && is_forbidden(azure, &group).await,
+    }
+}
+
+async fn is_name_free(azure: &Azure, group: &Id) -> Result<Option<bool>> {
+    let action = group.prefix(2).descendant(&["checkNameAvailability"])?;
+    let request = Request::new(Method::POST, azure.url(&action, MANAGEMENT_VERSION)?)
+        .json(&json!({"name": group.name(), "type": "Microsoft.Management/managementGroups"}))
+        .repeatable(true);
+    Ok(azure.send(&request).await?.json()?["nameAvailable"].as_bool())
+}
+
+async fn is_forbidden(azure: &Azure, group: &Id) -> bool {
+    let read = async { azure.read(&azure.url(group, MANAGEMENT_VERSION)?).await };
+    read.await
+        .is_err_and(|error: Error| error::is_forbidden(&error))
+}
