@@ -124,6 +124,7 @@ impl<'a> Arm<'a> {
             [.., Step::Key(list), Step::Item { .. }, Step::Key(key)] if key == "name" => {
                 !["env", "environmentVariables", "appSettings"].contains(&list.as_str())
             }
+            [.., Step::Key(list), Step::Item { .. }, Step::Key(_)] => list == "features",
             [.., Step::Key(parent), Step::Key(_)] => parent == "sku",
             [.., Step::Key(parent), Step::Key(_), Step::Item { .. }] => parent == "permissions",
             _ => false,
@@ -144,8 +145,10 @@ impl Dialect for Arm<'_> {
             ("createMode", _) => Access::WriteOnly,
             _ if quirks::READ_ONLY.has(&self.resource_type, path) => Access::ReadOnly,
             (_, Some(shape)) if self.is_flagged_read_only(path, &shape) => Access::ReadOnly,
-            // Azure returns some fields that it calls write-only, and those must still be compared.
-            (_, Some(shape)) if shape.is_write_only() || shape.is_sensitive() => Access::Secret,
+            (_, Some(shape)) if shape.is_sensitive() => Access::Secret,
+            // Azure returns some fields that it calls write-only, and those must still be compared. A deployment's
+            // template is all that it does, so it is better sent every time than never.
+            (_, Some(shape)) if shape.is_write_only() && !self.free_form(path) => Access::Secret,
             _ if self.is_secret(path) => Access::Secret,
             _ => Access::ReadWrite,
         }
@@ -209,7 +212,7 @@ impl Dialect for Arm<'_> {
     }
 
     fn list_keys(&self, path: &Path) -> &[&[&str]] {
-        quirks::list_keys(path.field())
+        quirks::list_keys(&self.resource_type, path.field())
     }
 
     fn invents_keys(&self, path: &Path) -> bool {
@@ -242,10 +245,15 @@ impl Dialect for Arm<'_> {
 
     fn is_mask(&self, path: &Path, value: &Value) -> bool {
         value.as_str().is_some_and(|text| {
-            let stars = !text.is_empty() && text.bytes().all(|byte| byte == b'*');
+            let is_hidden = || match text.len() {
+                0 => false,
+                1 | 2 => self.secret.iter().any(|pattern| path.matches(pattern)),
+                3..6 => self.is_secret(path),
+                _ => true,
+            };
             // The rest of a connection string is returned, so a difference there is drift.
             let mut written = self.written_as(path.field()).filter_map(Value::as_str);
-            stars && (text.len() >= 6 || self.is_secret(path))
+            text.bytes().all(|byte| byte == b'*') && is_hidden()
                 || text.eq_ignore_ascii_case("<redacted>")
                 || written.any(|written| spelling::is_masked_form(text, written))
         })

@@ -93,8 +93,6 @@ pub const SECRET: ByType = ByType(&[
     ("microsoft.app/connectedenvironments/certificates", &["properties.value"]),
     // AzureCR/azure-cli:src/azure-cli/azure/cli/command_modules/hdinsight/tests/latest/recordings/test_hdinsight_cluster_with_encryption_in_transit.yaml
     ("microsoft.hdinsight/clusters", &["**.storageaccounts.*.key"]),
-    // jddarby/azure-cli-extensions:src/spring/azext_spring/tests/latest/recordings/test_api_portal.yaml
-    ("microsoft.appplatform/spring/apiportals", &["properties.ssoProperties.clientId"]),
     // AzureCR/azure-cli:src/azure-cli/azure/cli/command_modules/container/tests/latest/recordings/test_container_create.yaml
     ("microsoft.containerinstance", &["properties.volumes.*.secret.*"]),
 ]);
@@ -140,7 +138,7 @@ pub const VALUELESS: &[Valueless] = &[
 
 /// The ways to identify the items of a list, best first.
 #[rustfmt::skip]
-pub fn list_keys(list: &str) -> &'static [&'static [&'static str]] {
+pub fn list_keys(resource_type: &str, list: &str) -> &'static [&'static [&'static str]] {
     match list {
         // jddarby/azure-cli-extensions:src/nginx/azext_nginx/tests/latest/recordings/test_deployment_cert_config.yaml
         "accessPolicies" => &[&["tenantId", "objectId", "applicationId"]],
@@ -154,6 +152,8 @@ pub fn list_keys(list: &str) -> &'static [&'static [&'static str]] {
         // Cosmos DB invents the id of each region.
         // openshift/azure-service-operator:v2/internal/controllers/recordings/Test_CosmosDB_SQLDatabase_v20210515_CRUD.yaml
         "locations" => &[&["locationName"], &["name"]],
+        // jddarby/azure-cli-extensions:src/hdinsightonaks/azext_hdinsightonaks/tests/latest/recordings/test_create_cluster_with_hive.yaml
+        "nodes" if resource_type.starts_with("microsoft.hdinsight/") => &[&["type"]],
         _ => &[&["name"], &["id"]],
     }
 }

@@ -92,7 +92,8 @@ async fn lacks_management_group(azure: &Azure, document: &Document<Spec>, files:
         return false;
     };
     let is_itself = group == *id;
-    if is_itself && document.has_sent(&Intent::Delete) {
+    // After a create, the right to read takes a moment to arrive, and the read-back waits for it.
+    if is_itself && (document.has_sent(&Intent::Delete) || document.has_sent(&Intent::Create)) {
         return true;
     }
     match is_name_free(azure, &group).await {

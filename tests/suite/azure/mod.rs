@@ -1,12 +1,15 @@
 //! `azure.resource`, and the commands that take an Azure id.
 
+mod answers;
 mod export;
 mod merging;
 mod operations;
 mod order;
 mod paths;
 mod recorded;
+mod respelling;
 mod secrets;
+mod types;
 
 use serde_json::{Value, json};
 
@@ -97,6 +100,14 @@ fn sent(mock: &Mock, method: &str) -> Vec<Seen> {
         .into_iter()
         .filter(|request| request.method == method)
         .collect()
+}
+
+fn methods(mock: &Mock) -> String {
+    mock.requests()
+        .iter()
+        .map(|request| request.method.as_str())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// The added and removed lines of the first resource's diff, without their indentation.

@@ -22,14 +22,6 @@ fn started() -> Answer {
     )
 }
 
-fn methods(mock: &Mock) -> String {
-    mock.requests()
-        .iter()
-        .map(|request| request.method.as_str())
-        .collect::<Vec<_>>()
-        .join(" ")
-}
-
 #[test]
 fn a_location_is_polled_with_its_query_intact() {
     let query = "monitor=true&api-version=2016-03-30&s=a%2Bb%3d&t=1";

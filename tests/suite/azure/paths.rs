@@ -169,7 +169,7 @@ fn an_odd_name_never_deletes_a_parent() {
 
 #[test]
 fn text_reaches_azure_as_written() {
-    let (mock, rig) = holding(json!({}), |_| {});
+    let (mock, rig) = holding(json!({"properties": {}}), |_| {});
     let tags = json!({"a&b=c?": "<x y=\"1\">../%41#é*'</x>"});
     rig.apply(&document(
         &format!("{NET}/subnets/a#b %2e&é"),

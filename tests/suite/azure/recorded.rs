@@ -116,7 +116,7 @@ fn stage(all: &[Exchange], at: usize) -> (Mock, usize) {
         .collect();
     let expected = writes.len();
     let before = match earlier().find(|earlier| earlier.is_read()) {
-        _ if write.method == "DELETE" => ok(json!({})),
+        _ if write.method == "DELETE" => ok(json!({"properties": {}})),
         Some(read) => read.answer.clone(),
         None => not_found(),
     };
