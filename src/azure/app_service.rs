@@ -8,7 +8,9 @@ use super::id::Id;
 use crate::error::Result;
 use crate::http::Request;
 
-/// Children of `config` that are read with a `list` action, and are secret throughout.
+/// Children of `config` that are read with a `list` action, and are secret throughout. For `appsettings`, see
+/// jddarby/azure-cli-extensions:src/application-insights/azext_applicationinsights/tests/latest/recordings/test_connect_webapp_cross_resource_group.yaml
+/// The others rest on general knowledge.
 const LISTED: &[&str] = &[
     "appsettings",
     "connectionstrings",

@@ -99,7 +99,9 @@ impl<'a> Arm<'a> {
         };
         is_believed
             && self.schema.is_some_and(|schema| schema.is_exact)
-            && (shape.is_read_only() || shape.item().is_some_and(is_empty_handed))
+            && (shape.is_read_only()
+                || self.purpose == Purpose::Export && shape.is_read_only_once_made()
+                || shape.item().is_some_and(is_empty_handed))
     }
 
     /// Whether `live` is the id that `written` gives from this resource or one above it.

@@ -3,7 +3,9 @@
 use super::id::Id;
 use crate::engine::Identity;
 
-/// Types that take one write at a time among a resource and all its children.
+/// Types that take one write at a time among a resource and all its children. For networks, see
+/// openshift/azure-service-operator:v2/internal/controllers/recordings/Test_Networking_DnsResolver_CRUD.yaml
+/// The other rows rest on general knowledge; a needless one only costs time.
 const ONE_AT_A_TIME: &[&str] = &[
     "microsoft.network/virtualnetworks",
     "microsoft.network/networksecuritygroups",

@@ -90,6 +90,7 @@ pub const SECRET: ByType = ByType(&[
     ("microsoft.apimanagement/service/certificates", &["properties.data"]),
     // jddarby/azure-cli-extensions:src/containerapp/azext_containerapp/tests/latest/recordings/test_containerapp_env_certificate_e2e.yaml
     ("microsoft.app/managedenvironments/certificates", &["properties.value"]),
+    // jddarby/azure-cli-extensions:src/containerapp/azext_containerapp/tests/latest/recordings/test_containerapp_preview_connected_env_certificate.yaml
     ("microsoft.app/connectedenvironments/certificates", &["properties.value"]),
     // AzureCR/azure-cli:src/azure-cli/azure/cli/command_modules/hdinsight/tests/latest/recordings/test_hdinsight_cluster_with_encryption_in_transit.yaml
     ("microsoft.hdinsight/clusters", &["**.storageaccounts.*.key"]),

@@ -12,7 +12,7 @@ use crate::engine::Child;
 use crate::error::{Error, Result};
 use crate::http::json::items;
 
-/// Children that Azure makes by itself, so that they come back with their parent.
+/// Children that Azure makes by itself, so that they come back with their parent. From general knowledge.
 const BUILT_IN: [&str; 5] = [
     "default",
     "$Default",

@@ -245,6 +245,12 @@ impl<'a> Shape<'a> {
         !self.flags.is_empty() && self.flags.iter().all(says_so)
     }
 
+    /// Whether it is read-only in answers, although a branch of a create takes a field of the same name.
+    pub fn is_read_only_once_made(&self) -> bool {
+        self.flags.iter().any(|flags| flags & READ_ONLY != 0)
+            && (self.flags.iter()).all(|flags| flags & (READ_ONLY | WRITE_ONLY) != 0)
+    }
+
     /// Whether this is a map with fields, of which none can be written.
     pub fn has_only_read_only_fields(&self) -> bool {
         let is_read_only = |name| self.field(name).is_some_and(|field| field.is_read_only());

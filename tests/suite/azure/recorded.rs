@@ -153,7 +153,7 @@ fn stage(all: &[Exchange], at: usize) -> (Mock, usize) {
     let mock = Mock::start(move |request| {
         let url = format!("{}?{}", request.path, request.query);
         if request.method != "GET" {
-            accepted = writes.len() == 1;
+            accepted = writes.len() == 1 && write.answer.status < 400;
             return next(&mut writes).unwrap();
         }
         if url == write.url {
@@ -217,9 +217,12 @@ fn every_recorded_write_is_followed_to_its_recorded_end() {
             );
             if failure.is_none() {
                 let sent = sent(&mock, &write.method).len();
+                // A recorded client may drop a rule, which a merge keeps and warns of.
+                let mut warnings = resource["warnings"].as_array().unwrap().clone();
+                warnings.retain(|it| !it.as_str().unwrap().contains("the access stays"));
                 assert_eq!(
-                    (outcome.code, sent, &resource["warnings"]),
-                    (0, writes, &json!([])),
+                    (outcome.code, sent, warnings),
+                    (0, writes, Vec::new()),
                     "{name} {at}: {outcome}"
                 );
             }
