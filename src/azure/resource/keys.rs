@@ -75,7 +75,7 @@ impl Keys {
             doubts: Vec::new(),
         };
         if azure.http.context.settings.offline {
-            spec.doubts = knowledge::offline_doubts(azure, &spec, node).await?;
+            spec.doubts = knowledge::review_offline(azure, &spec, source).await?;
         }
         Ok(spec)
     }

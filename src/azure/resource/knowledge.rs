@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::Spec;
 use crate::azure::types::{self, Schema};
-use crate::azure::{Azure, secrets};
+use crate::azure::{Azure, app_service, secrets};
+use crate::engine::Source;
 use crate::error::Result;
 use crate::load::{Node, State};
 
@@ -69,10 +70,18 @@ impl Knowledge {
     }
 }
 
-/// The typos that schemas in a folder or in the cache show.
-pub async fn offline_doubts(azure: &Azure, spec: &Spec, node: &Node) -> Result<Vec<String>> {
+/// What a run that reads nothing can learn from schemas in a folder or in the cache. Gives the typos, and has the
+/// secrets masked by value, since `render` prints documents without asking their kind.
+pub async fn review_offline(azure: &Azure, spec: &Spec, source: &Source) -> Result<Vec<String>> {
     let version = spec.target.api_version.as_deref();
-    let mut knowledge = Knowledge::of(azure, spec, node, version).await?;
-    knowledge.check_fields(spec, node, &Value::Null);
+    let mut knowledge = Knowledge::of(azure, spec, &source.node, version).await?;
+    knowledge.check_fields(spec, &source.node, &Value::Null);
+    if let Some(definition) = &spec.definition {
+        // Settings are often plain words, which other documents may share.
+        let settings = app_service::secret_paths(&spec.target.id);
+        (knowledge.secret).retain(|path| !settings.contains(&path.as_str()));
+        let known = source.merge.unknown.cleared(definition);
+        azure.http.context.secrets.learn(&known, &knowledge.secret);
+    }
     Ok(knowledge.doubts)
 }

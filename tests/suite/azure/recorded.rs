@@ -153,7 +153,7 @@ fn stage(all: &[Exchange], at: usize) -> (Mock, usize) {
     let mock = Mock::start(move |request| {
         let url = format!("{}?{}", request.path, request.query);
         if request.method != "GET" {
-            accepted = writes.len() == 1 && write.answer.status < 400;
+            accepted = writes.len() == 1 && write.answer.status != 412;
             return next(&mut writes).unwrap();
         }
         if url == write.url {

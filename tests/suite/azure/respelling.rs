@@ -192,6 +192,10 @@ fn keys_are_masked_under_any_name() {
             .exits(0)
             .says("plain")
             .never_says("marker");
+        rig.run_on(&yaml, &["render"])
+            .exits(0)
+            .says("plain")
+            .never_says("marker");
         let address = id(&format!("{path}?api-version=2024-05-01"));
         for command in ["get", "export"] {
             rig.run(&[command, &address, "-vv"])
