@@ -9,16 +9,20 @@ import sys
 from pathlib import Path
 
 RECORD = Path(__file__).with_name("fidelity.json")
+OVERRULED = Path(__file__).with_name("overruled.txt")
 
 Figures = dict[str, dict[str, int]]
 
 
 def measure(folder: str, binary: str, flags: list[str]) -> Figures:
     command = [sys.executable, "-B", str(Path(folder, "replay")), binary, "--json", *flags]
-    clouds = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["clouds"]
+    replayed = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    overruled = set(OVERRULED.read_text().split())
+    differing = [case["id"] for case in replayed["failures"] if case["figure"] == "false diffs"]
     return {
         cloud: {figure: tally["count"] for figure, tally in row.items() if figure != "cases"}
-        for cloud, row in clouds.items()
+        | {"false diffs, not overruled": sum(it.startswith(cloud) and it not in overruled for it in differing)}
+        for cloud, row in replayed["clouds"].items()
     }
 
 

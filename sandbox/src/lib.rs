@@ -71,6 +71,7 @@ impl Sandbox {
             ("CLOUDBARE_AZURE_ENDPOINT", origin),
             ("CLOUDBARE_AZURE_TOKEN", "sandbox-azure-token"),
             ("AZURE_SUBSCRIPTION_ID", SUBSCRIPTION),
+            ("CLOUDBARE_AZURE_TYPES", "off"),
             ("CLOUDBARE_GCP_ENDPOINT", origin),
             ("CLOUDSDK_AUTH_ACCESS_TOKEN", "sandbox-google-token"),
             ("GOOGLE_CLOUD_PROJECT", PROJECT),

@@ -17,7 +17,7 @@ use super::operation::Write;
 use super::target::Target;
 use super::{error, order};
 use crate::context::Task;
-use crate::engine::{BatchPlan, Child, Document, Done, Files, Identity, Kind, Source};
+use crate::engine::{BatchPlan, Child, Delta, Document, Done, Files, Identity, Kind, Source};
 use crate::error::{Cause, Error, Result};
 use crate::load::State;
 
@@ -111,6 +111,13 @@ impl Kind for Resource {
             }
             outcome => outcome,
         }
+    }
+
+    async fn foresee(_: &Azure, document: &Document<Spec>) -> Result<Delta> {
+        Ok(Delta {
+            secret: document.spec.secret.clone(),
+            ..Delta::default()
+        })
     }
 
     fn review(documents: &[Document<Spec>]) -> Vec<Result<Vec<String>>> {

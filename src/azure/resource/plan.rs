@@ -110,6 +110,9 @@ impl Lifecycle for Planner<'_> {
         let force = self.document.force_update || failed.is_some();
         let (mut merged, refusal) = self.merge(resource.as_ref(), force)?;
         document::drop_empty_identities(&mut merged.body);
+        if let Some(live) = live.filter(|_| merged.write && !source.merge.omit.is_empty()) {
+            self.show_omitted_children(live, &mut merged);
+        }
         if let Some(state) = failed {
             let in_state = |state| json!({"properties": {"provisioningState": state}});
             merge::overlay(&mut merged.before, &in_state(state));
@@ -252,6 +255,25 @@ impl Planner<'_> {
         };
         let merged = merged.map_err(|error| error.locate(&source.node))?;
         Ok((merged, refusals.get(explained).copied()))
+    }
+
+    /// A PUT deletes the children that it does not list, so the diff must not hide those that `omit` leaves out.
+    fn show_omitted_children(&self, live: &Value, merged: &mut Merged) {
+        let (own, whole) = (
+            format!("{}/", self.id.key()),
+            merge::writable(live, &self.dialect(Purpose::Update)),
+        );
+        let is_child = |item: &Value| {
+            item["id"]
+                .as_str()
+                .is_some_and(|id| id.to_lowercase().starts_with(&own))
+        };
+        for (list, _) in inline_items(&whole).filter(|(_, item)| is_child(item)) {
+            if merged.before["properties"][list].is_null() {
+                let children = json!({"properties": {list: whole["properties"][list]}});
+                merge::overlay(&mut merged.before, &children);
+            }
+        }
     }
 
     fn warn_of_dropped_secrets(&self, merged: &Merged, delta: &mut Delta) {

@@ -126,10 +126,12 @@ fn the_report_has_its_documented_fields() {
         "kind": "azure.resource", "address": format!("/subscriptions/{SUBSCRIPTION}/resourceGroups/shop"), "name": "shop", "register": "shop",
         "action": "create", "changed": true, "failed": false, "diff": "--- live\n+++ desired\n@@ -0,0 +1 @@\n+location: westeurope\n",
         "response": null, "warnings": [], "notes": [], "async_url": null, "traffic": null, "error": null,
+        "location": "main.yaml:1:1", "changes": [{"path": "location", "before": null, "after": "westeurope"}],
     });
+    assert_eq!(report["summary"].take()["create"], 1);
     assert_eq!(
         report,
-        json!({"changed": true, "failed": false, "resources": [resource], "errors": []})
+        json!({"format": 1, "changed": true, "failed": false, "summary": null, "resources": [resource], "errors": []})
     );
     rig.run_on(GROUP, &["check", "-o", "yaml"])
         .exits(1)

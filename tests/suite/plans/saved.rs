@@ -424,3 +424,15 @@ fn a_delete_does_not_cover_a_child_that_was_added_after_the_review() {
     rig.apply(&bus("/queues/new", "state: absent")).exits(0);
     rig.apply_plan(&bus("", "state: absent")).exits(0);
 }
+
+#[test]
+fn a_deferred_document_hides_the_secrets_that_only_its_type_gives_away() {
+    let rig = rig();
+    let files = in_new_vpc("22")
+        + "- {group: shop, path: '/providers/Microsoft.KeyVault/vaults/{{ vpc.response.VpcId }}/secrets/db', \
+              definition: {properties: {value: MARKER-vault}}}\n";
+    rig.run_on(&files, &["check", "--out", "plan.json"])
+        .exits(1)
+        .never_says("MARKER");
+    assert!(!rig.read("plan.json").contains("MARKER"));
+}
