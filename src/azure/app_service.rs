@@ -8,7 +8,9 @@ use super::id::Id;
 use crate::error::Result;
 use crate::http::Request;
 
-/// Children of `config` that are read with a `list` action, and are secret throughout.
+/// Children of `config` that are read with a `list` action, and are secret throughout. For `appsettings`, see
+/// jddarby/azure-cli-extensions:src/application-insights/azext_applicationinsights/tests/latest/recordings/test_connect_webapp_cross_resource_group.yaml
+/// The others rest on general knowledge.
 const LISTED: &[&str] = &[
     "appsettings",
     "connectionstrings",
@@ -105,7 +107,7 @@ pub async fn complete(
             continue;
         }
         let request = list_request(azure, &part(&field.to_lowercase())?, version)?;
-        let listed = azure.send(&request).await?.json()?;
+        let listed = azure.find(&request).await?.required()?;
         let entries = listed["properties"].as_object().into_iter().flatten();
         let item = |(name, entry): (&String, &Value)| match entry {
             Value::Object(_) => {
