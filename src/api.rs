@@ -25,6 +25,7 @@ pub struct Options {
     forbidden: Vec<Forbid>,
     saved_plan: Option<PathBuf>,
     undo: Option<PathBuf>,
+    prune: bool,
 }
 
 /// What applying would do. Making one changes nothing.
@@ -72,6 +73,7 @@ impl Definitions {
         let reviewed = engine::Options {
             check: true,
             forbidden: options.forbidden.clone(),
+            prune: options.prune,
             reviewed: (options
                 .saved_plan
                 .as_deref()
@@ -147,6 +149,12 @@ impl Options {
     /// Has [`Plan::apply`] write the definitions that take it back to the new `file`, as `apply --undo` does.
     pub fn undo(mut self, file: impl Into<PathBuf>) -> Self {
         self.undo = Some(file.into());
+        self
+    }
+
+    /// Has [`Plan::apply`] delete the stack's own resources whose documents have left, as `apply --prune` does.
+    pub fn prune(mut self) -> Self {
+        self.prune = true;
         self
     }
 

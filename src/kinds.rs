@@ -2,12 +2,14 @@
 
 use futures::FutureExt;
 use schemars::JsonSchema;
+use serde_json::Value;
 
+use crate::engine::stack::UniqueId;
 use crate::engine::{Catalog, Clients, Expander, Kind, Site, Store, cloud, kind};
 use crate::error::{Error, Result};
 use crate::firewall::policy;
 use crate::load::Node;
-use crate::{aws, azure, gcp};
+use crate::{aws, azure, gcp, merge};
 
 pub(crate) static CATALOG: Catalog = Catalog {
     kinds: &[
@@ -41,6 +43,8 @@ pub(crate) static CATALOG: Catalog = Catalog {
     variables: &[("subscription_id", |clients| {
         async { clients.get::<azure::Azure>().subscription(None).await }.boxed()
     })],
+    unique_id,
+    spellings,
     store,
 };
 
@@ -89,4 +93,75 @@ fn is_address_key(document: &Node, key: &str) -> bool {
     let has = |key| document.get(key).is_some();
     // Without an identifier, a Cloud Control resource is found by a name or a parent in its definition.
     ADDRESS_KEYS.contains(&key) || (key == "definition" && has("type") && !has("identifier"))
+}
+
+/// Fields that a cloud sets when it makes a resource and never changes, the surest first.
+const BIRTHMARKS: [&str; 19] = [
+    "/properties/resourceGuid",
+    "/properties/vmId",
+    "/properties/principalId",
+    "/properties/creationTime",
+    "/properties/timeCreated",
+    "/properties/createdAt",
+    "/systemData/createdAt",
+    "/uid",
+    "/uniqueId",
+    "/creationTimestamp",
+    "/createTime",
+    "/timeCreated",
+    "/creationTime",
+    "/RoleId",
+    "/CreationTime",
+    "/CreationDate",
+    "/CreateTime",
+    "/arn",
+    "/id",
+];
+
+fn unique_id(response: &Value, aliases: &[String]) -> Option<UniqueId> {
+    let invented = aliases.iter().find(|alias| is_invented(alias));
+    let invented = invented.map(|id| UniqueId("id".into(), merge::checksum(&id.as_str().into())));
+    invented.or_else(|| {
+        // Azure's `id` is only the address.
+        let is_set = |value: &&Value| {
+            value
+                .as_str()
+                .is_none_or(|text| !text.contains("/subscriptions/"))
+                && !value.is_null()
+        };
+        let mark = |pointer: &&str| {
+            let value = response.pointer(pointer).filter(is_set)?;
+            Some(UniqueId(
+                pointer.rsplit('/').next()?.into(),
+                merge::checksum(value),
+            ))
+        };
+        BIRTHMARKS.iter().find_map(mark)
+    })
+}
+
+/// Whether it looks like `sg-0abc…` or ends in a UUID, as no name that a person chose does.
+fn is_invented(id: &str) -> bool {
+    let end = id.rsplit_once('-').map_or("", |(_, end)| end);
+    end.len() >= 8 && end.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// The Cloud Control types that have a kind of their own, and whose identifier is their name.
+const TWINS: [(&str, &str); 3] = [
+    ("AWS::S3::Bucket/", aws::S3Bucket::NAME),
+    ("AWS::EC2::KeyPair/", aws::KeyPair::NAME),
+    (
+        "AWS::AutoScaling::LaunchConfiguration/",
+        aws::LaunchConfiguration::NAME,
+    ),
+];
+
+fn spellings(address: &str, aliases: &[String]) -> Vec<String> {
+    let twin = TWINS
+        .iter()
+        .find_map(|(raw, kind)| Some(format!("{kind}/{}", address.strip_prefix(raw)?)));
+    let invented = aliases.iter().filter(|alias| is_invented(alias)).cloned();
+    invented
+        .chain([twin.unwrap_or_else(|| address.to_owned())])
+        .collect()
 }

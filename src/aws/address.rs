@@ -1,5 +1,7 @@
 //! `get`, `post` and `export` for AWS's addresses.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use serde_json::Value;
 
@@ -107,7 +109,7 @@ impl Addresses for Aws {
         Ok(self.default_location().await?.to_string())
     }
 
-    async fn unnamed_accounts(&self) -> Result<Vec<String>> {
+    async fn unnamed_accounts(&self) -> Result<BTreeMap<String, String>> {
         self.accounts_in_use().await
     }
 

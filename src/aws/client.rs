@@ -102,8 +102,8 @@ impl Aws {
     }
 
     /// The account of each profile that the documents use, in words.
-    pub(super) async fn accounts_in_use(&self) -> Result<Vec<String>> {
-        let (profiles, mut accounts) = (self.profiles().clone(), Vec::new());
+    pub(super) async fn accounts_in_use(&self) -> Result<BTreeMap<String, String>> {
+        let (profiles, mut accounts) = (self.profiles().clone(), BTreeMap::new());
         for (profile, region) in profiles {
             let suffix = String::from_iter(profile.iter().map(|name| format!(", profile {name}")));
             let location = Location {
@@ -112,7 +112,10 @@ impl Aws {
                 account: None,
             };
             let account = self.at(&location).account().await?;
-            accounts.push(format!("AWS account {account}{suffix}"));
+            accounts.insert(
+                format!("AWS{suffix}"),
+                format!("AWS account {account}{suffix}"),
+            );
         }
         Ok(accounts)
     }

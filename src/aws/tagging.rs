@@ -9,6 +9,7 @@ use super::xml::Element;
 use crate::engine::{Intent, Writes};
 use crate::error::{Error, Result};
 use crate::load::Located;
+use crate::merge::{Findings, Memory};
 
 pub(super) type Tags = BTreeMap<String, String>;
 
@@ -69,9 +70,12 @@ impl WrittenTags {
     }
 
     /// The tags that the resource is to have.
-    pub fn onto(&self, live: &Tags) -> Tags {
+    pub fn onto(&self, live: &Tags, memory: Option<&Memory>, findings: &mut Findings) -> Tags {
         let mut tags = live.clone();
-        tags.retain(|key, _| !self.purge || is_reserved(key));
+        let dropped = memory
+            .map(|it| it.track_tags(live, &self.tags, findings))
+            .unwrap_or_default();
+        tags.retain(|key, _| (!self.purge && !dropped.contains(key)) || is_reserved(key));
         tags.extend(self.tags.clone());
         tags
     }

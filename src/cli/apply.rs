@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::arguments::{ApplyArguments, CheckArguments, DeleteArguments, PlanArguments};
 use super::{Exit, Input, Invocation, view};
@@ -21,6 +22,7 @@ pub(super) async fn apply(arguments: ApplyArguments, invocation: &Invocation) ->
         forbidden: arguments.guards.forbid.clone(),
         reviewed: (saved.as_deref().map(SavedPlan::load).transpose()?).map(Arc::new),
         undo: (undo.as_deref().map(Journal::new).transpose()?).map(Arc::new),
+        prune: arguments.prune,
         ..options(plan, Mode::Apply, arguments.check, invocation)
     };
     let input = invocation.read(&plan.files)?;
@@ -32,6 +34,7 @@ pub(super) async fn apply(arguments: ApplyArguments, invocation: &Invocation) ->
         Input::Tasks(playbook) => return play(&playbook, options, invocation).await,
         input => preview(input, options, invocation).await?,
     };
+    run.lock(false).await;
     show_before_applying(&run);
     run.apply().await;
     conclude(&run, invocation)
@@ -149,6 +152,7 @@ fn options(arguments: &PlanArguments, mode: Mode, check: bool, invocation: &Invo
     Options {
         force_update: arguments.force_update,
         cascade: arguments.cascade,
+        lock_timeout: Duration::from_secs(arguments.lock_timeout.into()),
         ..invocation.options(&arguments.files, mode, check)
     }
 }

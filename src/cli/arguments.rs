@@ -55,6 +55,9 @@ pub(super) enum Command {
     /// Say for each firewall whether traffic is allowed, and by which rule; exits 1 unless all of it is
     #[command(after_help = "Example:\n  cloudbare explain -f firewalls/ tcp:22 --from internet")]
     Explain(ExplainArguments),
+    /// List the members of the files' stack, and who holds its lock
+    #[command(after_help = "Example:\n  cloudbare stack -f shop/")]
+    Stack(FileArguments),
     /// Serve the sandbox on 127.0.0.1, and print the variables that point a client at it
     #[cfg(feature = "sandbox")]
     #[command(after_help = "Example:\n  cloudbare sandbox /tmp/cloud --port 8900")]
@@ -147,6 +150,9 @@ pub(super) struct PlanArguments {
     /// Let a delete or a replacement take resources inside it that the files do not account for
     #[arg(long)]
     pub cascade: bool,
+    /// How long to wait for another run that holds the stack's lock
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    pub lock_timeout: u32,
 }
 
 #[derive(Args)]
@@ -161,6 +167,9 @@ pub(super) struct ApplyArguments {
     pub unmanaged: bool,
     #[command(flatten)]
     pub guards: GuardArguments,
+    /// Delete the stack's own resources whose documents have left the files
+    #[arg(long)]
+    pub prune: bool,
     /// Do nothing that this plan from `check --out` does not cover
     #[arg(long = "plan", value_name = "FILE")]
     pub saved: Option<PathBuf>,

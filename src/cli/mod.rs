@@ -11,6 +11,7 @@ mod render;
 #[cfg(feature = "sandbox")]
 mod sandbox;
 mod schema;
+mod stack;
 mod validate;
 mod variables;
 mod view;
@@ -158,6 +159,7 @@ async fn in_session(command: Command, common: Common, output: Arc<Output>) -> Re
         Command::Export(arguments) => export::run(arguments, &invocation).await,
         Command::Validate(files) => validate::run(files, &invocation).await,
         Command::Render(files) => render::run(files, &invocation).await,
+        Command::Stack(files) => stack::run(files, &invocation).await,
         Command::Explain(arguments) => explain::run(arguments, &invocation).await,
         _ => Ok(Exit::Same),
     };

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::Exit;
 use super::output::Output;
+use crate::engine::stack;
 use crate::error::Result;
 use crate::http::json::items;
 use crate::kinds::{CATALOG, IMPLIED_KIND};
@@ -28,11 +29,15 @@ fn schema() -> Value {
     for expander in CATALOG.expanders {
         kinds.push((expander.name, (expander.schema)(&mut generator)));
     }
+    kinds.push((stack::KIND, stack::Keys::json_schema(&mut generator)));
     let names: Vec<&str> = kinds.iter().map(|(name, _)| *name).collect();
     let mut definitions: Map<String, Value> = generator.take_definitions(false);
     for (name, keys) in kinds {
         let mut properties = Map::from_iter([("kind".to_owned(), json!(true))]);
-        for part in [&keys, &common] {
+        for part in [&keys]
+            .into_iter()
+            .chain((name != stack::KIND).then_some(&common))
+        {
             if let Some(Value::Object(own)) = part.get("properties") {
                 properties.extend(own.clone());
             }

@@ -26,6 +26,12 @@ impl Batch {
                 self.members[index].fail(error);
             }
         }
+        let open = writing
+            .iter()
+            .map(|index| &self.members[*index])
+            .filter(|it| !it.closed);
+        let planned = open.filter_map(|it| Some((&it.outcome, it.latest.as_ref()?.action)));
+        around.run.stage(planned);
         if let Some(journal) = &around.run.options.undo {
             self.record_undo(&writing, journal, around).await;
         }

@@ -54,6 +54,8 @@ impl Batch {
             Some(Member {
                 document: Document {
                     recreated: stage == Stage::Plan && run.spread.recreates(item.key),
+                    memory: (run.stack.as_ref())
+                        .and_then(|it| it.memory(&item, &item.identity.address)),
                     ..item.document(&run.options)?
                 },
                 outcome: Outcome::of(&item, upstream.effect),
@@ -81,6 +83,46 @@ impl Batch {
 
     /// Reads and plans, and gives each open member its change or its error.
     pub async fn plan(&mut self, around: Surroundings<'_>) {
+        let deltas = match self.read(around).await {
+            deltas if self.recognise(&deltas, around.run) => self.read(around).await,
+            deltas => deltas,
+        };
+        for (member, delta) in self.members.iter_mut().zip(deltas) {
+            match delta {
+                _ if member.closed => {}
+                Ok(delta) => member.take(delta),
+                Err(error) => member.fail(error),
+            }
+        }
+    }
+
+    /// Whether a read has shown that a document, by an address that the record lacks, is about a member after all.
+    fn recognise(&mut self, deltas: &[Result<Delta>], run: &Run) -> bool {
+        let mut is_new = false;
+        for (Member { item, document, .. }, delta) in self.members.iter_mut().zip(deltas) {
+            if let (
+                Some(stack),
+                Ok(Delta {
+                    address: Some(address),
+                    ..
+                }),
+            ) = (&run.stack, delta)
+                && document
+                    .memory
+                    .as_ref()
+                    .is_some_and(|it| it.remembered.is_none())
+                && let Some(memory) = stack
+                    .memory(item, address)
+                    .filter(|it| it.remembered.is_some())
+            {
+                (document.memory, is_new) = (Some(memory), true);
+            }
+        }
+        is_new
+    }
+
+    /// Keeps the plan's writes, and gives its deltas.
+    async fn read(&mut self, around: Surroundings<'_>) -> Vec<Result<Delta>> {
         let engine = &around.run.engine;
         let items = || self.members.iter().map(|member| &member.item);
         let details = items().map(|item| item.source.common.details).max();
@@ -103,13 +145,7 @@ impl Batch {
         };
         self.lanes
             .retain(|lane| lane.iter().any(|stage| !stage.is_empty()));
-        for (member, delta) in self.members.iter_mut().zip(deltas) {
-            match delta {
-                _ if member.closed => {}
-                Ok(delta) => member.take(delta),
-                Err(error) => member.fail(error),
-            }
-        }
+        deltas
     }
 
     /// The first plan, with no write but the fetching of answers that other documents need.
@@ -167,6 +203,9 @@ impl Batch {
             ..item.polling
         });
         let _slot = around.slots.acquire().await;
+        if !item.identity.only_fetches {
+            around.run.confirm_lock().await?;
+        }
         let _running = (!item.identity.only_fetches)
             .then(|| (task.context).running(&format!("{}: {}", outcome.address, step.intent)));
         let done = self
@@ -225,6 +264,7 @@ impl Member {
             outcome.action = change.action;
             outcome.changed = change.action.writes();
             outcome.notes = std::mem::take(&mut delta.notes);
+            outcome.removed = std::mem::take(&mut delta.removes);
             outcome.changes = vec![change.clone()];
             outcome.set_traffic(delta.traffic.take());
         }

@@ -8,7 +8,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde_json::Value;
 
+use super::stack::UniqueId;
 use super::{
     Addresses, BatchPlan, Child, Cloud, Delta, Document, Done, Explanation, Files, Identity, Kind,
     Question, Site, Source, Step, Store,
@@ -35,6 +37,10 @@ pub(crate) struct Catalog {
     pub known_part: fn(&Node) -> Node,
     /// Looked up only when an expression uses them.
     pub variables: &'static [(&'static str, Lookup)],
+    /// What tells a resource from a later one at its address, given its response and its aliases.
+    pub unique_id: fn(&Value, &[String]) -> Option<UniqueId>,
+    /// What a live address and its aliases come to, such that two kinds' spellings of one resource meet.
+    pub spellings: fn(&str, &[String]) -> Vec<String>,
     /// The store of a record that is written as a URL. It sends nothing.
     pub store: fn(&Clients, &Site) -> Result<Box<dyn Store>>,
 }
@@ -154,6 +160,7 @@ fn typed<K: Kind>(document: &Document<Anything>) -> Result<Document<K::Spec>> {
         force_update: document.force_update,
         wants_response: document.wants_response,
         wants_undo: document.wants_undo,
+        memory: document.memory.clone(),
         recreated: document.recreated,
         history: document.history.clone(),
         retried: document.retried.clone(),

@@ -1,5 +1,6 @@
 //! What a cloud provides beside its kinds: a client, and the commands that take an address.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -44,9 +45,10 @@ pub(crate) trait Addresses: Cloud {
     /// The subscription, project or region that the address leads to, worded like an identity's `account`.
     async fn account(&self, address: &Address) -> Result<String>;
 
-    /// The accounts that the documents so far lead to without naming them, because the credentials decide.
-    async fn unnamed_accounts(&self) -> Result<Vec<String>> {
-        Ok(Vec::new())
+    /// The accounts that the documents so far lead to without naming them, because the credentials decide. Each is
+    /// in words, under the name of its credentials.
+    async fn unnamed_accounts(&self) -> Result<BTreeMap<String, String>> {
+        Ok(BTreeMap::new())
     }
 
     /// One resource, or every page of a list. A missing one is an error.

@@ -191,6 +191,10 @@ impl Batch {
         attempts.sort_by_key(|(_, _, result)| result.is_err());
         for (document, intent, result) in attempts {
             let member = &mut self.members[document];
+            let is_refused = result
+                .as_ref()
+                .is_err_and(|it| matches!(it.status(), Some(400..500)));
+            member.outcome.may_be_created |= intent == Intent::Create && !is_refused;
             let acts = member.outcome.action == Action::Post;
             match result {
                 Ok(done) if acts => member.take_answer(done, around),
@@ -247,6 +251,11 @@ impl Member {
             self.fail(
                 error.hint(remedy.unwrap_or_else(|| "run `check` to see what differs".into())),
             );
+        } else if delta.is_all_echoes() {
+            let fields = delta.fields.join(", ");
+            self.outcome.notes.push(format!(
+                "the cloud does not return {fields} as written, so from now on the stack's receipt stands for it"
+            ));
         } else {
             let remedy = remedy
                 .map(|remedy| format!("; {remedy}"))

@@ -6,10 +6,11 @@ use std::fmt;
 use serde_json::{Map, Value, json};
 
 use super::Sides;
+use super::stack::UniqueId;
 use crate::error::{Error, Result};
 use crate::load::{More, UnknownPaths};
-use crate::merge::{self, Dialect, Merged, Path};
-use crate::placeholder::UNKNOWN;
+use crate::merge::{self, Dialect, Findings, Merged, Path};
+use crate::placeholder::{CHANGED_MASK, MASK, UNKNOWN};
 use crate::report::{Action, Traffic};
 
 #[derive(Debug, Clone, Default)]
@@ -53,6 +54,14 @@ pub(crate) struct Delta {
     pub traffic: Option<Traffic>,
     /// Filled in only for a document that wants it.
     pub undo: Undo,
+    /// For a stack: what the document writes, and what needs a receipt.
+    pub findings: Findings,
+    /// For a stack: the keys that name the resource. Null where the record has them and nothing is written.
+    pub address_keys: Value,
+    /// For a kind whose response may be left out.
+    pub unique_id: Option<UniqueId>,
+    /// The ids of other resources that its update deletes, such as a policy's old rules.
+    pub removes: Vec<String>,
 }
 
 /// What takes one change back. Its documents may hold secrets, which are taken out before they are stored.
@@ -111,11 +120,22 @@ impl Delta {
     /// Takes the diff, the notes and the warnings of a merge.
     pub fn show_merged(&mut self, merged: &Merged) {
         if merged.write {
-            self.show(Sides {
-                unknown_paths: merged.unknown.clone(),
-                ..Sides::new(merged.before.clone(), merged.after.clone())
-            });
+            let mut sides = Sides::new(merged.before.clone(), merged.after.clone());
+            // Neither side has a value that the cloud never returns, so it gets a line of its own.
+            for path in merged.pushed.iter().map(ToString::to_string) {
+                merge::overlay(&mut sides.before, &json!({&path: MASK}));
+                merge::overlay(&mut sides.after, &json!({path: CHANGED_MASK}));
+            }
+            sides.unknown_paths = merged.unknown.clone();
+            self.show(sides);
         }
+        if !merged.dropped.is_empty() {
+            let fields = Path::join(&merged.dropped);
+            (self.notes).push(format!(
+                "the stack wrote these, and they have left the file: {fields}"
+            ));
+        }
+        self.findings = merged.findings.clone();
         self.differs = merged.write;
         self.fields = merged.changes.iter().map(ToString::to_string).collect();
         self.notes.extend_from_slice(&merged.notes);
@@ -151,6 +171,22 @@ impl Delta {
         if !names.is_empty() {
             (self.immutable, self.may_replace) = (Some(error(&names)), !is_certain);
         }
+    }
+
+    /// Whether each field that differs is one that gets a receipt.
+    pub fn is_all_echoes(&self) -> bool {
+        let echoes = self
+            .findings
+            .echoes
+            .iter()
+            .filter(|echo| !echo.is_write_only);
+        let paths = Vec::from_iter(echoes.map(|echo| format!("{}.", echo.path)));
+        let is_echo = |field: &String| {
+            paths
+                .iter()
+                .any(|path| format!("{field}.").starts_with(path))
+        };
+        !self.fields.is_empty() && self.fields.iter().all(is_echo)
     }
 
     /// The resource as its diff shows it after the change.

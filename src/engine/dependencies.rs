@@ -58,7 +58,7 @@ pub(super) fn with_parents(id: &str) -> impl Iterator<Item = &str> {
 
 fn active(unit: &Unit) -> impl Iterator<Item = &Item> {
     let items = unit.items.iter().map(AsRef::<Item>::as_ref);
-    items.filter(|item| item.status != Status::Skipped)
+    items.filter(|item| !item.is_inert())
 }
 
 /// The dependencies that follow from ids and names.

@@ -92,6 +92,15 @@ impl Expansion<'_> {
             |state| node.set("state", Node::from_json(json!(state), &template.node.place));
         match (self.templates.mode, state) {
             _ if holds == Some(false) => status = Status::Skipped,
+            (_, Ok(State::Released)) => {
+                // Only a policy's rules say what its resources are called.
+                set_state(if matches!(template.form, Form::Native(_)) {
+                    "absent"
+                } else {
+                    "present"
+                });
+                status = Status::Released;
+            }
             (Mode::Apply, _) | (_, Err(_)) => {}
             (Mode::Delete, Ok(State::Check)) | (_, Ok(State::SpecialPost)) => status = Status::Idle,
             (Mode::Delete, _) => set_state("absent"),
@@ -115,6 +124,7 @@ impl Expansion<'_> {
             origin: None,
             status,
             conditional: holds.is_none() && !ignores_when,
+            is_pruned: template.member.is_some(),
             polling: Polling::default(),
             variables,
             warnings: Vec::from_iter(ignores_when.then(|| warning.to_owned())),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Run;
-use super::item::{Item, Status, items_of};
+use super::item::{Item, items_of};
 use super::outcome::Outcome;
 use super::plan::Change;
 use crate::error::{Error, Place};
@@ -85,7 +85,8 @@ impl Protected {
     }
 }
 
-fn has_item(value: &Value, name: &str) -> bool {
+/// Whether a list anywhere in the value has an item of this name.
+pub(super) fn has_item(value: &Value, name: &str) -> bool {
     let is_named = |item: &Value| {
         item["name"]
             .as_str()
@@ -103,7 +104,7 @@ fn has_item(value: &Value, name: &str) -> bool {
 impl Run {
     /// Follows planning, and refuses each change that must not be made.
     pub(super) async fn guard(&mut self) {
-        let is_guarded = |item: &&Item| item.is_protected() && item.status != Status::Skipped;
+        let is_guarded = |item: &&Item| item.is_protected() && !item.is_inert();
         // Only a read shows by what other names a document that `--only` leaves out protects its resource.
         let mut unread = BTreeSet::from_iter(
             items_of(&self.left_out)
@@ -181,7 +182,10 @@ impl Run {
         };
         if item.is_protected() {
             let error = Error::input(format!("it would be {verb}, but it has `protect: true`"));
-            return Some(error.hint("to allow that, remove `protect`"));
+            return Some(error.hint(match item.is_pruned {
+                true => "the stack remembers that: put its document back, and apply it without `protect` or as `released`",
+                false => "to allow that, remove `protect`",
+            }));
         }
         if let Some(other) = self.protected.may_be(item) {
             let place = &other.source.node.place;

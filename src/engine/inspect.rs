@@ -117,6 +117,12 @@ impl Run {
             {
                 let mut node = item.source.node.clone();
                 restore_expressions(&mut node, &template.node);
+                if item.status == Status::Released {
+                    node.set(
+                        "state",
+                        Node::from_json("released".into(), &template.node.place),
+                    );
+                }
                 documents.push((unit.template, variables.fill_known(&node)));
             }
         }
@@ -129,11 +135,12 @@ impl Run {
                 fields.shift_remove("register");
             }
         }
-        let secrets = &self.engine.context.secrets;
-        documents
-            .iter()
-            .map(|(_, document)| secrets.mask_written(document))
-            .collect()
+        let (secrets, stack) = (&self.engine.context.secrets, self.stack.iter());
+        (stack
+            .map(|stack| &stack.document)
+            .chain(documents.iter().map(|(_, document)| document)))
+        .map(|document| secrets.mask_written(document))
+        .collect()
     }
 
     /// With `live`, the results that the firewalls use are read first.
@@ -157,9 +164,7 @@ impl Run {
             None => items_of(&self.units).collect(),
         };
         let firewalls = items.into_iter().filter(|item| {
-            is_firewall(item)
-                && item.status != Status::Skipped
-                && (live || item.state() != State::Absent)
+            is_firewall(item) && !item.is_inert() && (live || item.state() != State::Absent)
         });
         let (open, known): (Vec<&Item>, Vec<&Item>) = firewalls.partition(|item| match live {
             true => item.status == Status::Deferred,

@@ -29,6 +29,8 @@ pub(super) struct Item {
     pub status: Status,
     /// Its `when` is not yet known.
     pub conditional: bool,
+    /// It is in no file: it deletes a member that has left a stack.
+    pub is_pruned: bool,
     pub polling: Polling,
     /// For `until`.
     pub variables: Variables,
@@ -44,6 +46,8 @@ pub(super) enum Status {
     Deferred,
     /// Its `when` is false, or its warning says why nothing can be done.
     Skipped,
+    /// It leaves the stack, and nothing is done to it.
+    Released,
     /// A read or an action during `delete`: it only orders the others.
     Idle,
 }
@@ -70,6 +74,16 @@ impl Item {
     /// Its place in the order is that of a delete.
     pub fn is_deleted(&self) -> bool {
         self.state() == State::Absent || self.status == Status::Idle
+    }
+
+    /// Whether a stack would keep its resource on record.
+    pub fn can_be_member(&self) -> bool {
+        self.status == Status::Ready && self.state() == State::Present
+    }
+
+    /// Whether it has no part in the run, but for its address.
+    pub fn is_inert(&self) -> bool {
+        matches!(self.status, Status::Skipped | Status::Released)
     }
 
     /// A `protect` that is not known yet counts.
@@ -107,6 +121,7 @@ impl Item {
                 || common.until.is_some(),
             force_update: (options.force_update || common.force_update) && present,
             wants_undo: options.undo.is_some(),
+            memory: None,
             recreated: false,
             history: Vec::new(),
             retried: Vec::new(),
@@ -136,7 +151,7 @@ impl Item {
         let (action, before, after) = match self.state() {
             State::Present => (Action::Create, Value::Null, keys.to_json()),
             State::Absent => (Action::Delete, keys.to_json(), Value::Null),
-            State::Check => (Action::Read, Value::Null, Value::Null),
+            State::Check | State::Released => (Action::Read, Value::Null, Value::Null),
             State::SpecialPost => (Action::Post, Value::Null, Value::Null),
         };
         let mut change = Change {

@@ -17,7 +17,7 @@ use super::{BatchPlan, Cloud, Delta, Done, Explanation, Intent, Question, unknow
 use crate::context::Task;
 use crate::error::{Error, Result};
 use crate::load::{Common, Node, State};
-use crate::merge;
+use crate::merge::{self, Memory};
 
 #[async_trait]
 pub(crate) trait Kind: Send + Sync + 'static {
@@ -148,6 +148,8 @@ pub(crate) struct Document<S: ?Sized> {
     pub wants_response: bool,
     /// Its delta is to say how the change is taken back.
     pub wants_undo: bool,
+    /// In a stack, what that remembers of the resource.
+    pub memory: Option<Memory>,
     /// A replacement of something else deletes its resource first, so it is planned as new.
     pub recreated: bool,
     /// Each of its steps that went through, with the answer, oldest first.
@@ -166,6 +168,21 @@ impl<S: ?Sized> Document<S> {
     /// Whether the user asks for a replacement even where a field differs only in its spelling.
     pub fn insists_on_replacing(&self) -> bool {
         self.force_update && self.source.common.replace
+    }
+
+    /// These options for a merge, with what the stack remembers.
+    pub fn remembering(&self, options: &merge::Options) -> merge::Options {
+        let memory = self.memory.clone().map(|memory| Memory {
+            is_written: self
+                .history
+                .iter()
+                .any(|(intent, _)| *intent != Intent::Delete),
+            ..memory
+        });
+        merge::Options {
+            memory,
+            ..options.clone()
+        }
     }
 
     pub fn has_sent(&self, intent: &Intent) -> bool {

@@ -54,7 +54,7 @@ pub(crate) fn decide<S, L: Lifecycle>(
     let live = live.filter(|_| !document.recreated);
     let mut delta = kind.observe(live);
     let (action, writes) = match (document.state(), live) {
-        (State::Check | State::SpecialPost, _) => {
+        (State::Check | State::SpecialPost | State::Released, _) => {
             if kind.describes() {
                 kind.compare(live, &mut delta)?;
             }
@@ -69,6 +69,11 @@ pub(crate) fn decide<S, L: Lifecycle>(
         (State::Present, Some(live)) => change(document, live, kind, &mut delta)?,
     };
     delta.action = action;
+    if (document.memory.as_ref()).is_some_and(|it| {
+        it.remembered.is_none() || action.writes() || !document.history.is_empty()
+    }) {
+        delta.address_keys = kind.undo(None, &mut Delta::default())?;
+    }
     if document.wants_undo && action.writes() {
         let mut undo = kind.undo(live, &mut delta)?;
         match action {
@@ -149,7 +154,7 @@ fn replace<L: Lifecycle>(
         if let (Some(sides), Some(old)) = (new.diffs.first_mut(), old.diffs.first_mut()) {
             sides.before = old.before.take();
         }
-        (delta.diffs, delta.notes) = (new.diffs, new.notes);
+        (delta.diffs, delta.notes, delta.findings) = (new.diffs, new.notes, new.findings);
     }
     delta.response = Value::Null;
     let creates = kind.create(draft, delta);

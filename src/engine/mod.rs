@@ -27,6 +27,7 @@ mod prepare;
 mod replacement;
 mod run;
 mod saved;
+pub(crate) mod stack;
 mod store;
 mod template;
 mod undo;
@@ -37,6 +38,7 @@ mod tests;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 pub(crate) use catalog::{Catalog, Clients, Expander, cloud, kind};
 pub(crate) use cloud::{Address, Addresses, Cloud, Exported};
@@ -103,6 +105,22 @@ pub(crate) struct Options {
     /// The run does nothing that this plan does not cover.
     pub reviewed: Option<Arc<SavedPlan>>,
     pub undo: Option<Arc<Journal>>,
+    /// Delete the stack's own members that have left the files.
+    pub prune: bool,
+    /// How long to wait for a stack's lock.
+    pub lock_timeout: Duration,
+}
+
+impl Options {
+    /// Whether the plan has the deletes of the members that have left a stack's files.
+    fn shows_prunes(&self) -> bool {
+        self.check || self.may_prune()
+    }
+
+    /// A saved plan stands for `--prune`, since it covers only the deletes that it showed.
+    fn may_prune(&self) -> bool {
+        self.prune || self.reviewed.is_some() || self.mode == Mode::Delete
+    }
 }
 
 impl Default for Options {
@@ -121,6 +139,8 @@ impl Default for Options {
             forbidden: Vec::new(),
             reviewed: None,
             undo: None,
+            prune: false,
+            lock_timeout: Duration::from_secs(300),
         }
     }
 }

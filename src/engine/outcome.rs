@@ -51,6 +51,10 @@ pub(crate) struct Outcome {
     pub refused: bool,
     /// The undo file takes back its create or its delete.
     pub(super) is_undone: bool,
+    /// A create was sent, and not plainly refused.
+    pub(super) may_be_created: bool,
+    /// The ids of other resources that its first plan deletes.
+    pub(super) removed: Vec<String>,
 }
 
 /// What a document means for those that wait for it.
@@ -149,6 +153,9 @@ impl Outcome {
                     "see the warning"
                 });
                 outcome.blocked_by.clone_from(&upstream.failure);
+            }
+            (_, Status::Released) => {
+                outcome.skip("it is released from the stack, and stays as it is")
             }
             (Some(failure), _) => outcome.block(failure),
             (None, Status::Idle) => {}
@@ -364,7 +371,7 @@ impl Outcome {
         ])
     }
 
-    fn secret_paths(&self) -> &[String] {
+    pub(super) fn secret_paths(&self) -> &[String] {
         self.changes
             .first()
             .map_or(&[], |change| &change.secret_paths)

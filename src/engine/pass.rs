@@ -87,30 +87,33 @@ impl<'a> Pass<'a> {
         }
         let upstream = upstream.after(prerequisites.iter().flat_map(|other| &outcomes[*other]));
         let reads = &templates.all[unit.template].reads;
-        let results = (!reads.is_empty() && upstream.failure.is_none()).then(|| {
-            let result_of = |read: usize| {
-                let sources = prerequisites
-                    .iter()
-                    .filter(|other| units[**other].template == read);
-                let sources = BTreeSet::from_iter(sources).into_iter();
-                let sources: Vec<_> = sources.flat_map(|other| &outcomes[*other]).collect();
-                let planned = self.stage == Stage::Plan;
-                let result = registered(
-                    &sources,
-                    &templates.all[read],
-                    planned,
-                    &engine.context.secrets,
-                );
-                (result, sources.iter().any(|outcome| outcome.unchecked))
-            };
-            let (mut results, mut unchecked) = (locked(&self.results), false);
-            let variables = templates.bind(&templates.variables(unit.template), reads, |read| {
-                let (result, refused) = results.entry(read).or_insert_with(|| result_of(read));
-                unchecked |= *refused;
-                result.clone()
+        let results = (!reads.is_empty() && upstream.failure.is_none() && self.run.takes(unit))
+            .then(|| {
+                let result_of = |read: usize| {
+                    let sources = prerequisites
+                        .iter()
+                        .filter(|other| units[**other].template == read);
+                    let sources = BTreeSet::from_iter(sources).into_iter();
+                    let sources: Vec<_> = sources.flat_map(|other| &outcomes[*other]).collect();
+                    let planned = self.stage == Stage::Plan;
+                    let result = registered(
+                        &sources,
+                        &templates.all[read],
+                        planned,
+                        &engine.context.secrets,
+                    );
+                    (result, sources.iter().any(|outcome| outcome.unchecked))
+                };
+                let (mut results, mut unchecked) = (locked(&self.results), false);
+                let variables =
+                    templates.bind(&templates.variables(unit.template), reads, |read| {
+                        let (result, refused) =
+                            results.entry(read).or_insert_with(|| result_of(read));
+                        unchecked |= *refused;
+                        result.clone()
+                    });
+                (variables, unchecked)
             });
-            (variables, unchecked)
-        });
         Start {
             unit,
             upstream,
@@ -125,7 +128,11 @@ impl<'a> Pass<'a> {
         let mut units = Vec::new();
         // A joint batch stops as a whole when one of its documents cannot start.
         let mut halted = HashMap::new();
-        for (index, start) in starts.iter().enumerate() {
+        for (index, start) in starts
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| self.run.takes(it.unit))
+        {
             match self.expand(start).await {
                 Ok(items) => units.extend(items.into_iter().map(|item| Unit::single(index, item))),
                 Err(error) => outcomes[index] = vec![Outcome::failed(start.unit, error)],

@@ -8,6 +8,7 @@ use super::dependencies::{self, Dependency, with_parents};
 use super::expand::{Expansion, own_keys};
 use super::item::{Item, Status, Unit, items_of};
 use super::outcome::{Outcome, registered};
+use super::stack::Stack;
 use super::template::{self, Form, Template};
 use super::{Engine, Files, Mode, Options, Run, Stage, only};
 use crate::error::{Error, Place, Result};
@@ -22,6 +23,14 @@ pub(super) struct Templates {
     variables: Variables,
     /// The live resources that the addresses of deleted documents are made from.
     observed: HashMap<usize, Partial>,
+}
+
+/// A document that deletes a member of a stack.
+pub(super) struct Prune {
+    pub key: String,
+    pub node: Node,
+    /// The keys of the members that it was made after.
+    pub after: BTreeSet<String>,
 }
 
 impl Templates {
@@ -205,6 +214,20 @@ impl Templates {
         Run::new(engine.clone(), templates, units, options)
     }
 
+    /// A run of other documents, with the same variables.
+    pub async fn run_of(
+        &self,
+        engine: &Arc<Engine>,
+        documents: Vec<Node>,
+        options: Options,
+    ) -> Result<Run> {
+        let templates = Self::new(engine, documents, self.variables.clone(), &options)?;
+        let units = templates
+            .units(engine, &(0..templates.all.len()).collect())
+            .await?;
+        Run::new(engine.clone(), templates, units, options)
+    }
+
     pub fn dependencies(&self, units: &[Unit]) -> Vec<Dependency> {
         let by_content = dependencies::by_content(units).into_iter();
         by_content
@@ -215,7 +238,7 @@ impl Templates {
 
 impl Options {
     /// For a run that serves this one.
-    fn beside(&self, mode: Mode) -> Self {
+    pub(super) fn beside(&self, mode: Mode) -> Self {
         Self {
             mode,
             check: true,
@@ -231,7 +254,7 @@ impl Engine {
     /// from another resource that is deleted too.
     pub async fn prepare(
         self: &Arc<Self>,
-        documents: Vec<Node>,
+        mut documents: Vec<Node>,
         mut variables: Variables,
         options: Options,
     ) -> Result<Run> {
@@ -241,8 +264,15 @@ impl Engine {
                 variables.set(name, look_up(&self.clients).await?.into());
             }
         }
-        let all = (0..documents.len()).collect();
-        let mut templates = Templates::new(self, documents, variables, &options)?;
+        let stack = Stack::extract(self, &mut documents, &variables)?;
+        let templates = Templates::new(self, documents, variables, &options)?;
+        let mut run = self.arrange(templates, options).await?;
+        run.stack = stack;
+        Ok(run)
+    }
+
+    async fn arrange(self: &Arc<Self>, mut templates: Templates, options: Options) -> Result<Run> {
+        let all = (0..templates.all.len()).collect();
         let mut units = templates.located_units(self, &all, &options).await?;
         refuse_contradictions(items_of(&units))?;
         let mut left_out = Vec::new();
@@ -257,6 +287,36 @@ impl Engine {
             .add(items_of(&left_out).filter(|item| !item.is_deleted()));
         run.left_out = left_out;
         Ok(run)
+    }
+}
+
+impl Run {
+    /// Starts again from the files' own documents, and these.
+    pub(super) async fn rebuild(&mut self, prunes: Vec<Prune>) -> Result<()> {
+        let own = self.templates.all.iter().filter(|it| it.member.is_none());
+        let mut documents = Vec::from_iter(own.map(|template| template.node.clone()));
+        let first = documents.len();
+        documents.extend(prunes.iter().map(|prune| prune.node.clone()));
+        let variables = self.templates.variables.clone();
+        let mut templates = Templates::new(&self.engine, documents, variables, &self.options)?;
+        let indexes =
+            HashMap::<_, _>::from_iter(prunes.iter().map(|prune| &prune.key).zip(first..));
+        for (template, prune) in templates.all.iter_mut().skip(first).zip(&prunes) {
+            template.member = Some(prune.key.clone());
+            template.depends_on = prune
+                .after
+                .iter()
+                .filter_map(|key| indexes.get(key).copied())
+                .collect();
+            // Members that were recorded in different runs may each have come after the other.
+            let is_mutual = |other: &usize| prunes[other - first].after.contains(&prune.key);
+            template.depends_on.retain(|other| !is_mutual(other));
+        }
+        let fresh = self.engine.arrange(templates, self.options.clone()).await?;
+        let stack = self.stack.take();
+        *self = fresh;
+        self.stack = stack;
+        Ok(())
     }
 }
 

@@ -21,6 +21,8 @@ const MOST_NAMED: usize = 20;
 pub(super) struct Spread {
     /// The items whose resources a replacement deletes, so that they are planned as new.
     recreated: HashSet<Key>,
+    /// Those of them whose resources exist.
+    lost: HashSet<Key>,
     /// For each replaced item, the run that deletes what would keep it from being deleted.
     teardowns: HashMap<Key, Run>,
     /// What those runs have deleted.
@@ -32,6 +34,10 @@ pub(super) struct Spread {
 impl Spread {
     pub fn recreates(&self, key: Key) -> bool {
         self.recreated.contains(&key)
+    }
+
+    pub fn loses(&self, key: Key) -> bool {
+        self.lost.contains(&key)
     }
 
     pub fn declared(&self, id: &str) -> Option<&Item> {
@@ -101,6 +107,10 @@ impl Run {
             }
         }
         let deleted = self.spread.teardowns.values().flat_map(Run::outcomes);
+        self.spread.lost = lost
+            .into_iter()
+            .chain(deleted.clone().map(Outcome::key))
+            .collect();
         show_deleted_first(&mut self.outcomes, deleted);
     }
 

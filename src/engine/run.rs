@@ -1,6 +1,6 @@
 //! One run over a set of documents: plan, apply, report.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::Semaphore;
@@ -13,6 +13,7 @@ use super::outcome::{Outcome, Responses};
 use super::plan::{Key, Plan};
 use super::prepare::Templates;
 use super::replacement::Spread;
+use super::stack::{Phase, Stack};
 use super::{Engine, Files, Options, Stage, dependencies};
 use crate::context::Event;
 use crate::error::{Cause, Error, Result};
@@ -39,6 +40,8 @@ pub(crate) struct Run {
     pub(super) planned: Mutex<HashMap<Vec<Key>, Batch>>,
     /// For each unit, from the latest pass.
     pub(super) outcomes: Vec<Vec<Outcome>>,
+    pub(super) stack: Option<Stack>,
+    pub(super) phase: Phase,
     applied: bool,
 }
 
@@ -63,6 +66,8 @@ impl Run {
             left_out: Vec::new(),
             protected: Protected::default(),
             refusals: Vec::new(),
+            stack: None,
+            phase: Phase::All,
             applied: false,
             engine,
             options,
@@ -73,8 +78,9 @@ impl Run {
     }
 
     /// In written order.
-    pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
-        let all = self.outcomes.iter().flatten();
+    pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> + Clone {
+        let remarks = self.stack.iter().flat_map(|stack| &stack.remarks);
+        let all = self.outcomes.iter().flatten().chain(remarks);
         all.filter(|outcome| {
             outcome
                 .item
@@ -88,14 +94,23 @@ impl Run {
         for item in items_of(&self.units).filter(|item| item.status == Status::Ready) {
             self.engine.announce(&item.identity.account);
         }
-        self.outcomes = self.pass(Stage::Plan).await;
-        self.spread_replacements().await;
+        if let Err(error) = self.recall().await {
+            return self.refusals.push(error);
+        }
+        self.plan_documents().await;
+        let refusal = self.plan_prunes().await.err();
+        self.refusals.extend(refusal);
         self.guard().await;
         if let Some(reviewed) = self.options.reviewed.clone() {
             let refusal = self.hold_to(&reviewed).await.err();
             self.refusals.extend(refusal);
         }
         self.keep_plan();
+    }
+
+    pub(super) async fn plan_documents(&mut self) {
+        self.outcomes = self.pass(Stage::Plan).await;
+        self.spread_replacements().await;
     }
 
     pub(super) fn keep_plan(&mut self) {
@@ -136,12 +151,26 @@ impl Run {
         !self.refusals.is_empty() || self.outcomes().any(Outcome::stops_run)
     }
 
+    /// See [`Addresses::unnamed_accounts`](super::Addresses::unnamed_accounts).
+    pub(super) async fn unnamed_accounts(&self) -> Result<BTreeMap<String, String>> {
+        let mut accounts = BTreeMap::new();
+        for cloud in self.engine.catalog.clouds {
+            accounts.extend(
+                (cloud.client)(&self.engine.clients)
+                    .unnamed_accounts()
+                    .await?,
+            );
+        }
+        Ok(accounts)
+    }
+
     pub fn has_work(&self) -> bool {
         self.outcomes().any(Outcome::has_work)
     }
 
     /// Follows [`Run::plan`].
     pub async fn apply(&mut self) {
+        self.lock(true).await;
         self.applied = true;
         if let Some(journal) = self.options.undo.as_ref().filter(|_| !self.is_refused()) {
             self.refusals.extend(journal.create().err());
@@ -153,12 +182,13 @@ impl Run {
                     false => outcome.changed &= !outcome.refused,
                 }
             }
-            return;
+            return self.unlock(false).await;
         }
         let queued = self.outcomes().filter(|outcome| outcome.has_work()).count();
         self.engine.context.tell(Event::Queued(queued));
-        self.outcomes = self.pass(Stage::Apply).await;
+        self.apply_in_phases().await;
         self.report_teardowns();
+        self.unlock(true).await;
     }
 
     pub fn report(&self, responses: Responses) -> Report {

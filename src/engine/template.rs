@@ -75,6 +75,8 @@ pub(super) struct Template {
     /// The templates whose results its `when` uses but must not see, as in `delete`.
     pub hidden_from_when: BTreeSet<usize>,
     pub when_uses_results: bool,
+    /// For one that a stack has added, the key of the member that it deletes.
+    pub member: Option<String>,
 }
 
 /// A key whose value must be known before anything runs.
@@ -191,6 +193,7 @@ impl Template {
             depends_on: BTreeSet::new(),
             hidden_from_when: BTreeSet::new(),
             when_uses_results: false,
+            member: None,
         })
     }
 

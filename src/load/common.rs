@@ -47,6 +47,8 @@ pub(crate) struct Common {
     pub cascade: bool,
     /// Never delete or replace it, nor what it lies in.
     pub protect: bool,
+    /// In a stack: make it the stack's own although it was there before, so that it can be pruned.
+    pub adopt: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -61,6 +63,8 @@ pub(crate) enum State {
     Check,
     /// POST the definition to it as an action, and wait.
     SpecialPost,
+    /// Take it out of the stack, and change nothing in the cloud.
+    Released,
 }
 
 impl Common {
@@ -81,6 +85,7 @@ impl Common {
         "replace",
         "cascade",
         "protect",
+        "adopt",
     ];
 
     pub fn polling(&self) -> Result<Polling> {

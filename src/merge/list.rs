@@ -7,7 +7,7 @@ use super::pairing::Pairing;
 use super::{Access, MergeError, Path, alike, scalar};
 
 /// The fields that together identify an item.
-type Key<'a> = Vec<&'a str>;
+pub(super) type Key<'a> = Vec<&'a str>;
 
 /// A written item with its place in the definition.
 struct Item<'v> {
@@ -29,7 +29,10 @@ impl<'a> Merger<'a> {
         let absent = options.map_or(&[][..], |options| &options.absent);
         let purge = options.and_then(|options| options.purge);
         let purge = purge.or((!absent.is_empty()).then_some(false));
+        let has_written = (self.memory.zip(path.pointer()))
+            .is_some_and(|(memory, pointer)| memory.wrote_inside(pointer));
         if keyed
+            && !has_written
             && written.is_empty()
             && purge.is_none()
             && !self.bare
@@ -66,6 +69,10 @@ impl<'a> Merger<'a> {
                     Node::default()
                 }
                 Some(item) if item.value.is_null() => self.carry(&item.path, value),
+                Some(item) if keyed => {
+                    let inner = self.pointed(path, &keys, item.path.clone(), value);
+                    self.merge(&inner, Some(value), item.value)?
+                }
                 Some(item) => self.merge(&item.path, Some(value), item.value)?,
                 None if self.left_to_service(path, value) => continue,
                 None if self.service_owned(path, value) => self.carry(&path.item(l, value), value),
@@ -79,8 +86,10 @@ impl<'a> Merger<'a> {
                     }
                 }
                 None => {
-                    staying += 1;
-                    self.unmentioned(&path.item(l, value), value)
+                    let inner = self.pointed(path, &keys, path.item(l, value), value);
+                    let node = self.unmentioned(&inner, value);
+                    staying += usize::from(node.after.is_some());
+                    node
                 }
             };
             entries.push((w, node));
@@ -124,6 +133,25 @@ impl<'a> Merger<'a> {
             .any(|item| self.satisfied(path, live, item) && !self.satisfied(path, &nothing, item))
     }
 
+    /// The item among `others` that a written one stands for.
+    pub(super) fn namesake<'v>(
+        &self,
+        path: &Path,
+        value: &Value,
+        keys: &[Key],
+        others: &'v [Value],
+    ) -> Option<&'v Value> {
+        let item = Item {
+            path: path.clone(),
+            value,
+        };
+        let identity = Identity::of(&item, keys);
+        others.iter().find(|other| match &identity {
+            Some(identity) => identity.names(self, other),
+            None => self.satisfied(path, other, value),
+        })
+    }
+
     /// Holds a new list to the key that the options give it, so that the second run accepts what the first did.
     pub(super) fn check_keys(&self, path: &Path, written: &[Value]) -> Result<(), MergeError> {
         let keys = self.keys(path, &[]);
@@ -140,7 +168,7 @@ impl<'a> Merger<'a> {
     }
 
     /// The keys of a list that is about to be merged.
-    fn keys_for(&self, path: &Path, live: &[Value], written: &[Value]) -> Vec<Key<'a>> {
+    pub(super) fn keys_for(&self, path: &Path, live: &[Value], written: &[Value]) -> Vec<Key<'a>> {
         let is_keyed_by = |keys: &[Key], item| keys.iter().any(|key| has_key(item, key));
         let keys = self.keys(path, live);
         if keys.is_empty() {

@@ -77,7 +77,10 @@ pub struct Echo {
 impl Memory {
     /// Whether the stack wrote here, and nobody else has since.
     pub fn wrote(&self, pointer: &str, live: &Value) -> bool {
-        let checksums = self.remembered.as_ref().and_then(|it| it.fields.get(pointer));
+        let checksums = self
+            .remembered
+            .as_ref()
+            .and_then(|it| it.fields.get(pointer));
         checksums.is_some_and(|all| all.is_empty() || all.contains(&checksum(live)))
     }
 
@@ -115,6 +118,37 @@ impl Memory {
         }
         live.retain(|name, value| self.wrote(&pointer(name), value));
         live.into_keys().collect()
+    }
+
+    /// [`Memory::track`] for tags.
+    pub fn track_tags(
+        &self,
+        live: &BTreeMap<String, String>,
+        written: &BTreeMap<String, String>,
+        findings: &mut Findings,
+    ) -> HashSet<String> {
+        let [live, written] = [live, written].map(|tags| {
+            tags.iter()
+                .map(|(key, value)| (key.clone(), value.as_str().into()))
+        });
+        self.track("tags", live, written, findings)
+    }
+
+    /// [`Memory::track`] for entries that go by their names alone.
+    pub fn track_names(
+        &self,
+        section: &str,
+        live: impl IntoIterator<Item = String>,
+        written: impl IntoIterator<Item = String>,
+        findings: &mut Findings,
+    ) -> HashSet<String> {
+        let named = |name| (name, Value::Null);
+        self.track(
+            section,
+            live.into_iter().map(named),
+            written.into_iter().map(named),
+            findings,
+        )
     }
 }
 

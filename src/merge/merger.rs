@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::options::Rules;
-use super::{Access, Dialect, ListOptions, MergeError, Path, alike, scalar};
+use super::{Access, Dialect, Findings, ListOptions, Memory, MergeError, Path, alike, scalar};
 use crate::load::UnknownPaths;
 
 /// One place in the three documents that a merge yields. `None` is "not there".
@@ -74,6 +74,10 @@ pub struct Merger<'a> {
     pub warnings: Vec<String>,
     /// Masked live values that the body lacks.
     pub unreadable: Vec<Path>,
+    pub memory: Option<&'a Memory>,
+    pub pushed: Vec<Path>,
+    pub dropped: Vec<Path>,
+    pub findings: Findings,
 }
 
 impl<'a> Merger<'a> {
@@ -88,7 +92,15 @@ impl<'a> Merger<'a> {
             write_only: Vec::new(),
             warnings: Vec::new(),
             unreadable: Vec::new(),
+            memory: None,
+            pushed: Vec::new(),
+            dropped: Vec::new(),
+            findings: Findings::default(),
         }
+    }
+
+    pub fn remembering(self, memory: Option<&'a Memory>) -> Self {
+        Merger { memory, ..self }
     }
 
     pub fn bare(self) -> Self {
@@ -118,6 +130,29 @@ impl<'a> Merger<'a> {
         live: Option<&Value>,
         written: &Value,
     ) -> Result<Node, MergeError> {
+        let Some(recall) = self.memory.zip(path.pointer()) else {
+            return self.compare(path, live, written);
+        };
+        let is_composite = match (live, written) {
+            (Some(Value::Object(_)), Value::Object(_)) => true,
+            (Some(Value::Array(live)), Value::Array(items)) => self.is_itemised(path, live, items),
+            _ => false,
+        };
+        let is_whole = !is_composite
+            || self.dialect.is_atomic(path, written)
+            || self.access(path) == Access::WriteOnly;
+        match is_whole && !written.is_null() && self.is_known(path) {
+            true => self.merge_by_receipt(recall, path, live, written),
+            false => self.compare(path, live, written),
+        }
+    }
+
+    pub(super) fn compare(
+        &mut self,
+        path: &Path,
+        live: Option<&Value>,
+        written: &Value,
+    ) -> Result<Node, MergeError> {
         if self.probing && !self.changes.is_empty() {
             return Ok(Node::default());
         }
@@ -127,7 +162,7 @@ impl<'a> Merger<'a> {
             self.warn_of_read_only(path, live, written);
             return Ok(Node::default());
         }
-        if self.named(&self.rules.ignore, path) || self.is_mask(path, written) && live.is_some() {
+        if self.is_ignored(path) || self.is_mask(path, written) && live.is_some() {
             return Ok(live.map(|live| self.carry(path, live)).unwrap_or_default());
         }
         if written.is_null() {
@@ -176,7 +211,7 @@ impl<'a> Merger<'a> {
         }
     }
 
-    fn merge_map(
+    pub(super) fn merge_map(
         &mut self,
         path: &Path,
         live: &Map<String, Value>,
@@ -274,7 +309,7 @@ impl<'a> Merger<'a> {
         self.fresh(path, written)
     }
 
-    fn remove(&mut self, path: &Path, live: Option<&Value>) -> Node {
+    pub(super) fn remove(&mut self, path: &Path, live: Option<&Value>) -> Node {
         match live {
             None => Node::default(),
             Some(live) => match self.shown(path, live) {
@@ -345,7 +380,7 @@ impl<'a> Merger<'a> {
                 ..Node::default()
             }
         } else {
-            self.carry(path, live)
+            (self.departed(path, live)).unwrap_or_else(|| self.carry(path, live))
         }
     }
 
@@ -401,7 +436,7 @@ impl<'a> Merger<'a> {
     }
 
     pub fn same(&self, path: &Path, live: &Value, written: &Value) -> bool {
-        self.rules.unknown.below(path.positions()).is_empty()
+        self.is_known(path)
             && (scalar::same(live, written)
                 || !path.in_free_form && self.dialect.same(path, live, written))
     }
@@ -419,6 +454,15 @@ impl<'a> Merger<'a> {
             && !self.is_unknown(path)
             && !self.dialect.is_exact(path)
             && self.access(path) == Access::ReadWrite
+    }
+
+    /// Whether all of the written value is known.
+    pub fn is_known(&self, path: &Path) -> bool {
+        self.rules.unknown.below(path.positions()).is_empty()
+    }
+
+    pub fn is_ignored(&self, path: &Path) -> bool {
+        self.named(&self.rules.ignore, path)
     }
 
     pub fn is_kept(&self, path: &Path) -> bool {

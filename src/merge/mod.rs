@@ -3,10 +3,12 @@
 mod alike;
 mod dialect;
 mod list;
+mod memory;
 mod merger;
 mod options;
 mod pairing;
 mod path;
+mod recall;
 mod revert;
 mod scalar;
 
@@ -18,6 +20,7 @@ mod tests;
 use serde_json::Value;
 
 pub use dialect::{Access, Dialect};
+pub use memory::{Claim, Echo, Findings, Memory, Receipt, Remembered, by_content, checksum};
 use merger::Merger;
 pub use options::{ListOptions, Options};
 pub use path::{Path, Step};
@@ -48,6 +51,11 @@ pub struct Merged {
     pub alike: Vec<Path>,
     /// Values in `body` that could not be compared. Empty for a create.
     pub write_only: Vec<Path>,
+    /// Those of them that differ from their receipts, and so cause a write.
+    pub pushed: Vec<Path>,
+    /// Those of `changes` that remove what a stack wrote and the definition no longer has. They count as alike.
+    pub dropped: Vec<Path>,
+    pub findings: Findings,
     /// Says which write-only values were sent or not compared.
     pub notes: Vec<String>,
     /// Options and values that have no effect, and access that stays.
@@ -95,15 +103,24 @@ pub fn merge(
     force: bool,
 ) -> Result<Merged, MergeError> {
     let rules = options.compile();
-    let root = Path::default();
-    let mut merger = Merger::new(&rules, dialect);
+    let memory = options.memory.as_ref();
+    let root = memory.map_or_else(Path::default, |_| Path::pointed_root());
+    let mut merger = Merger::new(&rules, dialect).remembering(memory);
     let mut node = match live {
         Some(live) => merger.merge(&root, Some(live), definition)?,
         None => merger.fresh(&root, definition)?,
     };
     let changes = std::mem::take(&mut merger.changes);
     let alike = std::mem::take(&mut merger.alike);
-    let write = live.is_none() || force || !changes.is_empty();
+    let (pushed, dropped) = (
+        std::mem::take(&mut merger.pushed),
+        std::mem::take(&mut merger.dropped),
+    );
+    let [before, after] =
+        [&node.before, &node.after].map(|side| side.as_ref().unwrap_or(&Value::Null));
+    merger.claim(&root, definition, before, after);
+    let findings = std::mem::take(&mut merger.findings);
+    let write = live.is_none() || force || !changes.is_empty() || !pushed.is_empty();
     if write && !options.merge && live.is_some() {
         merger = Merger::new(&rules, dialect).bare();
         node = merger.merge(&root, live, definition)?;
@@ -118,8 +135,18 @@ pub fn merge(
     } else {
         Vec::new()
     };
-    if !write_only.is_empty() {
-        let fields = Path::join(&write_only);
+    let is_vouched = |path: &Path| {
+        let mut vouched = findings.echoes.iter().filter(|echo| echo.is_vouched);
+        vouched.any(|echo| path.steps().starts_with(echo.path.steps()))
+    };
+    let noted = Vec::from_iter(
+        write_only
+            .iter()
+            .filter(|it| write || !is_vouched(it))
+            .cloned(),
+    );
+    if !noted.is_empty() {
+        let fields = Path::join(&noted);
         notes.push(if write {
             format!("{WRITE_ONLY}, sent with this update: {fields}")
         } else {
@@ -137,6 +164,9 @@ pub fn merge(
         changes,
         alike,
         write_only,
+        pushed,
+        dropped,
+        findings,
         notes,
         warnings: [rules.unused_lists(definition), merger.warnings].concat(),
     })
@@ -157,11 +187,16 @@ pub fn sparing(
     if kept.is_empty() || kept.iter().any(|path| !merged.alike.contains(path)) {
         return Ok(merged);
     }
-    let warning = format!(
-        "{} cannot change in place and differs only in spelling or order, so it stays as it is; \
-         to replace the resource even so, set `replace: true` and pass --force-update",
-        Path::join(&kept)
-    );
+    let fields = Path::join(&kept);
+    let warning = match kept.iter().all(|path| merged.dropped.contains(path)) {
+        true => {
+            format!("{fields} has left the file, but cannot change in place, so it stays as it is")
+        }
+        false => format!(
+            "{fields} cannot change in place and differs only in spelling or order, so it stays as it is; \
+             to replace the resource even so, set `replace: true` and pass --force-update"
+        ),
+    };
     let mut merged = merge(&Options {
         kept,
         ..options.clone()

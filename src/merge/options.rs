@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::Path;
+use super::{Memory, Path};
 use crate::load::{Many, UnknownPaths};
 
 /// The keys with which a raw document steers its merge.
@@ -40,6 +40,8 @@ pub struct Options {
     /// Where the live spelling or order stays, although the written one differs.
     #[serde(skip)]
     pub kept: Vec<Path>,
+    #[serde(skip)]
+    pub memory: Option<Memory>,
 }
 
 impl Default for Options {
@@ -53,6 +55,7 @@ impl Default for Options {
             merge: true,
             unknown: UnknownPaths::default(),
             kept: Vec::new(),
+            memory: None,
         }
     }
 }

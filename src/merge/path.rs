@@ -15,14 +15,52 @@ pub enum Step {
 }
 
 /// A place in a document. Prints as `properties.subnets.web.properties`.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default)]
 pub struct Path {
     steps: Vec<Step>,
     /// Whether a free-form map lies above.
     pub(super) in_free_form: bool,
+    /// How a stack knows the place, whatever the order of lists. `None` without a stack, and inside a whole list.
+    pointer: Option<String>,
+}
+
+impl PartialEq for Path {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.steps, self.in_free_form) == (&other.steps, other.in_free_form)
+    }
+}
+
+/// One step of a JSON pointer.
+pub(super) fn escape(step: &str) -> String {
+    step.replace('~', "~0").replace('/', "~1")
 }
 
 impl Path {
+    pub(super) fn pointed_root() -> Path {
+        Path {
+            pointer: Some(String::new()),
+            ..Path::default()
+        }
+    }
+
+    pub(super) fn pointer(&self) -> Option<&str> {
+        self.pointer.as_deref()
+    }
+
+    /// With the pointer of this step below `parent`.
+    pub(super) fn pointing(self, parent: &Path, step: &str) -> Path {
+        let pointer = (parent.pointer()).map(|parent| format!("{parent}/{}", escape(step)));
+        Path { pointer, ..self }
+    }
+
+    /// The names of an API's fields differ in more than their case, which a cloud may respell.
+    pub(super) fn pointing_at_key(self, parent: &Path, key: &str) -> Path {
+        match parent.in_free_form || parent.pointer.is_none() {
+            true => self.pointing(parent, key),
+            false => self.pointing(parent, &key.to_lowercase()),
+        }
+    }
+
     pub fn steps(&self) -> &[Step] {
         &self.steps
     }
@@ -72,7 +110,7 @@ impl Path {
     }
 
     pub fn key(&self, key: &str) -> Path {
-        self.with(Step::Key(key.to_owned()))
+        (self.with(Step::Key(key.to_owned()))).pointing_at_key(self, key)
     }
 
     pub fn item(&self, index: usize, item: &Value) -> Path {
@@ -92,14 +130,16 @@ impl Path {
             .take_while(|step| matches!(step, Step::Key(_)));
         Path {
             steps: keys.cloned().collect(),
-            in_free_form: false,
+            ..Path::default()
         }
     }
 
     fn with(&self, step: Step) -> Path {
-        let mut path = self.clone();
-        path.steps.push(step);
-        path
+        Path {
+            steps: self.steps.iter().cloned().chain([step]).collect(),
+            in_free_form: self.in_free_form,
+            pointer: None,
+        }
     }
 }
 

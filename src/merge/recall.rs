@@ -16,17 +16,21 @@ impl<'a> Merger<'a> {
         live: Option<&Value>,
         written: &Value,
     ) -> Result<Node, MergeError> {
-        let (changes, alike, write_only) = (self.changes.len(), self.alike.len(), self.write_only.len());
+        let (changes, alike, write_only) =
+            (self.changes.len(), self.alike.len(), self.write_only.len());
         let node = self.compare(path, live, written)?;
         let differs = self.changes.len() > changes || self.is_kept(path);
         if !differs && self.write_only.len() == write_only {
             return Ok(node);
         }
-        let answered = live.filter(|_| differs).and_then(|live| self.shown(path, live));
+        let answered = live
+            .filter(|_| differs)
+            .and_then(|live| self.shown(path, live));
         let (answered, receipt) = (answered.unwrap_or_default(), memory.receipt(pointer));
         let is_same = receipt.is_some_and(|it| memory.digester.fits(&it.written, written));
         let is_vouched = is_same
-            && (receipt.and_then(|it| it.answered.as_ref())).is_some_and(|it| memory.digester.fits(it, &answered));
+            && (receipt.and_then(|it| it.answered.as_ref()))
+                .is_some_and(|it| memory.digester.fits(it, &answered));
         if is_vouched || !differs || (memory.is_written && self.is_echo(path, live, written)) {
             self.findings.echoes.push(Echo {
                 pointer: pointer.to_owned(),
@@ -61,12 +65,16 @@ impl<'a> Merger<'a> {
             (None, _) => !path.in_free_form,
             (Some(live), _) if self.satisfied(path, live, written) => true,
             (Some(_), _) if self.dialect.is_atomic(path, written) => false,
-            (Some(Value::Object(live)), Value::Object(written)) => written.iter().all(|(key, field)| {
-                let live = self.live_key(path, live, key).and_then(|key| live.get(key));
-                self.is_echo(&self.inside(path).key(key), live, field)
-            }),
+            (Some(Value::Object(live)), Value::Object(written)) => {
+                written.iter().all(|(key, field)| {
+                    let live = self.live_key(path, live, key).and_then(|key| live.get(key));
+                    self.is_echo(&self.inside(path).key(key), live, field)
+                })
+            }
             (Some(Value::Array(live)), Value::Array(written)) => {
-                let fits = |w: usize, l: usize| self.is_echo(&path.item(w, &written[w]), live.get(l), &written[w]);
+                let fits = |w: usize, l: usize| {
+                    self.is_echo(&path.item(w, &written[w]), live.get(l), &written[w])
+                };
                 let pairing = super::pairing::Pairing::largest(written.len(), live.len(), fits);
                 live.len() == written.len() && pairing.free().next().is_none()
             }
@@ -80,15 +88,19 @@ impl<'a> Merger<'a> {
         if memory.remembered.is_none() || self.is_ignored(path) || self.is_kept(path) {
             return None;
         }
-        let is_remembered = (memory.remembered.as_ref()).is_some_and(|it| it.fields.contains_key(pointer));
+        let is_remembered =
+            (memory.remembered.as_ref()).is_some_and(|it| it.fields.contains_key(pointer));
         if is_remembered && memory.wrote(pointer, &self.shown(path, live)?) {
-            if (live["id"].as_str()).is_some_and(|id| memory.declared.contains(&id.to_lowercase())) {
+            if (live["id"].as_str()).is_some_and(|id| memory.declared.contains(&id.to_lowercase()))
+            {
                 return None;
             }
             let node = self.remove(path, Some(live));
             // Like a respelling, it is no reason to replace a resource.
-            self.alike.extend(node.after.is_none().then(|| path.clone()));
-            self.dropped.extend(node.after.is_none().then(|| path.clone()));
+            self.alike
+                .extend(node.after.is_none().then(|| path.clone()));
+            self.dropped
+                .extend(node.after.is_none().then(|| path.clone()));
             return Some(node);
         }
         match live {
@@ -115,14 +127,19 @@ impl<'a> Merger<'a> {
         }
         let part = |field: &&str| {
             let value = key_field(item, field)?;
-            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            let text = value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned);
             Some(match self.dialect.is_exact(&path.key(field)) {
                 true => format!("{field}={text}"),
                 false => format!("{field}={}", text.to_lowercase().replace(' ', "")),
             })
         };
         let name = match keys.iter().find(|key| has_key(item, key)) {
-            Some(key) => format!("[{}]", Vec::from_iter(key.iter().filter_map(part)).join(",")),
+            Some(key) => format!(
+                "[{}]",
+                Vec::from_iter(key.iter().filter_map(part)).join(",")
+            ),
             None => by_content(&self.shown(&path, item).unwrap_or_default()),
         };
         path.pointing(list, &name)
@@ -136,8 +153,14 @@ impl<'a> Merger<'a> {
 
     /// Notes all that `written` says, given the resource before and after the merge.
     pub(super) fn claim(&mut self, path: &Path, written: &Value, before: &Value, after: &Value) {
-        let Some(pointer) = path.pointer() else { return };
-        if written.is_null() || after.is_null() || self.is_ignored(path) || self.access(path) == Access::WriteOnly {
+        let Some(pointer) = path.pointer() else {
+            return;
+        };
+        if written.is_null()
+            || after.is_null()
+            || self.is_ignored(path)
+            || self.access(path) == Access::WriteOnly
+        {
             return;
         }
         let is_item = matches!(path.steps().last(), Some(super::Step::Item { .. }));
@@ -160,12 +183,17 @@ impl<'a> Merger<'a> {
                     }
                 }
                 // Others add their own entries to a map of tags.
-                if path.steps().is_empty() || (inside.in_free_form && !is_item) || (!is_known && !is_item) {
+                if path.steps().is_empty()
+                    || (inside.in_free_form && !is_item)
+                    || (!is_known && !is_item)
+                {
                     return;
                 }
                 (claim.is_map, claim.is_new) = (!is_item, before.is_null());
             }
-            (Value::Array(items), Value::Array(result)) if self.is_itemised(path, result, items) => {
+            (Value::Array(items), Value::Array(result))
+                if self.is_itemised(path, result, items) =>
+            {
                 return self.claim_items(path, items, before, result);
             }
             _ => {}
@@ -175,8 +203,20 @@ impl<'a> Merger<'a> {
 
     fn claim_items(&mut self, path: &Path, written: &[Value], before: &Value, after: &[Value]) {
         let keys = self.keys_for(path, after, written);
-        let with_path = |(index, item)| (self.pointed(path, &keys, path.item(index, item), item), item);
-        let old = Vec::from_iter(before.as_array().into_iter().flatten().enumerate().map(with_path));
+        let with_path = |(index, item)| {
+            (
+                self.pointed(path, &keys, path.item(index, item), item),
+                item,
+            )
+        };
+        let old = Vec::from_iter(
+            before
+                .as_array()
+                .into_iter()
+                .flatten()
+                .enumerate()
+                .map(with_path),
+        );
         for (index, item) in written.iter().enumerate() {
             let inner = path.item(index, item);
             let Some(new) = self.namesake(&inner, item, &keys, after) else {
@@ -185,7 +225,11 @@ impl<'a> Merger<'a> {
             let inner = self.pointed(path, &keys, inner, new);
             let old = old.iter().find(|(old, _)| old.pointer() == inner.pointer());
             // An item without a key is known by its content, so it has no fields of its own.
-            let item = if keys.is_empty() { &Value::Bool(true) } else { item };
+            let item = if keys.is_empty() {
+                &Value::Bool(true)
+            } else {
+                item
+            };
             self.claim(&inner, item, old.map_or(&Value::Null, |(_, old)| old), new);
         }
     }

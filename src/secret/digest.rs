@@ -33,6 +33,11 @@ impl Digester {
         }
     }
 
+    /// Whether a stored digest, of either sort, is this value's.
+    pub fn fits(&self, digest: &str, value: &Value) -> bool {
+        (self.of(value, digest.starts_with("argon2id:"))).is_ok_and(|own| own == digest)
+    }
+
     /// For a value that holds no secret.
     pub fn fast(&self, value: &Value) -> String {
         let digest = Sha256::new()

@@ -171,6 +171,24 @@ impl Secrets {
         removed
     }
 
+    /// Whether a pointer in a stack's record spells a secret, in any case and spacing.
+    pub fn is_in_pointer(&self, text: &str) -> bool {
+        let (values, text) = (
+            self.values.read().unwrap_or_else(PoisonError::into_inner),
+            text.to_lowercase(),
+        );
+        let folded = |value: &String| {
+            value
+                .to_lowercase()
+                .replace(' ', "")
+                .replace('~', "~0")
+                .replace('/', "~1")
+        };
+        (values.iter()).any(|value| {
+            value.len() >= SHORTEST_IN_TEXT && text.replace(' ', "").contains(&folded(value))
+        })
+    }
+
     pub fn mask_text(&self, text: &str) -> String {
         let mut text = replace_all(text.to_owned(), &self.credentials);
         if self.reveal {

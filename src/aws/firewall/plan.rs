@@ -106,7 +106,8 @@ fn subject<'a>(
     };
     let group = found.group;
     let is_described = needed || (group.is_some() && document.state() == State::Check);
-    let wanted = is_described.then(|| neighbours.wanted(&document.spec, found));
+    let wanted =
+        is_described.then(|| neighbours.wanted(&document.spec, found, document.memory.as_ref()));
     Ok(Subject {
         group,
         wanted: wanted.transpose()?,
@@ -219,6 +220,7 @@ impl Lifecycle for Planner<'_> {
     fn compare(&self, before: Option<&Group>, delta: &mut Delta) -> Result<()> {
         let after = &self.wanted.group;
         delta.warnings = warnings(self.document, after);
+        delta.findings = self.wanted.findings.clone();
         let fields = before.map(|before| differing(before, after));
         if fields.as_ref().is_none_or(|fields| !fields.is_empty()) {
             let initial = self.wanted.initial.as_ref();

@@ -9,9 +9,16 @@ use super::live::{Found, Live};
 use super::permission::{Detail, Peer, Permission, Rules};
 use super::spec::{Managed, Spec, id_by_name};
 use super::written::{Reference, Written};
-use crate::aws::tagging::{MOST_TAGS, is_reserved};
+use crate::aws::tagging::{MOST_TAGS, WrittenTags, is_reserved};
 use crate::engine::Files;
 use crate::error::{Error, Result};
+use crate::firewall::Direction;
+use crate::merge::{Findings, Memory, by_content};
+
+static NO_TAGS: WrittenTags = WrittenTags {
+    tags: BTreeMap::new(),
+    purge: false,
+};
 
 #[derive(Default)]
 pub(super) struct Wanted {
@@ -20,6 +27,7 @@ pub(super) struct Wanted {
     pub initial: Option<Group>,
     /// Missing peers that `group_desc` asks to have created.
     pub new_peers: Vec<Group>,
+    pub findings: Findings,
 }
 
 /// What a rule's peers are looked up in.
@@ -31,7 +39,7 @@ pub(super) struct Neighbours<'a> {
 }
 
 impl Neighbours<'_> {
-    pub fn wanted(&self, spec: &Spec, found: Found) -> Result<Wanted> {
+    pub fn wanted(&self, spec: &Spec, found: Found, memory: Option<&Memory>) -> Result<Wanted> {
         let mut group = match found.group {
             Some(group) => group.readable()?.clone(),
             None => {
@@ -51,6 +59,10 @@ impl Neighbours<'_> {
         let written = resolver.rules()?;
         let new_peers = resolver.new_peers.into_values().collect();
 
+        let mut findings = Findings::default();
+        if let Some(memory) = memory {
+            self.drop_departed(memory, spec, &written, &mut group, &mut findings);
+        }
         group.rules.retain(|rule, _| {
             spec.managed(rule.direction) != Managed::Everything || written.contains_key(rule)
         });
@@ -68,8 +80,8 @@ impl Neighbours<'_> {
                 detail.description.clone_from(description);
             }
         }
-        if let Some(tags) = &spec.tags {
-            group.tags = tags.onto(&group.tags);
+        if let Some(tags) = spec.tags.as_ref().or(memory.map(|_| &NO_TAGS)) {
+            group.tags = tags.onto(&group.tags, memory, &mut findings);
             let count = group.tags.keys().filter(|key| !is_reserved(key)).count();
             if count > MOST_TAGS {
                 return Err(Error::input(format!(
@@ -82,7 +94,41 @@ impl Neighbours<'_> {
             group,
             initial,
             new_peers,
+            findings,
         })
+    }
+
+    /// Removes the rules that a stack wrote and the document no longer has.
+    fn drop_departed(
+        &self,
+        memory: &Memory,
+        spec: &Spec,
+        written: &BTreeMap<Permission, Written>,
+        group: &mut Group,
+        findings: &mut Findings,
+    ) {
+        let name = |rule: &Permission| by_content(&rule.to_string().into());
+        let dropped = memory.track_names(
+            "rules",
+            group.rules.keys().map(name),
+            written.keys().map(name),
+            findings,
+        );
+        group.rules.retain(|rule, _| !dropped.contains(&name(rule)));
+
+        // A group whose outbound rules are left out allows everything, so it does again once they have left the file.
+        let is_closed = !group.rules.keys().any(Permission::is_all_outbound);
+        let outbound = spec.managed(Direction::Outbound);
+        let closes =
+            outbound == Managed::Everything && !written.keys().any(Permission::is_all_outbound);
+        let [live, written] = [is_closed, closes].map(|holds| holds.then(|| "closed".to_owned()));
+        if !memory
+            .track_names("egress", live, written, findings)
+            .is_empty()
+            && outbound != Managed::Everything
+        {
+            group.rules.extend(self.new_group(&group.vpc, "", "").rules);
+        }
     }
 
     /// A group as EC2 creates it, with no id yet.

@@ -27,6 +27,7 @@ use crate::engine::{
 };
 use crate::error::{Error, Result};
 use crate::load::{Located, State, UnknownPaths};
+use crate::merge::Memory;
 use crate::placeholder::UNKNOWN;
 use crate::report::Action;
 
@@ -148,6 +149,7 @@ impl Kind for KeyPair {
             let planner = Planner {
                 spec: &document.spec,
                 source: &document.source,
+                memory: document.memory.as_ref(),
                 key: live.own.as_ref(),
             };
             decide(document, live.pair.as_ref(), &planner)
@@ -251,6 +253,7 @@ fn view(name: &str, key: Option<&str>, tags: &Tags) -> Value {
 struct Planner<'a> {
     spec: &'a Spec,
     source: &'a Source,
+    memory: Option<&'a Memory>,
     /// `None` if the document has no key, or it is yet to be generated.
     key: Option<&'a Key>,
 }
@@ -304,10 +307,11 @@ impl Lifecycle for Planner<'_> {
 
     fn compare(&self, live: Option<&Pair>, delta: &mut Delta) -> Result<Tags> {
         let before = live.map(|pair| pair.view(&pair.tags)).unwrap_or_default();
-        let tags = self
-            .spec
-            .tags
-            .onto(live.map_or(&Tags::new(), |pair| &pair.tags));
+        let tags = self.spec.tags.onto(
+            live.map_or(&Tags::new(), |pair| &pair.tags),
+            self.memory,
+            &mut delta.findings,
+        );
         let reason = live.and_then(|pair| self.other_key(pair, delta));
         delta.show(match (live, &reason) {
             (Some(pair), None) => Sides::new(before, pair.view(&tags)),

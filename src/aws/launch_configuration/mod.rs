@@ -275,8 +275,20 @@ impl Lifecycle for Planner<'_> {
             desired["security_groups"] = json!(groups);
         }
         let before = live.map(|found| &found.view);
-        let merged = merge::merge(before, &desired, &Options::default(), &Spelling, false)
-            .map_err(|error| error.locate(&source.node))?;
+        let options = self.document.remembering(&Options::default());
+        let merge = |options: &Options| merge::merge(before, &desired, options, &Spelling, false);
+        // What has left the file takes a replacement like any other change, which needs consent.
+        let merged = match source.common.replace {
+            true => merge(&options),
+            false => merge::sparing(&options, merge, |it| {
+                match it.dropped.len() == it.changes.len() {
+                    true => it.dropped.clone(),
+                    false => Vec::new(),
+                }
+            }),
+        };
+        let merged = merged.map_err(|error| error.locate(&source.node))?;
+        (delta.findings, delta.warnings) = (merged.findings.clone(), merged.warnings.clone());
         if !merged.write {
             return Ok(merged);
         }

@@ -105,9 +105,9 @@ impl Kind for Resource {
                     let reading = reading.as_ref().map_err(Error::clone)?;
                     claim(&mut claimed, document, reading)?;
                     let (mut delta, operations) = plan::plan(document, reading)?;
-                    let undo = &mut delta.undo.document;
-                    if !undo.is_null() {
-                        *undo = location.document(Self::NAME, undo.take());
+                    let keys = [&mut delta.undo.document, &mut delta.address_keys];
+                    for keys in keys.into_iter().filter(|keys| !keys.is_null()) {
+                        *keys = location.document(Self::NAME, keys.take());
                     }
                     let write = |it| Write::Resource(location.clone(), type_name.clone(), it);
                     Ok((delta, typed::map_writes(operations, write)))

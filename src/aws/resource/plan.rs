@@ -219,7 +219,7 @@ impl<S> Planner<'_, S> {
     fn options(&self, definition: &Value) -> Options {
         let mut options = Options {
             unknown: self.desired.unknown.clone(),
-            ..self.document.source.merge.clone()
+            ..self.document.remembering(&self.document.source.merge)
         };
         keep_orders(self.schema, &Path::default(), definition, &mut options);
         options

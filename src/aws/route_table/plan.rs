@@ -14,7 +14,7 @@ use crate::engine::{self, Delta, Document, Intent, Kind, Lifecycle, Sides, decid
 use crate::error::{Error, Result};
 use crate::http::json::items;
 use crate::load::{Located, State};
-use crate::merge;
+use crate::merge::{self, Findings, Memory, by_content};
 use crate::report::Action;
 
 /// For how many reads a run keeps the table that it made, while another run may yet delete its table of that name.
@@ -116,14 +116,55 @@ impl<'a> Planner<'a> {
         let is_purged = |route: &Route| {
             purge && route.origin == Origin::User && !written.contains_key(&route.destination)
         };
-        for route in table.routes.iter().filter(|route| is_purged(route)) {
-            let query =
-                call("DeleteRoute", table).with(route.destination.parameter(), &route.spelling);
-            let intent = Intent::part("remove the route to", [&route.spelling]);
-            draft.removing.push((intent, query));
-        }
-        draft.table.routes.retain(|route| !is_purged(route));
+        draft.remove_routes(is_purged);
         Ok(())
+    }
+
+    /// Removes the routes and subnets that a stack wrote and the document no longer has.
+    fn drop_departed(
+        &self,
+        memory: &Memory,
+        table: &Table,
+        draft: &mut Draft,
+        findings: &mut Findings,
+    ) {
+        let spec = &self.document.spec;
+        let name = |route: &Route| by_content(&route.destination.to_string().into());
+        let entry = |route: &Route| (name(route), route.target().into());
+        let is_written = |route: &&Route| {
+            spec.routes
+                .as_ref()
+                .is_some_and(|it| it.contains_key(&route.destination))
+        };
+        let own = table
+            .routes
+            .iter()
+            .filter(|route| route.origin == Origin::User);
+        let written = draft.table.routes.iter().filter(is_written);
+        let dropped = memory.track("routes", own.map(entry), written.map(entry), findings);
+        draft.remove_routes(|route| route.origin == Origin::User && dropped.contains(&name(route)));
+
+        let name = |link: &Association| by_content(&link.user.as_str().into());
+        let written = draft.table.subnets().filter(|_| spec.subnets.is_some());
+        let dropped = memory.track_names(
+            "subnets",
+            table.subnets().map(name),
+            written.map(name),
+            findings,
+        );
+        for link in table
+            .subnets()
+            .filter(|link| spec.subnets.is_none() && dropped.contains(&name(link)))
+        {
+            self.release(link, draft);
+        }
+    }
+
+    fn release(&self, link: &Association, draft: &mut Draft) {
+        if self.other_owner(&link.user).is_none() {
+            draft.removing.push(disassociate(link));
+        }
+        draft.table.associations.retain(|kept| kept.id != link.id);
     }
 
     fn route(
@@ -227,10 +268,7 @@ impl<'a> Planner<'a> {
             });
         }
         for link in table.subnets().filter(|link| !wanted.contains(&link.user)) {
-            if self.other_owner(&link.user).is_none() {
-                draft.removing.push(disassociate(link));
-            }
-            draft.table.associations.retain(|kept| kept.id != link.id);
+            self.release(link, draft);
         }
         Ok(())
     }
@@ -277,7 +315,11 @@ impl Lifecycle for Planner<'_> {
             self.subnets(&table, &mut draft, delta),
         ];
         Error::all(planned.into_iter().filter_map(Result::err))?;
-        draft.table.tags = self.document.spec.tags.onto(&table.tags);
+        let memory = self.document.memory.as_ref();
+        if let Some(memory) = memory {
+            self.drop_departed(memory, &table, &mut draft, &mut delta.findings);
+        }
+        draft.table.tags = (self.document.spec.tags).onto(&table.tags, memory, &mut delta.findings);
         delta.show(Sides::new(
             live.map(Table::view).unwrap_or_default(),
             draft.table.view(),
@@ -372,6 +414,18 @@ pub(super) struct Draft {
     table: Table,
     adding: Writes,
     removing: Writes,
+}
+
+impl Draft {
+    fn remove_routes(&mut self, goes: impl Fn(&Route) -> bool) {
+        for route in self.table.routes.iter().filter(|route| goes(route)) {
+            let query = call("DeleteRoute", &self.table)
+                .with(route.destination.parameter(), &route.spelling);
+            let intent = Intent::part("remove the route to", [&route.spelling]);
+            self.removing.push((intent, query));
+        }
+        self.table.routes.retain(|route| !goes(route));
+    }
 }
 
 fn call(action: &str, table: &Table) -> Query {

@@ -313,7 +313,20 @@ impl Lifecycle for Document<Spec> {
             website: Value::Null,
             tags: Tags::new(),
         });
-        desired.tags = spec.tags.onto(&desired.tags);
+        desired.tags = (spec.tags).onto(&desired.tags, self.memory.as_ref(), &mut delta.findings);
+        if let Some(memory) = &self.memory {
+            let sites = [Some(&desired.website), spec.website.as_ref()];
+            let [live, written] = sites.map(|site| {
+                site.filter(|it| !it.is_null())
+                    .map(|it| ("website".to_owned(), it.clone()))
+            });
+            if !memory
+                .track("settings", live, written, &mut delta.findings)
+                .is_empty()
+            {
+                desired.website = Value::Null;
+            }
+        }
         if let Some(website) = &spec.website {
             if desired.website.is_null() && website.get("index_document").is_some() {
                 let note =

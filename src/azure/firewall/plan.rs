@@ -11,11 +11,12 @@ use super::resource_group;
 use super::rule::{Rule, ruleset};
 use crate::azure::operation::Write;
 use crate::azure::{spelling, state};
+use crate::engine::stack::UniqueId;
 use crate::engine::{Delta, Document, Files, Intent, Lifecycle, Sides, Writes, decide};
 use crate::error::{Error, Result};
 use crate::firewall::{self, Expectation};
 use crate::load::{State, UnknownPaths};
-use crate::merge;
+use crate::merge::{self, Findings, Memory};
 use crate::placeholder::UNKNOWN;
 use crate::report::Traffic;
 
@@ -68,6 +69,8 @@ impl Lifecycle for Planner<'_> {
         let is_wanted = self.document.wants_response || self.document.state() == State::Absent;
         Delta {
             warnings: self.document.spec.warnings.clone(),
+            unique_id: (found.and_then(|it| it.pointer("/properties/resourceGuid")))
+                .map(|guid| UniqueId("resourceGuid".into(), merge::checksum(guid))),
             ..Delta::of(found.filter(|_| is_wanted).cloned().unwrap_or_default())
         }
     }
@@ -79,10 +82,16 @@ impl Lifecycle for Planner<'_> {
         let old = before.as_ref().unwrap_or(&empty);
         let location = location(self.document, before.as_ref(), &self.live.home, self.files)?;
         let is_located = location.is_some();
+        let kept = self
+            .document
+            .memory
+            .as_ref()
+            .map(|it| without_departed(it, spec, old, &mut delta.findings));
+        let kept = kept.as_ref().unwrap_or(old);
         let after = Group {
             location: location.unwrap_or_else(|| UNKNOWN.to_owned()),
-            tags: tags(spec, &old.tags),
-            rules: rules(self.document, &old.rules, delta)?,
+            tags: tags(spec, &kept.tags),
+            rules: rules(self.document, &kept.rules, delta)?,
         };
         if !spec.expect.is_empty() {
             let result = if only_reads { old } else { &after };
@@ -220,6 +229,25 @@ fn location(
             Err(error.hint("add `location`"))
         }
     }
+}
+
+/// The live group without the tags and rules that a stack wrote and the document no longer has.
+fn without_departed(memory: &Memory, spec: &Spec, live: &Group, findings: &mut Findings) -> Group {
+    let folded = |tags: &BTreeMap<String, String>| {
+        tags.iter()
+            .map(|(name, value)| (name.to_lowercase(), value.clone()))
+            .collect()
+    };
+    let written = spec.tags.as_ref().map(folded).unwrap_or_default();
+    let tags = memory.track_tags(&folded(&live.tags), &written, findings);
+    let name = |rule: &Rule| format!("[name={}]", rule.name.0.to_lowercase());
+    let written = spec.rules.iter().flatten().map(name);
+    let rules = memory.track_names("rules", live.rules.iter().map(name), written, findings);
+    let mut kept = live.clone();
+    kept.tags
+        .retain(|name, _| !tags.contains(&name.to_lowercase()));
+    kept.rules.retain(|rule| !rules.contains(&name(rule)));
+    kept
 }
 
 /// A tag's name has no letter case, and keeps the live one.

@@ -249,9 +249,10 @@ impl Planner<'_> {
                 merged.alike.clone()
             }
         };
+        let options = self.document.remembering(&source.merge);
         let merged = match self.document.insists_on_replacing() {
-            true => merge(&source.merge),
-            false => merge::sparing(&source.merge, merge, fixed),
+            true => merge(&options),
+            false => merge::sparing(&options, merge, fixed),
         };
         let merged = merged.map_err(|error| error.locate(&source.node))?;
         Ok((merged, refusals.get(explained).copied()))

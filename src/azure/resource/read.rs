@@ -41,7 +41,7 @@ pub(super) async fn read(
         State::Present if document.history.is_empty() => {
             Some(azure.find_settled(&request, task).await)
         }
-        State::Present | State::Absent => Some(azure.find(&request).await),
+        State::Present | State::Absent | State::Released => Some(azure.find(&request).await),
     };
     let mut found = match found.transpose() {
         Ok(found) => found,

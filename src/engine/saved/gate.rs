@@ -66,7 +66,7 @@ impl Run {
                 outcome.refuse(error);
             }
         }
-        let orphans = unclaimed.into_values().flatten();
+        let orphans = unclaimed.into_values().flatten().filter(|it| !it.prune);
         let orphans = BTreeSet::from_iter(orphans.map(|change| &change.address));
         let addresses = items_of(&self.units).map(|item| &item.identity.address);
         let mut addresses = addresses.map(|address| gate.secrets.mask_text(address));

@@ -39,6 +39,9 @@ struct SavedChange {
     address: String,
     /// The digest of its document, with the variables filled in.
     document: String,
+    /// It is in no file, so it is not missed once it is done.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    prune: bool,
     /// For a delete, the addresses of what lies in the resource.
     children: BTreeSet<String>,
     /// With a mask in place of each secret.
@@ -122,6 +125,7 @@ impl Run {
                     address,
                     document: digester.of(&document.value, document.may_be_secret(&secrets))?,
                     children: children.remove(&outcome.key()).unwrap_or_default(),
+                    prune: outcome.item.as_ref().is_some_and(|item| item.is_pruned),
                     change,
                     secrets: digests,
                 });
@@ -156,15 +160,14 @@ impl Run {
     async fn accounts(&self) -> Result<BTreeSet<String>> {
         let context = &self.engine.context;
         let items = items_of(&self.units).chain(items_of(&self.left_out));
-        let located = items.filter(|item| item.is_located && item.is_active());
+        let located = items.filter(|item| item.is_located && item.is_active() && !item.is_pruned);
         let mut accounts = BTreeSet::from_iter(located.map(|item| item.identity.account.clone()));
-        for cloud in self.engine.catalog.clouds {
-            accounts.extend(
-                (cloud.client)(&self.engine.clients)
-                    .unnamed_accounts()
-                    .await?,
-            );
-        }
+        accounts.extend(self.unnamed_accounts().await?.into_values());
+        accounts.extend(
+            self.stack
+                .iter()
+                .map(|stack| format!("the stack {}", stack.name())),
+        );
         accounts.remove("");
         accounts.extend(context.settings.sealed.then(|| "the sandbox".to_owned()));
         let secrets = context.secrets.concealing();

@@ -33,7 +33,9 @@ impl Folder {
         }
         let mut draft = NamedTempFile::new_in(folder)?;
         draft.write_all(bytes)?;
-        draft.as_file().set_permissions(turn.metadata()?.permissions())?;
+        draft
+            .as_file()
+            .set_permissions(turn.metadata()?.permissions())?;
         draft.as_file().sync_data()?;
         draft.persist(&path)?;
         Ok(Some(version(bytes)))
@@ -55,7 +57,8 @@ impl Store for Folder {
     }
 
     async fn read(&self) -> Result<Option<(Vec<u8>, Version)>> {
-        self.load().map_err(|error| Error::failed(error.to_string()))
+        self.load()
+            .map_err(|error| Error::failed(error.to_string()))
     }
 
     async fn write(&self, bytes: &[u8], expected: Option<&Version>) -> Result<Option<Version>> {

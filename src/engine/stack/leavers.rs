@@ -41,8 +41,8 @@ struct Declared<'a> {
     containers: HashSet<&'a str>,
     /// The keys of the members that they are, or may be.
     members: HashSet<&'a String>,
-    /// A document whose resource cannot be told.
-    unlocated: Option<&'a Item>,
+    /// The documents whose resources cannot be told.
+    unlocated: Vec<&'a Item>,
 }
 
 impl Run {
@@ -60,15 +60,26 @@ impl Run {
         if doubtful.is_empty() {
             return Ok(fates);
         }
-        let probe = self.probe(stack, doubtful.iter().map(|(.., node)| node.clone()).collect()).await?;
+        let probe = self
+            .probe(
+                stack,
+                doubtful.iter().map(|(.., node)| node.clone()).collect(),
+            )
+            .await?;
         let mut read = Vec::new();
         for outcome in probe.outcomes.iter().flatten() {
-            let Some(((key, member, node), item)) = doubtful.get(outcome.key().document).zip(outcome.item.as_ref()) else {
+            let Some(((key, member, node), item)) = doubtful
+                .get(outcome.key().document)
+                .zip(outcome.item.as_ref())
+            else {
                 continue;
             };
             let fate = self.fate_read(stack, member, item, outcome, &declared)?;
             read.extend(fate.is_none().then_some((*key, *member, item)));
-            fates.insert((*key).clone(), fate.unwrap_or_else(|| Fate::Pruned(node.clone())));
+            fates.insert(
+                (*key).clone(),
+                fate.unwrap_or_else(|| Fate::Pruned(node.clone())),
+            );
         }
         probe.keep_parents_of_strangers(read, &mut fates).await;
         Ok(fates)
@@ -78,7 +89,9 @@ impl Run {
         let mut declared = Declared::default();
         for outcome in self.outcomes.iter().flatten() {
             declared.members.extend(&outcome.removed);
-            let Some(item) = outcome.item.as_deref() else { continue };
+            let Some(item) = outcome.item.as_deref() else {
+                continue;
+            };
             let identity = &item.identity;
             if item.is_located {
                 declared.accounts.insert(&identity.account);
@@ -88,19 +101,29 @@ impl Run {
             if matches!(written, Some(State::Check | State::SpecialPost)) {
                 continue;
             }
-            let is_read = item.status == Status::Ready && outcome.error.is_none() && !outcome.is_deferred;
-            declared.members.extend(stack.member(item, &outcome.address).map(|(key, _)| key));
+            let is_read =
+                item.status == Status::Ready && outcome.error.is_none() && !outcome.is_deferred;
+            declared
+                .members
+                .extend(stack.member(item, &outcome.address).map(|(key, _)| key));
             if !is_read {
                 declared.members.extend(stack.named_by(item));
             }
             if !item.is_located {
-                declared.unlocated.get_or_insert(item);
+                let is_deleted =
+                    self.options.mode == Mode::Delete || written == Some(State::Absent);
+                declared.unlocated.extend((!is_deleted).then_some(item));
             } else if item.state() != State::Absent || item.status == Status::Released {
                 declared.by_id.insert(&identity.id, outcome);
-                declared.containers.extend(outcome.delta.pinned_to.iter().map(String::as_str));
+                declared
+                    .containers
+                    .extend(outcome.delta.pinned_to.iter().map(String::as_str));
             }
-            let spellings = (self.engine.catalog.spellings)(&outcome.address, &outcome.delta.aliases);
-            declared.addresses.extend(spellings.into_iter().map(|it| (&*identity.account, it)));
+            let spellings =
+                (self.engine.catalog.spellings)(&outcome.address, &outcome.delta.aliases);
+            declared
+                .addresses
+                .extend(spellings.into_iter().map(|it| (&*identity.account, it)));
         }
         declared
     }
@@ -108,20 +131,38 @@ impl Run {
     /// What can be said without reading the resource.
     fn fate_unread(&self, stack: &Stack, member: &Member, declared: &Declared) -> Option<Fate> {
         let cloud = |account: &str| account.split(' ').next().map(str::to_owned);
-        let mut rivals = declared.accounts.iter().filter(|it| cloud(it) == cloud(&member.account));
-        if let Some(other) = rivals.next().filter(|_| !declared.accounts.contains(&*member.account)) {
+        let mut rivals = declared
+            .accounts
+            .iter()
+            .filter(|it| cloud(it) == cloud(&member.account));
+        if let Some(other) = rivals
+            .next()
+            .filter(|_| !declared.accounts.contains(&*member.account))
+        {
             let own = &member.account;
-            return Some(Fate::Kept(format!("it is in {own}, and this run uses {other}; {HOW_TO_END}")));
+            return Some(Fate::Kept(format!(
+                "it is in {own}, and this run uses {other}; {HOW_TO_END}"
+            )));
         }
-        if let Some(item) = declared.unlocated {
+        // Two kinds of one cloud may stand for one resource, and a policy's kind names no cloud.
+        let may_be_it = |item: &&&Item| {
+            (item.kind_name.split_once('.')).is_none_or(|(cloud, _)| member.kind.starts_with(cloud))
+        };
+        if let Some(item) = declared.unlocated.iter().find(may_be_it) {
             let place = &item.source.node.place;
-            return Some(Fate::Kept(format!("the address of the document at {place} is not known yet")));
+            return Some(Fate::Kept(format!(
+                "the address of the document at {place} is not known yet"
+            )));
         }
         if !member.owned {
             return Some(Fate::Released("it was there before the stack"));
         }
         let holds_record = stack.ledger.store.holder().is_some_and(|holder| {
-            member.address.rsplit('/').next().is_some_and(|name| name.eq_ignore_ascii_case(&holder))
+            member
+                .address
+                .rsplit('/')
+                .next()
+                .is_some_and(|name| name.eq_ignore_ascii_case(&holder))
         });
         holds_record.then(|| Fate::Kept("it may hold the stack's record".into()))
     }
@@ -130,11 +171,20 @@ impl Run {
     fn deletion(&self, stack: &Stack, member: &Member) -> Result<Node> {
         let (catalog, place) = (self.engine.catalog, stack.ledger.place());
         let mut node = Node::from_json(member.document.clone(), &place);
-        let is_native = catalog.kinds.iter().any(|kind| member.document["kind"] == kind.name);
+        let is_native = catalog
+            .kinds
+            .iter()
+            .any(|kind| member.document["kind"] == kind.name);
         let is_address = |key: &str| key != "policy" && (catalog.is_address_key)(&node, key);
         let mut keys = node.descendants().flat_map(Node::entries);
-        if !is_native || !node.entries().iter().all(|(key, _)| is_address(&key.name)) || keys.any(|(key, _)| key.name.contains("{{")) {
-            let message = format!("the record is damaged: {} has more than an address", member.address);
+        if !is_native
+            || !node.entries().iter().all(|(key, _)| is_address(&key.name))
+            || keys.any(|(key, _)| key.name.contains("{{"))
+        {
+            let message = format!(
+                "the record is damaged: {} has more than an address",
+                member.address
+            );
             return Err(Error::input(message).at(&place));
         }
         drop(keys);
@@ -147,7 +197,10 @@ impl Run {
 
     /// A run that has read what these documents name.
     async fn probe(&self, stack: &Stack, documents: Vec<Node>) -> Result<Self> {
-        let mut probe = self.templates.run_of(&self.engine, documents, self.options.beside(Mode::Observe)).await?;
+        let mut probe = self
+            .templates
+            .run_of(&self.engine, documents, self.options.beside(Mode::Observe))
+            .await?;
         self.check_accounts_of(stack).await?;
         probe.outcomes = probe.pass(Stage::Plan).await;
         Ok(probe)
@@ -164,7 +217,10 @@ impl Run {
     ) -> Result<Option<Fate>> {
         let (identity, live) = (&item.identity, self.unique_id(outcome));
         if let Some(error) = &outcome.error {
-            let error = error.clone().during(format!("{} has left the files, and cannot be read", member.address));
+            let error = error.clone().during(format!(
+                "{} has left the files, and cannot be read",
+                member.address
+            ));
             return match self.options.shows_prunes() {
                 true => Err(error.at(&stack.ledger.place())),
                 false => Ok(Some(Fate::Kept(error.message().to_owned()))),
@@ -176,17 +232,30 @@ impl Run {
             (parent.item.iter()).any(|it| has_item(&it.source.node.to_json(), &identity.name))
         };
         let prefix = format!("{}/", identity.id);
-        let inside = declared.by_id.range(&*prefix..).next().filter(|(id, _)| id.starts_with(&prefix));
-        let is_container = (outcome.delta.aliases.iter().chain([&identity.id])).any(|it| declared.containers.contains(&**it));
+        let inside = declared
+            .by_id
+            .range(&*prefix..)
+            .next()
+            .filter(|(id, _)| id.starts_with(&prefix));
+        let is_container = (outcome.delta.aliases.iter().chain([&identity.id]))
+            .any(|it| declared.containers.contains(&**it));
         Ok(if outcome.response.is_null() || outcome.is_deferred {
             Some(Fate::Forgotten)
         } else if identity.account != member.account && !identity.account.is_empty() {
-            Some(Fate::Kept(format!("its address leads to {}", identity.account)))
+            Some(Fate::Kept(format!(
+                "its address leads to {}",
+                identity.account
+            )))
         } else if member.is_succeeded_by(live.as_ref()) {
-            Some(Fate::Released("someone has deleted it and made another in its place"))
+            Some(Fate::Released(
+                "someone has deleted it and made another in its place",
+            ))
         } else if declared.by_id.contains_key(&*identity.id) || spellings.into_iter().any(is_twin) {
             Some(Fate::Released("a document has it under another address"))
-        } else if with_parents(&identity.id).filter_map(|id| declared.by_id.get(id)).any(is_inline) {
+        } else if with_parents(&identity.id)
+            .filter_map(|id| declared.by_id.get(id))
+            .any(is_inline)
+        {
             Some(Fate::Released("its parent's document has it now"))
         } else if (inside.is_some() || is_container) && self.options.mode == Mode::Apply {
             Some(Fate::Kept("resources in the files lie in it".into()))
@@ -206,24 +275,42 @@ impl Run {
             self.children(item, true).await
         });
         let lists = join_all(Vec::from_iter(lists)).await;
-        let mut pruned = HashSet::<&str>::from_iter(read.iter().map(|(.., item)| &*item.identity.id));
+        let mut pruned =
+            HashSet::<&str>::from_iter(read.iter().map(|(.., item)| &*item.identity.id));
         let mut by_depth = Vec::from_iter(read.iter().zip(lists));
         by_depth.sort_by_key(|((.., item), _)| std::cmp::Reverse(item.identity.id.len()));
         let mut kept = Vec::<&str>::new();
         for ((key, member, item), children) in by_depth {
             let is_own = |name: &str| {
                 let item = format!("/[name={}]", name.to_lowercase());
-                member.remembered.fields.keys().any(|pointer| pointer.ends_with(&item))
+                member
+                    .remembered
+                    .fields
+                    .keys()
+                    .any(|pointer| pointer.ends_with(&item))
             };
             let id = &*item.identity.id;
             let reason = match children {
-                Err(error) => Some(format!("what lies in it cannot be listed: {}", error.message())),
+                Err(error) => Some(format!(
+                    "what lies in it cannot be listed: {}",
+                    error.message()
+                )),
                 Ok(children) => (children.iter().map(|child| &child.identity))
                     .find(|child| !pruned.contains(&*child.id) && !is_own(&child.name))
-                    .map(|child| format!("it holds {}, which the stack does not own; {HOW_TO_END}", child.address)),
+                    .map(|child| {
+                        format!(
+                            "it holds {}, which the stack does not own; {HOW_TO_END}",
+                            child.address
+                        )
+                    }),
             };
-            let holds_kept = || kept.iter().any(|inner| with_parents(inner).any(|it| it == id));
-            if let Some(reason) = reason.or_else(|| holds_kept().then(|| "a member inside it stays".into())) {
+            let holds_kept = || {
+                kept.iter()
+                    .any(|inner| with_parents(inner).any(|it| it == id))
+            };
+            if let Some(reason) =
+                reason.or_else(|| holds_kept().then(|| "a member inside it stays".into()))
+            {
                 pruned.remove(id);
                 kept.push(id);
                 fates.insert((*key).clone(), Fate::Kept(reason));
@@ -237,7 +324,9 @@ impl Member {
     pub(super) fn remark(&self, run: &Run, action: Action, warning: String) -> Outcome {
         let mut kinds = run.engine.catalog.kinds.iter();
         Outcome {
-            kind: kinds.find(|kind| kind.name == self.kind).map_or("", |kind| kind.name),
+            kind: kinds
+                .find(|kind| kind.name == self.kind)
+                .map_or("", |kind| kind.name),
             address: self.address.clone(),
             action,
             warnings: vec![warning],

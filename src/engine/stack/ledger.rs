@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::record::{Lock, Record};
 use crate::context::{Context, Event};
 use crate::engine::{Store, Version, locked};
-use crate::error::{Cause, Error, Place, Result};
+use crate::error::{Error, Place, Result};
 
 const LEASE_VARIABLE: &str = "CLOUDBARE_LOCK_SECONDS";
 /// With the pauses between a waiter's reads, a dead run's lock is then gone within a minute.
@@ -34,6 +34,7 @@ struct State {
     version: Option<Version>,
     /// When the last write that held the lock began. `None` without the lock.
     renewed: Option<Instant>,
+    was_acquired: bool,
     /// How many edits there have been, and how many of them are stored.
     edits: u64,
     stored: u64,
@@ -45,6 +46,7 @@ impl Ledger {
             record: Record::new(name),
             version: None,
             renewed: None,
+            was_acquired: false,
             edits: 0,
             stored: 0,
         };
@@ -72,15 +74,25 @@ impl Ledger {
         locked(&self.state).renewed.is_some()
     }
 
+    /// Whether this run has taken the lock, though it may have lost it since.
+    pub fn was_acquired(&self) -> bool {
+        locked(&self.state).was_acquired
+    }
+
     pub fn place(&self) -> Place {
         Place::whole(&self.store.address())
     }
 
     async fn fetch(&self) -> Result<Option<(Record, Version)>> {
         let name = self.view(|record| record.stack.clone());
-        let found = self.store.read().await.map_err(|error| error.during("the record cannot be read"));
+        let found = self
+            .store
+            .read()
+            .await
+            .map_err(|error| error.during("the record cannot be read"));
         let parse = |(bytes, version): (Vec<u8>, _)| Ok((Record::parse(&bytes, &name)?, version));
-        (found.and_then(|found| found.map(parse).transpose())).map_err(|error| error.at(&self.place()))
+        (found.and_then(|found| found.map(parse).transpose()))
+            .map_err(|error| error.at(&self.place()))
     }
 
     pub async fn load(&self) -> Result<()> {
@@ -116,18 +128,23 @@ impl Ledger {
                         let line = format!("Waiting for the stack's lock, which is held by {lock}");
                         self.context.tell(Event::Log(&line));
                     }
-                    self.context.sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await?;
+                    self.context
+                        .sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0))
+                        .await?;
                     pause = (pause * 3 / 2).min(LONGEST_PAUSE);
                 }
                 None => {
                     self.edit(|record| record.lock = Some(Lock::now(seconds)));
                     if self.write().await? {
                         self.prove_conditions(version.is_none()).await?;
+                        locked(&self.state).was_acquired = true;
                         self.keep_renewing(Duration::from_secs(seconds) / 4);
                         return Ok(is_stale);
                     }
                     if started.elapsed() > timeout + LONGEST_PAUSE {
-                        return Err(Error::failed("others keep taking the stack's lock").at(&self.place()));
+                        return Err(
+                            Error::failed("others keep taking the stack's lock").at(&self.place())
+                        );
                     }
                 }
             }
@@ -140,7 +157,12 @@ impl Ledger {
     }
 
     fn lease(&self) -> Result<u64> {
-        match self.context.settings.variable(LEASE_VARIABLE).map(str::parse) {
+        match self
+            .context
+            .settings
+            .variable(LEASE_VARIABLE)
+            .map(str::parse)
+        {
             None => Ok(LEASE_SECONDS),
             Some(Ok(seconds @ 1..=LONGEST_LEASE)) => Ok(seconds),
             Some(_) => Err(Error::input(format!(
@@ -161,7 +183,9 @@ impl Ledger {
         match self.store.write(&unlocked.to_bytes()?, None).await {
             Ok(Some(_)) => {
                 locked(&self.state).renewed = None;
-                let error = Error::input("this store ignores the condition of a write, so it cannot hold a lock");
+                let error = Error::input(
+                    "this store ignores the condition of a write, so it cannot hold a lock",
+                );
                 Err(error.hint("choose another `record`").at(&self.place()))
             }
             _ => Ok(()),
@@ -216,20 +240,33 @@ impl Ledger {
     }
 
     fn lost(&self) -> Error {
-        let error = Error::failed("this run has lost the stack's lock, so it writes no more");
-        error.hint("run it again once the other run has ended").at(&self.place())
+        let error = Error::failed("this run does not hold the stack's lock, so it writes no more");
+        error
+            .hint("run it again once the other run has ended")
+            .at(&self.place())
     }
 
     /// False if someone else has written the record.
     async fn write(&self) -> Result<bool> {
         let (bytes, serial, expected, edits, began) = {
             let state = &mut *locked(&self.state);
-            (state.record.serial, state.record.writer) = (state.record.serial.wrapping_add(1), self.run);
+            (state.record.serial, state.record.writer) =
+                (state.record.serial.wrapping_add(1), self.run);
             let bytes = state.record.to_bytes()?;
-            (bytes, state.record.serial, state.version.clone(), state.edits, Instant::now())
+            (
+                bytes,
+                state.record.serial,
+                state.version.clone(),
+                state.edits,
+                Instant::now(),
+            )
         };
         let version = self.send(&bytes, serial, expected).await;
-        let version = version.map_err(|error| error.during("the record cannot be written").at(&self.place()))?;
+        let version = version.map_err(|error| {
+            error
+                .during("the record cannot be written")
+                .at(&self.place())
+        })?;
         let state = &mut *locked(&self.state);
         state.renewed = version.is_some().then_some(began);
         if version.is_some() {
@@ -239,26 +276,45 @@ impl Ledger {
     }
 
     /// A conflict may be with this run's own write, whose answer was lost.
-    async fn send(&self, bytes: &[u8], serial: u64, mut expected: Option<Version>) -> Result<Option<Version>> {
+    async fn send(
+        &self,
+        bytes: &[u8],
+        serial: u64,
+        mut expected: Option<Version>,
+    ) -> Result<Option<Version>> {
         let mut failure = None;
         for _ in 0..ATTEMPTS {
             match self.store.write(bytes, expected.as_ref()).await {
                 Ok(Some(version)) => return Ok(Some(version)),
-                Err(error) if error.cause() != Cause::Unsure && error.status().is_some_and(|it| it < 500) => {
-                    return Err(error);
-                }
                 answer => failure = answer.err(),
             }
-            match self.fetch().await.map_err(|error| failure.clone().unwrap_or(error))? {
+            match self
+                .fetch()
+                .await
+                .map_err(|error| failure.clone().unwrap_or(error))?
+            {
                 Some((found, version)) if found.writer == self.run && found.serial == serial => {
                     return Ok(Some(version));
                 }
-                Some((found, version)) if found.writer == self.run => expected = Some(version),
+                Some((found, version))
+                    if found.writer == self.run && Some(&version) != expected.as_ref() =>
+                {
+                    expected = Some(version)
+                }
+                // The store has already repeated what was worth repeating.
+                found
+                    if failure.is_some()
+                        && found.as_ref().map(|(_, version)| version) == expected.as_ref() =>
+                {
+                    break;
+                }
                 found if found.as_ref().map(|(_, version)| version) == expected.as_ref() => {}
                 _ => return Ok(None),
             }
         }
-        Err(failure.unwrap_or_else(|| Error::failed("the store refuses a write on the version that it gives")))
+        Err(failure.unwrap_or_else(|| {
+            Error::failed("the store refuses a write on the version that it gives")
+        }))
     }
 }
 
@@ -266,9 +322,14 @@ impl Lock {
     fn now(seconds: u64) -> Self {
         let variable = |names: &[&str]| names.iter().find_map(|name| std::env::var(name).ok());
         let user = variable(&["GITHUB_ACTOR", "USER", "USERNAME"]).unwrap_or("someone".into());
-        let place = variable(&["GITHUB_WORKFLOW", "HOSTNAME", "COMPUTERNAME"]).map(|it| format!(" on {it}"));
+        let place = variable(&["GITHUB_WORKFLOW", "HOSTNAME", "COMPUTERNAME"])
+            .map(|it| format!(" on {it}"));
         Self {
-            who: format!("{user}{}, process {}", place.unwrap_or_default(), std::process::id()),
+            who: format!(
+                "{user}{}, process {}",
+                place.unwrap_or_default(),
+                std::process::id()
+            ),
             since: unix_seconds(),
             seconds,
         }
@@ -277,10 +338,18 @@ impl Lock {
 
 impl std::fmt::Display for Lock {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}, for {} s", self.who, unix_seconds().saturating_sub(self.since))
+        write!(
+            f,
+            "{}, for {} s",
+            self.who,
+            unix_seconds().saturating_sub(self.since)
+        )
     }
 }
 
 fn unix_seconds() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs()
 }

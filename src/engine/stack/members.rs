@@ -35,13 +35,15 @@ impl Run {
         let (stack, item) = self.stack.as_ref().zip(outcome.item.as_deref())?;
         let old = stack.member(item, &outcome.address);
         let is_known = old.is_some() || !outcome.delta.address_keys.is_null();
-        (item.can_be_member() && is_known && !outcome.is_deferred).then_some(Candidate {
-            run: self,
-            stack,
-            outcome,
-            item,
-            old,
-        })
+        (item.can_be_member() && item.is_located && is_known && !outcome.is_deferred).then_some(
+            Candidate {
+                run: self,
+                stack,
+                outcome,
+                item,
+                old,
+            },
+        )
     }
 
     pub(super) fn unique_id(&self, outcome: &Outcome) -> Option<UniqueId> {
@@ -63,16 +65,24 @@ impl Run {
                 }
             }
         }
-        let keys = Vec::from_iter(kept.iter().map(|(unit, candidate)| (*unit, candidate.key())));
+        let keys = Vec::from_iter(
+            kept.iter()
+                .map(|(unit, candidate)| (*unit, candidate.key())),
+        );
         for ((unit, candidate), (_, key)) in kept.iter().zip(&keys) {
             let Some(key) = key else { continue };
             let after = || {
-                let of_unit = |unit: &usize| {
-                    let first = keys.partition_point(|(other, _)| other < unit);
-                    keys[first..].iter().take_while(move |(other, _)| other == unit)
+                let of_unit = |&unit: &usize| {
+                    let first = keys.partition_point(|(other, _)| *other < unit);
+                    keys[first..]
+                        .iter()
+                        .take_while(move |(other, _)| *other == unit)
                 };
                 let earlier = self.order.dependencies[*unit].iter().flat_map(of_unit);
-                earlier.filter_map(|(_, key)| key.clone()).take(MOST_PREREQUISITES).collect()
+                earlier
+                    .filter_map(|(_, key)| key.clone())
+                    .take(MOST_PREREQUISITES)
+                    .collect()
             };
             let member = candidate.settled(staged.get(key), after)?;
             if let Some((old_key, _)) = candidate.old.filter(|(old, _)| *old != key) {
@@ -94,7 +104,9 @@ impl Run {
         if item.status == Status::Released {
             return stack.named_by(item).collect();
         }
-        let is_done = outcome.error.is_none() && outcome.async_url.is_none() && outcome.action != Action::Skipped;
+        let is_done = outcome.error.is_none()
+            && outcome.async_url.is_none()
+            && outcome.action != Action::Skipped;
         if !is_done || item.status != Status::Ready {
             return Vec::new();
         }
@@ -112,7 +124,9 @@ impl Stack {
     pub(super) fn named_by<'a>(&'a self, item: &'a Item) -> impl Iterator<Item = &'a String> {
         let (identity, members) = (&item.identity, self.members());
         let exact = members.get_key_value(&identity.id).map(|(key, _)| key);
-        let namesakes = members.iter().take(if exact.is_some() { 0 } else { usize::MAX });
+        let namesakes = members
+            .iter()
+            .take(if exact.is_some() { 0 } else { usize::MAX });
         let namesakes = namesakes.filter(move |(_, member)| {
             let addresses = [Some(&member.address), member.written_as.as_ref()];
             member.account == identity.account && addresses.contains(&Some(&identity.address))
@@ -135,7 +149,10 @@ impl Candidate<'_> {
     /// `None` if its address holds a secret, which the record must not.
     pub fn key(&self) -> Option<String> {
         let (identity, keys) = (&self.item.identity, &self.outcome.delta.address_keys);
-        if let Some((key, _)) = self.old.filter(|(key, _)| **key == identity.id || keys.is_null()) {
+        if let Some((key, _)) = self
+            .old
+            .filter(|(key, _)| **key == identity.id || keys.is_null())
+        {
             return Some(key.clone());
         }
         let secrets = self.secrets();
@@ -143,11 +160,16 @@ impl Candidate<'_> {
             return None;
         }
         // An id that is not made of the name may be a quick digest of the whole definition.
-        let is_named = identity.id.to_lowercase().contains(&identity.name.to_lowercase());
-        Some(match is_named || !secrets.is_in(&self.item.source.node.to_json()) {
-            true => identity.id.clone(),
-            false => format!("{} {}", identity.address, merge::by_content(keys)),
-        })
+        let is_named = identity
+            .id
+            .to_lowercase()
+            .contains(&identity.name.to_lowercase());
+        Some(
+            match is_named || !secrets.is_in(&self.item.source.node.to_json()) {
+                true => identity.id.clone(),
+                false => format!("{} {}", identity.address, merge::by_content(keys)),
+            },
+        )
     }
 
     fn adopts(&self) -> bool {
@@ -158,7 +180,10 @@ impl Candidate<'_> {
     pub fn is_succeeded(&self) -> bool {
         let is_there = matches!(self.outcome.action, Action::None | Action::Update);
         let live = self.run.unique_id(self.outcome);
-        is_there && self.old.is_some_and(|(_, old)| old.is_succeeded_by(live.as_ref()))
+        is_there
+            && self
+                .old
+                .is_some_and(|(_, old)| old.is_succeeded_by(live.as_ref()))
     }
 
     /// The member as the documents describe it now, with what `known` remembers.
@@ -169,8 +194,13 @@ impl Candidate<'_> {
             kind: self.item.kind_name.to_owned(),
             account: identity.account.clone(),
             address: self.outcome.address.clone(),
-            written_as: (identity.address != self.outcome.address).then(|| identity.address.clone()),
-            document: if keys.is_null() { known.document } else { keys.clone() },
+            written_as: (identity.address != self.outcome.address)
+                .then(|| identity.address.clone()),
+            document: if keys.is_null() {
+                known.document
+            } else {
+                keys.clone()
+            },
             owned: known.owned || self.adopts(),
             protect: self.item.is_protected(),
             ..known
@@ -179,8 +209,13 @@ impl Candidate<'_> {
 
     /// The member as it must be on record before `action` is sent, given what is there by now.
     pub fn staged(&self, action: Action, present: Option<&Member>) -> Member {
-        let old = self.old.filter(|_| !self.is_succeeded()).map(|(_, old)| &**old);
-        let is_untouched = present.zip(self.old).is_none_or(|(present, (_, old))| *present == **old);
+        let old = self
+            .old
+            .filter(|_| !self.is_succeeded())
+            .map(|(_, old)| &**old);
+        let is_untouched = present
+            .zip(self.old)
+            .is_none_or(|(present, (_, old))| *present == **old);
         let mut member = self.described(if is_untouched { old } else { present });
         if matches!(action, Action::Create | Action::Replace) {
             member.unique_id = None;
@@ -191,13 +226,19 @@ impl Candidate<'_> {
         let fields = &mut Arc::make_mut(&mut member.remembered).fields;
         for claim in &self.outcome.delta.findings.claims {
             let known = fields.get(&claim.pointer);
-            let is_intact = known.zip(claim.before).is_some_and(|(all, live)| all.contains(&live));
-            if !is_recordable(claim, is_secret, &secrets) || (claim.is_map && !claim.is_new && !is_intact) {
+            let is_intact = known
+                .zip(claim.before)
+                .is_some_and(|(all, live)| all.contains(&live));
+            if !is_recordable(claim, is_secret, &secrets)
+                || (claim.is_map && !claim.is_new && !is_intact)
+            {
                 fields.remove(&claim.pointer);
             } else if claim.is_new || is_intact || (self.adopts() && !claim.is_map) {
                 let mut checksums = Vec::from_iter(claim.after.filter(|_| !is_secret));
                 // If the write never happens, the earlier value is still the stack's.
-                let earlier = claim.before.filter(|it| is_intact && !checksums.is_empty() && !checksums.contains(it));
+                let earlier = claim
+                    .before
+                    .filter(|it| is_intact && !checksums.is_empty() && !checksums.contains(it));
                 checksums.extend(earlier);
                 fields.insert(claim.pointer.clone(), checksums);
             }
@@ -212,8 +253,23 @@ impl Candidate<'_> {
         after: impl FnOnce() -> BTreeSet<String>,
     ) -> Result<Option<Arc<Member>>> {
         let (outcome, old) = (self.outcome, self.old.map(|(_, old)| old));
-        if outcome.error.is_some() || outcome.action == Action::Skipped || outcome.async_url.is_some() {
-            let may_be_written = outcome.changed || outcome.async_url.is_some();
+        // Someone else may have made it between the plan and the write.
+        let was_owned = old.is_some_and(|old| old.owned) || self.adopts();
+        let disowned = staged
+            .filter(|it| it.owned && !was_owned && !outcome.may_be_created)
+            .map(|it| {
+                Arc::new(Member {
+                    owned: false,
+                    ..Member::clone(it)
+                })
+            });
+        let staged = disowned.as_ref().or(staged);
+        if outcome.error.is_some()
+            || outcome.action == Action::Skipped
+            || outcome.async_url.is_some()
+        {
+            let may_be_written =
+                outcome.changed || outcome.may_be_created || outcome.async_url.is_some();
             return Ok(if may_be_written { staged.or(old) } else { old }.cloned());
         }
         let is_written = outcome.changed;
@@ -257,14 +313,21 @@ impl Candidate<'_> {
             && findings.echoes.iter().all(has_receipt)
     }
 
-    fn receipts(&self, old: &Remembered, is_written: bool, is_secret: bool) -> Result<BTreeMap<String, Receipt>> {
+    fn receipts(
+        &self,
+        old: &Remembered,
+        is_written: bool,
+        is_secret: bool,
+    ) -> Result<BTreeMap<String, Receipt>> {
         let (mut receipts, secrets) = (BTreeMap::new(), self.secrets());
         let Some(digester) = self.stack.loaded.as_ref().map(|loaded| &loaded.digester) else {
             return Ok(receipts);
         };
         let echoes = self.outcome.delta.findings.echoes.iter();
-        for echo in echoes.filter(|echo| !secrets.is_in_any_case(&echo.pointer)) {
-            let digest = |value: &Value| digester.of(value, !value.is_null() && (is_secret || echo.is_write_only));
+        for echo in echoes.filter(|echo| !secrets.is_in_pointer(&echo.pointer)) {
+            let digest = |value: &Value| {
+                digester.of(value, !value.is_null() && (is_secret || echo.is_write_only))
+            };
             let receipt = match old.receipts.get(&echo.pointer) {
                 Some(receipt) if echo.is_vouched || !is_written => receipt.clone(),
                 _ => Receipt {
@@ -280,5 +343,6 @@ impl Candidate<'_> {
 
 /// A checksum is quick to guess from, so a resource with a secret gets none, and nothing that is known by one.
 fn is_recordable(claim: &Claim, is_secret: bool, secrets: &Secrets) -> bool {
-    !is_secret || !(claim.is_map || claim.pointer.contains("/[#") || secrets.is_in_any_case(&claim.pointer))
+    !is_secret
+        || !(claim.is_map || claim.pointer.contains("/[#") || secrets.is_in_pointer(&claim.pointer))
 }

@@ -74,11 +74,21 @@ struct Loaded {
 
 impl Stack {
     /// Takes the stack's document out of the others, if there is one. It sends nothing.
-    pub fn extract(engine: &Engine, documents: &mut Vec<Node>, variables: &Variables) -> Result<Option<Self>> {
+    pub fn extract(
+        engine: &Engine,
+        documents: &mut Vec<Node>,
+        variables: &Variables,
+    ) -> Result<Option<Self>> {
         // A folder of records may lie among the definitions.
-        documents.retain(|it| it.get("kind").is_some() || !["stack", "serial", "members"].iter().all(|key| it.get(key).is_some()));
+        documents.retain(|it| {
+            it.get("kind").is_some()
+                || !["stack", "serial", "members"]
+                    .iter()
+                    .all(|key| it.get(key).is_some())
+        });
         let is_stack = |node: &mut Node| {
-            (node.get("kind").and_then(Node::as_str)).is_some_and(|kind| kind.trim().eq_ignore_ascii_case(KIND))
+            (node.get("kind").and_then(Node::as_str))
+                .is_some_and(|kind| kind.trim().eq_ignore_ascii_case(KIND))
         };
         let mut stacks = documents.extract_if(.., is_stack);
         let Some(written) = stacks.next() else {
@@ -92,8 +102,14 @@ impl Stack {
         let keys: Keys = node.parse_beside(&["kind"])?;
         let name = keys.name.trim();
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-        if name.is_empty() || name.len() > 200 || name.starts_with('.') || !name.chars().all(is_plain) {
-            let error = keys.name.error(format!("`{name}` cannot be a stack's name"));
+        if name.is_empty()
+            || name.len() > 200
+            || name.starts_with('.')
+            || !name.chars().all(is_plain)
+        {
+            let error = keys
+                .name
+                .error(format!("`{name}` cannot be a stack's name"));
             return Err(error.hint("use letters, digits, dots, dashes and underscores"));
         }
         let site = Site {
@@ -104,8 +120,14 @@ impl Stack {
         };
         let store = match &site.record {
             empty if empty.is_empty() => Err(Error::input("`record` is empty")),
-            url if url.contains(":/") && url.find(':') != Some(1) => (engine.catalog.store)(&engine.clients, &site),
-            folder => Ok(Box::new(Folder(Path::new(&*node.place.file).with_file_name(folder).join(&site.file))) as _),
+            url if url.contains(":/") && url.find(':') != Some(1) => {
+                (engine.catalog.store)(&engine.clients, &site)
+            }
+            folder => Ok(Box::new(Folder(
+                Path::new(&*node.place.file)
+                    .with_file_name(folder)
+                    .join(&site.file),
+            )) as _),
         };
         let store = store.map_err(|error| error.at(&keys.record.place))?;
         Ok(Some(Self {
@@ -120,14 +142,25 @@ impl Stack {
 
     /// Makes the ledger's present record the one to plan by.
     fn adopt_record(&mut self, declared: HashSet<String>) {
-        let (members, salt) = self.ledger.view(|record| (record.members.clone(), record.salt));
-        let address = |(key, member): (&String, &Arc<Member>)| ((member.account.clone(), member.address.clone()), key.clone());
+        let (members, salt) = self
+            .ledger
+            .view(|record| (record.members.clone(), record.salt));
+        let address = |(key, member): (&String, &Arc<Member>)| {
+            (
+                (member.account.clone(), member.address.clone()),
+                key.clone(),
+            )
+        };
         self.loaded = Some(Arc::new(Loaded {
             by_address: members.iter().map(address).collect(),
             members,
             digester: Arc::new(Digester::new(salt)),
             declared: Arc::new(declared),
         }));
+    }
+
+    pub fn name(&self) -> String {
+        self.ledger.view(|record| record.stack.clone())
     }
 
     fn members(&self) -> &Members {
@@ -139,7 +172,9 @@ impl Stack {
     fn member(&self, item: &Item, address: &str) -> Option<(&String, &Arc<Member>)> {
         let loaded = self.loaded.as_ref()?;
         loaded.members.get_key_value(&item.identity.id).or_else(|| {
-            let key = loaded.by_address.get(&(item.identity.account.clone(), address.to_owned()))?;
+            let key = loaded
+                .by_address
+                .get(&(item.identity.account.clone(), address.to_owned()))?;
             loaded.members.get_key_value(key)
         })
     }
@@ -147,7 +182,9 @@ impl Stack {
     pub fn memory(&self, item: &Item, address: &str) -> Option<Memory> {
         let loaded = self.loaded.as_ref().filter(|_| item.can_be_member())?;
         Some(Memory {
-            remembered: self.member(item, address).map(|(_, member)| member.remembered.clone()),
+            remembered: self
+                .member(item, address)
+                .map(|(_, member)| member.remembered.clone()),
             is_written: false,
             digester: loaded.digester.clone(),
             declared: loaded.declared.clone(),

@@ -69,7 +69,8 @@ pub(crate) struct UniqueId(pub String, pub u32);
 impl Member {
     /// Whether the resource at its address is surely another one by now.
     pub(super) fn is_succeeded_by(&self, live: Option<&UniqueId>) -> bool {
-        (self.unique_id.as_ref().zip(live)).is_some_and(|(own, live)| own.0 == live.0 && own != live)
+        (self.unique_id.as_ref().zip(live))
+            .is_some_and(|(own, live)| own.0 == live.0 && own != live)
     }
 }
 
@@ -96,10 +97,13 @@ impl Record {
         let record = serde_json::from_slice::<Self>(bytes);
         let format = match &record {
             Ok(record) => Some(record.format),
-            Err(_) => serde_json::from_slice(bytes).ok().map(|head: Head| head.format),
+            Err(_) => serde_json::from_slice(bytes)
+                .ok()
+                .map(|head: Head| head.format),
         };
         if let Some(format) = format.filter(|format| *format != FORMAT) {
-            let message = format!("the record has format {format}, and this cloudbare reads format {FORMAT}");
+            let message =
+                format!("the record has format {format}, and this cloudbare reads format {FORMAT}");
             return Err(Error::input(message).hint("use the version that wrote it"));
         }
         match record {
@@ -109,8 +113,13 @@ impl Record {
                 Err(error.hint("choose another `name` or `record`"))
             }
             Err(error) => {
-                let message = format!("the record is damaged at line {}, column {}", error.line(), error.column());
-                Err(Error::input(message).hint("restore an earlier version of it, or remove it, which deletes nothing"))
+                let message = format!(
+                    "the record is damaged at line {}, column {}",
+                    error.line(),
+                    error.column()
+                );
+                Err(Error::input(message)
+                    .hint("restore an earlier version of it, or remove it, which deletes nothing"))
             }
         }
     }

@@ -46,6 +46,11 @@ impl Run {
     /// Follows the plan of the files' own documents. If members are to be pruned, all is planned again with them.
     pub(in crate::engine) async fn plan_prunes(&mut self) -> Result<()> {
         let Some(mut stack) = self.stack.clone() else {
+            if self.options.prune {
+                self.engine
+                    .context
+                    .warn("nothing is pruned, since the files have no `kind: stack`");
+            }
             return Ok(());
         };
         let fates = match self.options.only.is_empty() && !self.is_refused() {
@@ -57,7 +62,9 @@ impl Run {
         }
         let (members, mut prunes) = (stack.members().clone(), Vec::new());
         for (key, fate) in fates {
-            let Some(member) = members.get(&key) else { continue };
+            let Some(member) = members.get(&key) else {
+                continue;
+            };
             if matches!(fate, Fate::Forgotten | Fate::Released(_)) {
                 stack.forgotten.insert(key.clone());
             }
@@ -69,8 +76,14 @@ impl Run {
                     continue;
                 }
                 Fate::Pruned(_) => (Action::Skipped, LEFT.to_owned()),
-                Fate::Released(why) => (Action::None, format!("it has left the files, and is released rather than deleted: {why}")),
-                Fate::Kept(why) => (Action::Skipped, format!("it has left the files, but is not pruned: {why}")),
+                Fate::Released(why) => (
+                    Action::None,
+                    format!("it has left the files, and is released rather than deleted: {why}"),
+                ),
+                Fate::Kept(why) => (
+                    Action::Skipped,
+                    format!("it has left the files, but is not pruned: {why}"),
+                ),
             };
             stack.remarks.push(member.remark(self, action, warning));
         }
@@ -81,8 +94,9 @@ impl Run {
             self.plan_documents().await;
         }
         self.annotate();
-        if has_prunes && is_empty && self.options.prune && self.options.mode == Mode::Apply {
-            let error = Error::input("the files hold nothing but the stack, so all of it would be pruned");
+        if has_prunes && is_empty && self.options.may_prune() && self.options.mode == Mode::Apply {
+            let error =
+                Error::input("the files hold nothing but the stack, so all of it would be pruned");
             return Err(error.hint("give -f the other files too, or use `cloudbare delete`"));
         }
         Ok(())
@@ -101,9 +115,15 @@ impl Run {
             });
             outcome.warnings.extend(warning.map(str::to_owned));
             if outcome.item.as_ref().is_some_and(|item| item.is_pruned) && outcome.has_work() {
-                let is_due = self.options.prune || self.options.mode == Mode::Delete;
-                let how = if is_due { "" } else { "; `apply --prune` deletes it" };
-                outcome.notes.push(format!("it has left the stack's files{how}"));
+                let is_due = self.options.may_prune();
+                let how = if is_due {
+                    ""
+                } else {
+                    "; `apply --prune` deletes it"
+                };
+                outcome
+                    .notes
+                    .push(format!("it has left the stack's files{how}"));
             }
         }
         self.outcomes = outcomes;
@@ -118,14 +138,20 @@ impl Run {
     }
 
     async fn try_lock(&mut self, reviewed: bool) -> Result<()> {
-        let Some(stack) = self.stack.clone().filter(|it| it.loaded.is_some() && !it.ledger.is_held()) else {
+        let Some(stack) = self
+            .stack
+            .clone()
+            .filter(|it| it.loaded.is_some() && !it.ledger.is_held())
+        else {
             return Ok(());
         };
         // What another run has half done may look like a mistake.
         let is_taken = stack.ledger.view(|record| record.lock.is_some());
         let is_due = match self.is_refused() {
             true => is_taken && self.refusals.is_empty(),
-            false => is_taken || self.has_writes() || self.settled(&stack, stack.members())? != *stack.members(),
+            false => {
+                self.has_writes() || self.settled(&stack, stack.members())? != *stack.members()
+            }
         };
         if !is_due {
             return Ok(());
@@ -148,18 +174,18 @@ impl Run {
 
     fn has_writes(&self) -> bool {
         let is_due = |outcome: &&Outcome| {
-            let is_left = !self.may_prune() && outcome.item.as_ref().is_some_and(|item| item.is_pruned);
+            let is_left = !self.options.may_prune()
+                && outcome.item.as_ref().is_some_and(|item| item.is_pruned);
             outcome.has_work() && outcome.changes_anything() && !is_left
         };
         self.outcomes().any(|outcome| is_due(&outcome))
     }
 
-    fn may_prune(&self) -> bool {
-        self.options.prune || self.options.mode == Mode::Delete
-    }
-
     /// The accounts that the credentials choose, which must be those on record.
-    pub(super) async fn check_accounts_of(&self, stack: &Stack) -> Result<BTreeMap<String, String>> {
+    pub(super) async fn check_accounts_of(
+        &self,
+        stack: &Stack,
+    ) -> Result<BTreeMap<String, String>> {
         let own = self.unnamed_accounts().await?;
         let recorded = stack.ledger.view(|record| match record.members.is_empty() {
             true => BTreeMap::new(),
@@ -167,7 +193,9 @@ impl Run {
         });
         for (chooser, account) in &own {
             if let Some(other) = recorded.get(chooser).filter(|other| *other != account) {
-                let error = Error::input(format!("the stack is in {other}, but this run uses {account}"));
+                let error = Error::input(format!(
+                    "the stack is in {other}, but this run uses {account}"
+                ));
                 let hint = "use that account's credentials, or give this stack another `name`";
                 return Err(error.hint(hint).at(&stack.ledger.place()));
             }
@@ -176,25 +204,38 @@ impl Run {
     }
 
     /// Puts these on record as they will be, before they are written.
-    pub(in crate::engine) fn stage<'a>(&self, writing: impl Iterator<Item = (&'a Outcome, Action)>) {
+    pub(in crate::engine) fn stage<'a>(
+        &self,
+        writing: impl Iterator<Item = (&'a Outcome, Action)>,
+    ) {
         let Some(stack) = self.stack.as_ref().filter(|stack| stack.ledger.is_held()) else {
             return;
         };
         for (outcome, action) in writing.filter(|(_, action)| action.writes()) {
-            let Some((candidate, key)) = self.candidate(outcome).and_then(|it| it.key().map(|key| (it, key))) else {
+            let Some((candidate, key)) = self
+                .candidate(outcome)
+                .and_then(|it| it.key().map(|key| (it, key)))
+            else {
                 continue;
             };
-            let present = stack.ledger.view(|record| record.members.get(&key).cloned());
+            let present = stack
+                .ledger
+                .view(|record| record.members.get(&key).cloned());
             let member = candidate.staged(action, present.as_deref());
             // A checksum that was not known when the member was staged is not worth a write of the whole record.
             let is_covered = present.is_some_and(|present| {
                 let mut pointers = member.remembered.fields.keys();
                 (present.owned, &present.unique_id) == (member.owned, &member.unique_id)
                     && pointers.all(|pointer| present.remembered.fields.contains_key(pointer))
-                    && !stack.members().get(&key).is_some_and(|old| Arc::ptr_eq(old, &present))
+                    && !stack
+                        .members()
+                        .get(&key)
+                        .is_some_and(|old| Arc::ptr_eq(old, &present))
             });
             if !is_covered {
-                stack.ledger.edit(|record| _ = record.members.insert(key, Arc::new(member)));
+                stack
+                    .ledger
+                    .edit(|record| _ = record.members.insert(key, Arc::new(member)));
             }
         }
     }
@@ -214,30 +255,42 @@ impl Run {
     /// The rules that an `expect` was checked against are those without the pruned ones, so they go together.
     fn is_late(&self, unit: &Unit) -> bool {
         let goes_together = |batch| {
-            let mut others = items_of(&self.units).filter(|other| other.joint_batch() == Some(batch));
-            self.may_prune() && others.any(|other| other.source.node.get("expect").is_some())
+            let mut others =
+                items_of(&self.units).filter(|other| other.joint_batch() == Some(batch));
+            self.options.may_prune()
+                && others.any(|other| other.source.node.get("expect").is_some())
         };
-        (unit.items.iter()).any(|item| item.is_pruned && !item.joint_batch().is_some_and(goes_together))
+        (unit.items.iter())
+            .any(|item| item.is_pruned && !item.joint_batch().is_some_and(goes_together))
     }
 
     /// Carries out the plan, with the prunes last.
     pub(in crate::engine) async fn apply_in_phases(&mut self) {
-        self.stage(self.outcomes().filter(|it| it.has_work()).map(|it| (it, it.action)));
+        self.stage(
+            self.outcomes()
+                .filter(|it| it.has_work())
+                .map(|it| (it, it.action)),
+        );
         if self.options.mode == Mode::Delete || !items_of(&self.units).any(|item| item.is_pruned) {
             self.outcomes = self.pass(Stage::Apply).await;
             return;
         }
         self.phase = Phase::Declared;
         let declared = self.pass(Stage::Apply).await;
-        let has_failed = declared.iter().flatten().any(|it| it.error.is_some() || it.never_started);
+        let has_failed = declared
+            .iter()
+            .flatten()
+            .any(|it| it.error.is_some() || it.never_started);
         self.phase = Phase::Prunes;
         let mut late = std::mem::take(&mut self.outcomes);
-        if self.may_prune() && !has_failed && !self.engine.context.is_interrupted() {
+        if self.options.may_prune() && !has_failed && !self.engine.context.is_interrupted() {
             late = self.pass(Stage::Apply).await;
         } else {
             for outcome in late.iter_mut().flatten() {
-                match self.may_prune() {
-                    true => outcome.never_start("members are pruned only once all else has succeeded"),
+                match self.options.may_prune() {
+                    true => {
+                        outcome.never_start("members are pruned only once all else has succeeded")
+                    }
                     false => outcome.skip(LEFT),
                 }
             }
@@ -245,17 +298,16 @@ impl Run {
         let mut late = HashMap::<usize, _>::from_iter(late.into_iter().enumerate());
         late.retain(|unit, _| self.is_late(&self.units[*unit]));
         let outcomes = declared.into_iter().enumerate();
-        self.outcomes = outcomes.map(|(unit, own)| late.remove(&unit).unwrap_or(own)).collect();
+        self.outcomes = outcomes
+            .map(|(unit, own)| late.remove(&unit).unwrap_or(own))
+            .collect();
     }
 
     /// Records what became of the members, if the plan was `applied`, and lets the next run in.
     pub(in crate::engine) async fn unlock(&mut self, applied: bool) {
-        let Some(stack) = self.stack.as_ref().filter(|it| it.ledger.view(|record| record.lock.is_some())) else {
+        let Some(stack) = self.stack.as_ref().filter(|it| it.ledger.was_acquired()) else {
             return;
         };
-        if !stack.ledger.is_held() && !applied {
-            return;
-        }
         let mut errors = Vec::new();
         if applied {
             match self.settled(stack, &stack.ledger.view(|record| record.members.clone())) {

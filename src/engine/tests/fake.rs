@@ -383,6 +383,8 @@ static CATALOG: Catalog = Catalog {
     is_address_key: |_, key| matches!(key, "kind" | "path"),
     known_part: Node::clone,
     variables: &[],
+    unique_id: |_, _| None,
+    spellings: |address, _| vec![address.to_owned()],
     store: |_, _| Err(Error::input("only a folder holds a record here")),
 };
 

@@ -152,6 +152,9 @@ impl Planner<'_> {
                     temporary: original.is_some(),
                     ..sides(Some(rule), None).labelled(label)
                 });
+                delta
+                    .removes
+                    .push(link(&document.spec.project, &rule.name)?.id());
                 let stored = self.live.rules.get(&*rule.name);
                 if let Some(live) = stored.filter(|_| document.wants_undo && original.is_none()) {
                     let project = &document.spec.project;

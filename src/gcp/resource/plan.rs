@@ -201,7 +201,10 @@ impl Planner<'_> {
 
     /// A field that cannot change in place stays as it is if it is merely alike, or may well be the same.
     fn merge(&self, live: Option<&Value>, definition: &Value) -> Result<Merged> {
-        let (options, force) = (&self.spec.options, self.document.force_update);
+        let (options, force) = (
+            &self.document.remembering(&self.spec.options),
+            self.document.force_update,
+        );
         let merge = |options: &Options, dialect: &Google| {
             merge::merge(live, definition, options, dialect, force)
         };
