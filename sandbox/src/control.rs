@@ -34,7 +34,7 @@ fn control(shared: &mut Shared, name: &str, request: &Request) -> std::io::Resul
         ("GET", "requests") => Reply::json(200, &shared.log),
         ("DELETE", "requests") => Reply::json(200, &std::mem::take(&mut shared.log)),
         ("GET", "state") => {
-            let clouds = ["aws", "azure", "gcp"].into_iter();
+            let clouds = ["aws", "azure", "gcp", "objects"].into_iter();
             let records = clouds.flat_map(|cloud| shared.world.store.under(cloud));
             Reply::json(200, &records.collect::<BTreeMap<_, _>>())
         }

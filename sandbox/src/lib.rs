@@ -11,6 +11,7 @@ mod folder;
 mod gcp;
 mod json;
 mod lag;
+mod objects;
 mod operations;
 mod server;
 mod stamps;
@@ -67,9 +68,12 @@ impl Sandbox {
     /// The variables that point a client at this sandbox.
     pub fn environment(&self) -> Vec<(String, String)> {
         let origin = self.server.origin.as_str();
+        let blobs = format!("{origin}/{}", objects::BLOBS);
         [
             ("CLOUDBARE_AZURE_ENDPOINT", origin),
             ("CLOUDBARE_AZURE_TOKEN", "sandbox-azure-token"),
+            ("CLOUDBARE_AZURE_STORAGE_ENDPOINT", &blobs),
+            ("CLOUDBARE_AZURE_STORAGE_TOKEN", "sandbox-storage-token"),
             ("AZURE_SUBSCRIPTION_ID", SUBSCRIPTION),
             ("CLOUDBARE_GCP_ENDPOINT", origin),
             ("CLOUDSDK_AUTH_ACCESS_TOKEN", "sandbox-google-token"),

@@ -91,7 +91,7 @@ impl Server {
     }
 
     async fn exchange(&self, request: Request) -> Delivery {
-        let call = request.cloud().provider().classify(&request);
+        let call = request.provider().classify(&request);
         if request.header("x-sandbox-direct").is_some() {
             return Delivery::Whole(self.lock().serve_directly(&request, &call));
         }
@@ -152,7 +152,7 @@ impl Shared {
         if let (Ok(_), Some(name), false) = (&outcome, &call.counted_as, self.world.direct) {
             *self.actions.entry(name.clone()).or_default() += 1;
         }
-        outcome.unwrap_or_else(|refusal| request.cloud().provider().refuse(request, &refusal))
+        outcome.unwrap_or_else(|refusal| request.provider().refuse(request, &refusal))
     }
 
     fn serve(&mut self, request: &Request, call: Call) -> Delivery {
@@ -186,7 +186,7 @@ impl Shared {
     }
 
     fn meet_conditions(&mut self, request: &Request, call: &Call) -> (Delivery, Option<Fault>) {
-        let provider = request.cloud().provider();
+        let provider = request.provider();
         let mut headroom = None;
         if self.world.conditions.rate_limits
             && let Some(bucket) = provider.bucket(request, call)
@@ -211,7 +211,7 @@ impl Shared {
 
     /// Also tells whether the fault found something to act on.
     fn strike(&mut self, failure: &Failure, request: &Request, call: &Call) -> (Delivery, bool) {
-        let provider = request.cloud().provider();
+        let provider = request.provider();
         let refuse = |refusal| Delivery::Whole(provider.refuse(request, &refusal));
         let code = failure
             .code
@@ -269,7 +269,7 @@ impl Shared {
         let cloud = request.cloud();
         let key = format!("foreign-{}", self.foreign_changes.len() + 1);
         self.world.end_operations(unix_ms()).ok()?;
-        let change = cloud
+        let change = request
             .provider()
             .interfere(&mut self.world.store, request, &key)?;
         self.world.commit(cloud, false).ok()?;

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::conditions::Cloud;
 use super::faults::Bucket;
 use super::json::is_storable;
+use super::objects::{self, Object};
 use super::operations::Operation;
 use super::store::Store;
 use super::world::World;
@@ -24,13 +25,15 @@ pub struct Request {
     pub body: String,
     /// The sandbox's own `http://127.0.0.1:PORT`.
     pub origin: String,
+    /// The stored object that it is about, if any.
+    pub object: Option<Object>,
 }
 
 impl Request {
     pub fn new(head: http::request::Parts, body: &[u8], origin: &str) -> Self {
         let path = head.uri.path();
         let decode = |part| percent_decode_str(part).decode_utf8_lossy().into_owned();
-        Self {
+        let mut request = Self {
             method: head.method.to_string(),
             path: path.to_owned(),
             query: head.uri.query().unwrap_or_default().to_owned(),
@@ -43,6 +46,16 @@ impl Request {
             headers: head.headers,
             body: String::from_utf8_lossy(body).into_owned(),
             origin: origin.to_owned(),
+            object: None,
+        };
+        request.object = Object::of(&request);
+        request
+    }
+
+    pub fn provider(&self) -> &dyn Provider {
+        match &self.object {
+            Some(object) => object,
+            None => self.cloud().provider(),
         }
     }
 
@@ -52,7 +65,7 @@ impl Request {
         match first.as_deref() {
             _ if signed.starts_with("AWS4-") => Cloud::Aws,
             None => Cloud::Aws,
-            Some("subscriptions" | "providers" | "tenants") => Cloud::Azure,
+            Some("subscriptions" | "providers" | "tenants" | objects::BLOBS) => Cloud::Azure,
             Some(_) => Cloud::Gcp,
         }
     }

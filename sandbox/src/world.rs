@@ -94,7 +94,9 @@ impl World {
     /// Handles one request as one transaction. A `stale` read misses the last second's writes.
     pub fn serve(&mut self, request: &Request, call: &Call, stale: bool) -> Outcome {
         let cloud = request.cloud();
-        let provider = cloud.provider();
+        let provider = request.provider();
+        // All three object stores are strongly consistent.
+        let may_lag = !self.direct && request.object.is_none();
         let unsaved = |error| {
             let message = format!("The sandbox cannot write its folder: {error}");
             Refusal::new(507, "SandboxFolderError", message)
@@ -102,7 +104,7 @@ impl World {
         self.end_operations(unix_ms()).map_err(unsaved)?;
         provider.seed(&mut self.store, Some(request));
         self.commit(cloud, false).map_err(unsaved)?;
-        if !(call.write || call.poll || self.direct) {
+        if may_lag && !(call.write || call.poll) {
             let lag = self.lag.entry(cloud).or_default();
             let present = self.store.swap(lag.read(&self.conditions, stale));
             let outcome = provider.handle(self, request);
@@ -114,7 +116,7 @@ impl World {
         if outcome.is_err() {
             self.store.roll_back();
         }
-        self.commit(cloud, !self.direct).map_err(unsaved)?;
+        self.commit(cloud, may_lag).map_err(unsaved)?;
         outcome
     }
 

@@ -23,6 +23,7 @@ use super::store::Store;
 use super::wire::{Call, FOREIGN_VALUE, ForeignChange, Outcome, Provider, Refusal, Reply, Request};
 use super::world::World;
 use query::Query;
+pub use s3::{old_objects, redirect};
 
 const ACCOUNT: &str = "123456789012";
 
@@ -64,6 +65,10 @@ fn protocol(request: &Request) -> Protocol {
         _ if request.header("x-amz-target").is_some() => Protocol::Json,
         _ => Protocol::Query,
     }
+}
+
+pub fn is_s3(request: &Request) -> bool {
+    matches!(protocol(request), Protocol::S3)
 }
 
 fn action(request: &Request) -> String {

@@ -1,15 +1,16 @@
-//! S3 buckets in path style: tags, website, and objects enough to keep a bucket from being deleted.
+//! S3 buckets in path style: tags, website, and the list of their objects.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use roxmltree::{Document, Node};
 use serde_json::{Value, json};
 
-use super::xml;
+use super::{Scope, xml};
+use crate::conditions::Cloud;
 use crate::json::{Json, entries, repeated};
-use crate::stamps;
 use crate::store::Store;
 use crate::wire::{Outcome, Refusal, Reply, Request, require};
 use crate::world::World;
+use crate::{objects, stamps};
 
 pub const BUCKETS: &str = "aws/global/bucket";
 const FIRST_REGION: &str = "us-east-1";
@@ -26,7 +27,6 @@ pub fn action(request: &Request) -> String {
     };
     match (request.segments.len(), verb, part) {
         (0, "Get", _) => "ListBuckets".to_owned(),
-        (2.., ..) => format!("{verb}Object"),
         (_, _, "website") => format!("{verb}BucketWebsite"),
         (_, _, "tagging") => format!("{verb}BucketTagging"),
         (_, _, "location") => format!("{verb}BucketLocation"),
@@ -47,8 +47,24 @@ fn reply(root: &str, body: &Value) -> Reply {
     )
 }
 
-fn objects(name: &str) -> String {
+/// Where older folders keep a bucket's objects, of which they know only the name and the size.
+pub fn old_objects(name: &str) -> String {
     format!("aws/global/object/{name}")
+}
+
+fn contents(store: &Store, name: &str) -> Vec<Value> {
+    let old = store.under(&old_objects(name)).map(|(_, it)| it.clone());
+    let entry = |(_, it): (_, &Value)| json!({"Key": it["name"], "Size": it.text("body").len()});
+    let new = store.under(&objects::folder(Cloud::Aws, name)).map(entry);
+    old.chain(new).collect()
+}
+
+/// The answer to a request that went to another region than the bucket's.
+pub fn redirect(store: &Store, request: &Request, name: &str) -> Option<Reply> {
+    let home = store.get(&format!("{BUCKETS}/{name}"))?.text("region");
+    let error = json!({"Code": "PermanentRedirect", "Message": "The bucket you are attempting to access must be addressed using the specified endpoint."});
+    (home != Scope::of(request).region)
+        .then(|| xml::reply(301, "Error", "", &error, "").header("x-amz-bucket-region", home))
 }
 
 pub fn handle(world: &mut World, request: &Request, region: &str, action: &str) -> Outcome {
@@ -79,13 +95,10 @@ pub fn handle(world: &mut World, request: &Request, region: &str, action: &str) 
         .cloned()
         .ok_or_else(missing)?;
     let home = bucket.text("region").to_owned();
-    let answer = if home == region || action == "GetBucketLocation" {
-        in_bucket(world, request, action, bucket)?
-    } else {
-        let error = json!({"Code": "PermanentRedirect", "Message": "The bucket you are attempting to access must be addressed using the specified endpoint."});
-        xml::reply(301, "Error", "", &error, "")
-    };
-    Ok(answer.header("x-amz-bucket-region", home))
+    match redirect(&world.store, request, name) {
+        Some(redirect) if action != "GetBucketLocation" => Ok(redirect),
+        _ => Ok(in_bucket(world, request, action, bucket)?.header("x-amz-bucket-region", home)),
+    }
 }
 
 fn create(store: &mut Store, request: &Request, region: &str, name: &str) -> Outcome {
@@ -134,7 +147,7 @@ fn create(store: &mut Store, request: &Request, region: &str, name: &str) -> Out
 }
 
 pub fn remove(store: &mut Store, name: &str) -> Outcome<()> {
-    if store.under(&objects(name)).next().is_some() {
+    if !contents(store, name).is_empty() {
         return Err(Refusal::new(
             409,
             "BucketNotEmpty",
@@ -147,8 +160,6 @@ pub fn remove(store: &mut Store, name: &str) -> Outcome<()> {
 
 fn in_bucket(world: &mut World, request: &Request, action: &str, mut bucket: Value) -> Outcome {
     let name = bucket.text("name").to_owned();
-    let object_name = request.segments.get(1..).unwrap_or_default().join("/");
-    let object = format!("{}/{object_name}", objects(&name));
     let absent = |code, what| Refusal::new(404, code, format!("The specified {what}"));
     match action {
         "HeadBucket" => return Ok(Reply::empty(200)),
@@ -178,21 +189,12 @@ fn in_bucket(world: &mut World, request: &Request, action: &str, mut bucket: Val
             return Ok(reply("Tagging", &json!({"TagSet": {"Tag": tags}})));
         }
         "ListObjects" => {
-            let contents: Vec<&Value> = world
-                .store
-                .under(&objects(&name))
-                .map(|(_, object)| object)
-                .collect();
+            let contents = contents(&world.store, &name);
             return Ok(reply(
                 "ListBucketResult",
                 &json!({"Name": name, "KeyCount": contents.len(), "IsTruncated": false, "Contents": contents}),
             ));
         }
-        "PutObject" => world.store.put(
-            &object,
-            json!({"Key": object_name, "Size": request.body.len()}),
-        ),
-        "DeleteObject" => world.store.remove(&object),
         "PutBucketWebsite" => bucket.set("website", website(checked_body(request, world.direct)?)?),
         "DeleteBucketWebsite" => drop(bucket.remove("website")),
         "PutBucketTagging" => bucket.set(
@@ -215,13 +217,11 @@ fn in_bucket(world: &mut World, request: &Request, action: &str, mut bucket: Val
         }
     }
     world.store.put(&format!("{BUCKETS}/{name}"), bucket);
-    Ok(Reply::empty(
-        if ["PutObject", "PutBucketWebsite"].contains(&action) {
-            200
-        } else {
-            204
-        },
-    ))
+    Ok(Reply::empty(if action == "PutBucketWebsite" {
+        200
+    } else {
+        204
+    }))
 }
 
 fn checked_body(request: &Request, direct: bool) -> Outcome<Value> {
