@@ -4,9 +4,10 @@ use futures::FutureExt;
 use schemars::JsonSchema;
 
 use crate::engine::{Catalog, Clients, Expander, Kind, Site, Store, cloud, kind};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::firewall::policy;
 use crate::load::Node;
+use crate::objects::{self, Object};
 use crate::{aws, azure, gcp};
 
 pub(crate) static CATALOG: Catalog = Catalog {
@@ -44,11 +45,17 @@ pub(crate) static CATALOG: Catalog = Catalog {
     store,
 };
 
-fn store(_: &Clients, site: &Site) -> Result<Box<dyn Store>> {
-    Err(Error::input(format!(
-        "`{}` cannot hold a record",
-        site.record
-    )))
+fn store(clients: &Clients, site: &Site) -> Result<Box<dyn Store>> {
+    let object = Object::at(site)?;
+    Ok(match object.scheme.as_str() {
+        "s3" => Box::new(aws::S3Store::new(clients.get(), object, site)?),
+        "gs" => Box::new(gcp::GcsStore::new(clients.get(), object)),
+        "https" => Box::new(azure::BlobStore::new(
+            clients.get::<azure::Blobs>(),
+            object,
+        )?),
+        scheme => return Err(objects::refusal(format!("no store is at {scheme}://"))),
+    })
 }
 
 pub(crate) const IMPLIED_KIND: &str = azure::Resource::NAME;

@@ -41,6 +41,7 @@ mod http;
 mod kinds;
 mod load;
 mod merge;
+mod objects;
 mod placeholder;
 mod report;
 mod secret;

@@ -33,7 +33,7 @@ const READ_ATTEMPTS: u32 = 3;
 pub(crate) struct Aws {
     pub http: Arc<Http>,
     pub(super) vpcs: Vpcs,
-    auth: Auth,
+    pub(super) auth: Auth,
     /// By profile.
     accounts: Lookups<Option<String>, String>,
     /// Each profile that the documents use, with one of its regions.

@@ -15,9 +15,11 @@ mod order;
 mod resource;
 mod spelling;
 mod state;
+mod store;
 mod target;
 mod versions;
 
 pub(crate) use client::Azure;
 pub(crate) use firewall::Nsg;
 pub(crate) use resource::Resource;
+pub(crate) use store::{BlobStore, Blobs};

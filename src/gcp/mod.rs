@@ -17,9 +17,11 @@ mod quirks;
 mod recipe;
 mod resource;
 mod spelling;
+mod store;
 
 pub(crate) use client::{Call, Gcp};
 pub(crate) use firewall::Firewall;
 pub(crate) use link::{Link, account};
 pub(crate) use network::{Network, Subnetwork};
 pub(crate) use resource::Resource;
+pub(crate) use store::GcsStore;

@@ -64,6 +64,11 @@ pub(crate) async fn read_token_file(variable: &str, path: &str) -> Result<String
     Ok(token.trim().to_owned())
 }
 
+tokio::task_local! {
+    /// Whether the request that is being signed is sent even after an interrupt, so that it still needs credentials.
+    pub(super) static UNINTERRUPTIBLE: bool;
+}
+
 /// Gives up on a fetch that hangs, or when the run is interrupted.
 pub(crate) async fn with_timeout<T>(
     context: &Context,
@@ -71,7 +76,11 @@ pub(crate) async fn with_timeout<T>(
     fetch: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     let fetch = tokio::time::timeout(FETCH_TIMEOUT, fetch);
-    context.unless_interrupted(fetch).await?.map_err(|_| {
+    let fetched = match UNINTERRUPTIBLE.try_with(|it| *it) {
+        Ok(true) => fetch.await,
+        _ => context.unless_interrupted(fetch).await?,
+    };
+    fetched.map_err(|_| {
         let message = format!("no {cloud} credentials came within {FETCH_TIMEOUT:?}");
         Error::failed(message).hint("check the network and any proxy")
     })?

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::OnceCell;
 
 use super::auth::Expiring;
-use crate::error::Result;
+use crate::error::{Cause, Result};
 
 /// A token is replaced this long before it expires, or half-way through a shorter life.
 const REFRESH_AHEAD: Duration = Duration::from_secs(300);
@@ -97,6 +97,8 @@ impl<T: Clone> TokenCache<T> {
                 let left = expiry.duration_since(SystemTime::now()).unwrap_or_default();
                 left - REFRESH_AHEAD.min(left / 2)
             }),
+            // An uninterruptible request may yet need the token.
+            Err(error) if error.cause() == Cause::Interrupted => Some(Duration::ZERO),
             Err(_) => Some(FAILURE_TTL),
         };
         let token = fetched.map(|(token, _)| token);

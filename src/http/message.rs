@@ -46,6 +46,8 @@ pub(crate) struct Request {
     pub label: Option<String>,
     /// Keeps the request and response bodies out of the log. An action's response is secret as a whole.
     pub confidential: bool,
+    /// Sends it even once the run is interrupted. Since the user may be waiting, it is retried only briefly.
+    pub uninterruptible: bool,
 }
 
 impl Request {
@@ -58,6 +60,7 @@ impl Request {
             body: Vec::new(),
             label: None,
             confidential: false,
+            uninterruptible: false,
         }
     }
 

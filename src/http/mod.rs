@@ -12,6 +12,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::time::Instant;
 
 pub(crate) use cache::{Keyed, Lookups, TokenCache};
 pub(crate) use message::{RESERVED, Request, Response, escape_segment, unexpected_answer};
@@ -25,6 +26,12 @@ const MAX_RESPONSE_BYTES: usize = 64 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the 60 s that Azure waits for a slow provider before it answers.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(90);
+/// The limits of an uninterruptible request. Its retries outlast Cloud Storage's second between two writes.
+const BRIEF_TIMEOUT: Duration = Duration::from_secs(15);
+const BRIEF_RETRIES: u32 = 5;
+const BRIEF_PAUSE: Duration = Duration::from_secs(2);
+/// After an interrupt, such a request is not repeated once it is this old.
+const BRIEF_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The parts of sending a request that differ between the clouds.
 #[async_trait]
@@ -83,10 +90,17 @@ impl Http {
         }
         let pacer = self.pacers.get(service.rate_limit_key(request));
         let mut retries = retry::Retries::new(request.repeatable);
+        let (started, mut brief_retries) = (Instant::now(), 0);
         loop {
-            let sent = context.unless_interrupted(pacer.turn()).await?;
+            let sent = match request.uninterruptible {
+                true => Instant::now(),
+                false => context.unless_interrupted(pacer.turn()).await?,
+            };
             let mut signed = request.clone();
-            service.authorize(&mut signed).await?;
+            let signing = service.authorize(&mut signed);
+            auth::UNINTERRUPTIBLE
+                .scope(request.uninterruptible, signing)
+                .await?;
             let (error, refusal) = match self.attempt(signed).await {
                 Ok(response) if !response.is_success() => {
                     let error = service.error(request, &response);
@@ -110,11 +124,21 @@ impl Http {
                 _ if refusal.is_some() => pacer.accepted(),
                 _ => {}
             }
-            let pause = retries.after(error, refusal.is_some(), retry_after)?;
+            let mut pause = retries.after(error.clone(), refusal.is_some(), retry_after)?;
+            if request.uninterruptible {
+                let is_late = context.is_interrupted() && started.elapsed() > BRIEF_PATIENCE;
+                if is_late || brief_retries == BRIEF_RETRIES {
+                    return Err(error.because(Cause::Failed));
+                }
+                (pause, brief_retries) = (pause.min(BRIEF_PAUSE), brief_retries + 1);
+            }
             context.log(Details::Info, || {
                 format!("{request}: trying again in {pause:.1?}")
             });
-            context.sleep(pause).await?;
+            match request.uninterruptible {
+                true => tokio::time::sleep(pause).await,
+                false => context.sleep(pause).await?,
+            }
         }
     }
 
@@ -138,7 +162,7 @@ impl Http {
             .client()?
             .request(request.method.clone(), request.url.clone())
             .headers(request.headers.clone())
-            .timeout(self.timeout()?);
+            .timeout(self.timeout(&request)?);
         if !request.body.is_empty() {
             outgoing = outgoing.body(request.body.clone());
         } else if matches!(request.method.as_str(), "POST" | "PUT" | "PATCH") {
@@ -168,10 +192,13 @@ impl Http {
         Ok(response)
     }
 
-    fn timeout(&self) -> Result<Duration> {
+    fn timeout(&self, request: &Request) -> Result<Duration> {
         const NAME: &str = "CLOUDBARE_REQUEST_TIMEOUT";
         let Some(text) = self.context.settings.variable(NAME) else {
-            return Ok(REQUEST_TIMEOUT);
+            return Ok(match request.uninterruptible {
+                true => BRIEF_TIMEOUT,
+                false => REQUEST_TIMEOUT,
+            });
         };
         match text.parse() {
             Ok(seconds @ 0.001..=86_400.0) => Ok(Duration::from_secs_f64(seconds)),

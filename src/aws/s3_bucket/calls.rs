@@ -63,9 +63,7 @@ impl Call {
             request = request.body("application/xml", self.body.clone().into_bytes());
         }
         if verb == "Put" {
-            let checksum = BASE64_STANDARD.encode(crc32fast::hash(&request.body).to_be_bytes());
-            request.set_header("x-amz-sdk-checksum-algorithm", "CRC32")?;
-            request.set_header("x-amz-checksum-crc32", &checksum)?;
+            add_checksum(&mut request)?;
         }
         Ok(request)
     }
@@ -75,6 +73,12 @@ impl Call {
         let request = self.request(&client.endpoint(Api::S3).await?)?;
         client.send(Api::S3, &request).await
     }
+}
+
+pub(crate) fn add_checksum(request: &mut Request) -> Result<()> {
+    let checksum = BASE64_STANDARD.encode(crc32fast::hash(&request.body).to_be_bytes());
+    request.set_header("x-amz-sdk-checksum-algorithm", "CRC32")?;
+    request.set_header("x-amz-checksum-crc32", &checksum)
 }
 
 pub(super) fn rooted(response: &Response, root: &str) -> Result<Element> {
@@ -87,7 +91,7 @@ pub(super) fn rooted(response: &Response, root: &str) -> Result<Element> {
 }
 
 /// The bucket goes in the host, unless the certificate could not cover it or the endpoint is the user's.
-fn url(endpoint: &Endpoint, bucket: &str) -> Result<Url> {
+pub(crate) fn url(endpoint: &Endpoint, bucket: &str) -> Result<Url> {
     let mut url = endpoint.url.clone();
     if endpoint.configured || bucket.contains('.') || !super::is_valid_for_new(bucket) {
         let base = endpoint.url.path().trim_end_matches('/');
@@ -101,7 +105,7 @@ fn url(endpoint: &Endpoint, bucket: &str) -> Result<Url> {
 }
 
 /// Where the bucket is, which need not be where it was looked for. `None` if there is none.
-pub(super) async fn locate(client: Client<'_>, bucket: &str) -> Result<Option<Location>> {
+pub(crate) async fn locate(client: Client<'_>, bucket: &str) -> Result<Option<Location>> {
     let mut location = client.location.clone();
     loop {
         let head = Call::new(&location, bucket, "HeadBucket", String::new());

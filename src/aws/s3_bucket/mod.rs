@@ -1,6 +1,6 @@
 //! `aws.s3_bucket`: a bucket with its tags and website. Its objects are never touched.
 
-mod calls;
+pub(super) mod calls;
 mod website;
 
 use std::collections::BTreeMap;

@@ -3,12 +3,14 @@
 use crate::context::Settings;
 use crate::error::{Error, Result};
 
-pub(super) struct AzureCloud {
+pub(crate) struct AzureCloud {
     /// As the az CLI, the Go SDK and Terraform call it.
     names: [&'static str; 3],
     pub endpoint: &'static str,
     pub audience: &'static str,
     pub authority: &'static str,
+    /// What follows an account's name in the host of its blob service.
+    pub blobs: &'static str,
 }
 
 static CLOUDS: [AzureCloud; 3] = [
@@ -17,6 +19,7 @@ static CLOUDS: [AzureCloud; 3] = [
         endpoint: "https://management.azure.com",
         audience: "https://management.core.windows.net/",
         authority: "https://login.microsoftonline.com",
+        blobs: "blob.core.windows.net",
     },
     AzureCloud {
         names: [
@@ -27,12 +30,14 @@ static CLOUDS: [AzureCloud; 3] = [
         endpoint: "https://management.usgovcloudapi.net",
         audience: "https://management.core.usgovcloudapi.net/",
         authority: "https://login.microsoftonline.us",
+        blobs: "blob.core.usgovcloudapi.net",
     },
     AzureCloud {
         names: ["AzureChinaCloud", "AzureChina", "china"],
         endpoint: "https://management.chinacloudapi.cn",
         audience: "https://management.core.chinacloudapi.cn/",
         authority: "https://login.chinacloudapi.cn",
+        blobs: "blob.core.chinacloudapi.cn",
     },
 ];
 
@@ -48,7 +53,40 @@ impl AzureCloud {
             })
     }
 
-    pub fn scope(&self) -> String {
-        format!("{}/.default", self.audience)
+    pub fn with_blobs_at(domain: &str) -> Option<&'static Self> {
+        CLOUDS.iter().find(|cloud| cloud.blobs == domain)
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.names[0]
+    }
+}
+
+/// The service that a token is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Audience {
+    ResourceManager,
+    Storage,
+}
+
+impl Audience {
+    /// The variable that gives such a token ready-made.
+    pub(super) fn variable(self) -> &'static str {
+        match self {
+            Self::ResourceManager => "CLOUDBARE_AZURE_TOKEN",
+            Self::Storage => "CLOUDBARE_AZURE_STORAGE_TOKEN",
+        }
+    }
+
+    pub(super) fn resource(self, cloud: &AzureCloud) -> &'static str {
+        match self {
+            Self::ResourceManager => cloud.audience,
+            // It is the same in every Azure cloud.
+            Self::Storage => "https://storage.azure.com",
+        }
+    }
+
+    pub(super) fn scope(self, cloud: &AzureCloud) -> String {
+        format!("{}/.default", self.resource(cloud))
     }
 }

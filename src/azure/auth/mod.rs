@@ -16,7 +16,7 @@ use crate::context::Settings;
 use crate::error::{Error, Result};
 use crate::http::auth::{self, Expiring, Tried};
 use crate::http::{Http, TokenCache};
-use cloud::AzureCloud;
+pub(super) use cloud::{Audience, AzureCloud};
 use principal::Principal;
 
 const CLOUD: &str = "Azure";
@@ -26,14 +26,20 @@ const HOW_TO_LOG_IN: &str =
 
 pub(crate) struct Auth {
     http: Arc<Http>,
+    audience: Audience,
     token: TokenCache<String>,
     subscription: OnceCell<Result<Option<String>>>,
 }
 
 impl Auth {
     pub fn new(http: Arc<Http>) -> Self {
+        Self::for_audience(http, Audience::ResourceManager)
+    }
+
+    pub fn for_audience(http: Arc<Http>, audience: Audience) -> Self {
         Self {
             http,
+            audience,
             token: TokenCache::default(),
             subscription: OnceCell::new(),
         }
@@ -90,10 +96,18 @@ impl Auth {
     async fn search(&self) -> Result<(&'static str, Expiring<String>)> {
         let settings = self.settings();
         let mut tried = Tried::default();
-        if let Some(token) = settings.variable("CLOUDBARE_AZURE_TOKEN") {
-            return Ok(("CLOUDBARE_AZURE_TOKEN", (token.to_owned(), None)));
+        let variable = self.audience.variable();
+        if let Some(token) = settings.variable(variable) {
+            return Ok((variable, (token.to_owned(), None)));
         }
-        tried.add("CLOUDBARE_AZURE_TOKEN", "not set");
+        let main = Audience::ResourceManager.variable();
+        if settings.variable(main).is_some() {
+            let message = format!("{main} is set, but Azure Storage takes another token");
+            return Err(Error::failed(message).hint(format!(
+                "set {variable} to the token from `az account get-access-token --resource https://storage.azure.com`"
+            )));
+        }
+        tried.add(variable, "not set");
         if settings.sealed {
             return Err(tried.into_error(CLOUD, HOW_TO_LOG_IN));
         }
@@ -113,7 +127,9 @@ impl Auth {
         };
         if let Some(principal) = principal {
             let source = principal.source;
-            return Ok((source, expiring(principal.log_in(&self.http, cloud).await?)));
+            let scope = self.audience.scope(cloud);
+            let token = principal.log_in(&self.http, cloud, &scope).await?;
+            return Ok((source, expiring(token)));
         }
         tried.add(
             "a service principal",
@@ -145,7 +161,7 @@ impl Auth {
             ..AzureCliCredentialOptions::default()
         };
         let cli = AzureCliCredential::new(Some(options)).map_err(failed)?;
-        let token = cli.get_token(&[&cloud.scope()], None).await;
+        let token = cli.get_token(&[&self.audience.scope(cloud)], None).await;
         token.map(expiring).map_err(failed)
     }
 
@@ -175,7 +191,8 @@ impl Auth {
                 (endpoint, "2018-02-01")
             }
         };
-        let mut query = vec![("api-version", api_version), ("resource", cloud.audience)];
+        let resource = self.audience.resource(cloud);
+        let mut query = vec![("api-version", api_version), ("resource", resource)];
         let user_assigned = settings.any_variable(&["AZURE_CLIENT_ID", "ARM_CLIENT_ID"]);
         query.extend(user_assigned.map(|id| ("client_id", id)));
         let url = Url::parse_with_params(&endpoint, query)

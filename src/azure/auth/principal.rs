@@ -113,7 +113,7 @@ impl Principal {
         }))
     }
 
-    pub async fn log_in(self, http: &Http, cloud: &AzureCloud) -> Result<AccessToken> {
+    pub async fn log_in(self, http: &Http, cloud: &AzureCloud, scope: &str) -> Result<AccessToken> {
         let source = self.source;
         let refusal = |error: azure_core::Error| {
             auth::login_failed(CLOUD, source, &inner_reason(&error)).hint(
@@ -138,7 +138,7 @@ impl Principal {
             ClientAssertionCredential::new(self.tenant, self.client, assertion, options)
                 .map_err(refusal)?
         };
-        let token = credential.get_token(&[&cloud.scope()], None).await;
+        let token = credential.get_token(&[scope], None).await;
         token.map_err(refusal)
     }
 }
