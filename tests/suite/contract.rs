@@ -51,7 +51,13 @@ contracts! {
 fn every_kind_has_a_contract() {
     let schema = Rig::new().run(&["schema"]).exits(0).json();
     let kinds = &schema["definitions"]["document"]["properties"]["kind"]["enum"];
-    for kind in kinds.as_array().unwrap() {
+    // A stack is no resource.
+    for kind in kinds
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|kind| *kind != "stack")
+    {
         assert!(KINDS.iter().any(|covered| kind == covered), "{kind}");
     }
 }

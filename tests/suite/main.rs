@@ -15,4 +15,5 @@ mod policy;
 mod released;
 mod reliability;
 mod sandbox;
+mod stacks;
 mod support;

@@ -21,7 +21,7 @@ static RESOURCES: LazyLock<Vec<Resource>> =
     LazyLock::new(|| serde_saphyr::from_str(include_str!("estate.yaml")).unwrap());
 
 /// For each resource that the files have, its version; one past the last stands for `absent`.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default)]
 pub struct Files(Vec<(usize, usize)>);
 
 impl Files {
@@ -69,6 +69,13 @@ impl Files {
         Self(all)
     }
 
+    /// Without the documents that are `absent`.
+    pub fn present(&self) -> Self {
+        let is_present =
+            |(resource, version): &&(usize, usize)| *version < RESOURCES[*resource].versions.len();
+        Self(self.0.iter().filter(is_present).copied().collect())
+    }
+
     pub fn yaml(&self) -> String {
         let line = |&(resource, version): &(usize, usize)| {
             let Resource { keys, versions } = &RESOURCES[resource];
@@ -81,6 +88,11 @@ impl Files {
         };
         self.0.iter().map(line).collect()
     }
+}
+
+pub fn seeds(least: usize) -> usize {
+    let asked = std::env::var("CLOUDBARE_TEST_SEEDS").map_or(0, |count| count.parse().unwrap());
+    least.max(asked)
 }
 
 /// A sandbox with these files applied, beside what they need.

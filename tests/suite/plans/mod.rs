@@ -1,6 +1,6 @@
 //! Reviewing a plan, applying exactly that, and taking it back.
 
-mod estate;
+pub mod estate;
 mod guards;
 mod markdown;
 mod properties;
@@ -37,7 +37,7 @@ fn network(subnets: &[(&str, u8)], keys: &str) -> String {
 impl Rig {
     /// Saves `plan.json`, which must hold a change.
     #[track_caller]
-    fn save_plan(&self, yaml: &str) {
+    pub fn save_plan(&self, yaml: &str) {
         self.run_on(yaml, &["check", "--out", "plan.json"]).exits(1);
     }
 
@@ -47,7 +47,7 @@ impl Rig {
 
     /// Fails the test unless the run exits 2, says these words and writes nothing.
     #[track_caller]
-    fn assert_stops(&self, yaml: &str, arguments: &[&str], words: &str) -> Outcome {
+    pub fn assert_stops(&self, yaml: &str, arguments: &[&str], words: &str) -> Outcome {
         self.sandbox().take_requests();
         let outcome = self.run_on(yaml, arguments).exits(2).says(words);
         let writes = self.sandbox().take_writes();
@@ -56,16 +56,16 @@ impl Rig {
     }
 
     #[track_caller]
-    fn assert_plan_refuses(&self, yaml: &str, words: &str) -> Outcome {
+    pub fn assert_plan_refuses(&self, yaml: &str, words: &str) -> Outcome {
         self.assert_stops(yaml, &["apply", "--plan", "plan.json"], words)
     }
 
-    fn read(&self, name: &str) -> String {
+    pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
     /// Has the sandbox hold the Nth write, kills the run there, and lets the sandbox go on.
-    fn kill_at(&self, write: usize, after: bool, arguments: &[&str]) {
+    pub fn kill_at(&self, write: usize, after: bool, arguments: &[&str]) {
         let conditions = json!({"snapshots": true, "operation_ms": 0});
         let mut holding = conditions.clone();
         holding["hold"] = json!({"write": write, "after": after});

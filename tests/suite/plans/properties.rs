@@ -5,15 +5,10 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::estate::{Files, copy, facts, rig};
+use super::estate::{Files, copy, facts, rig, seeds};
 use crate::firewall::evaluate::{Machine, Packet, aws_allows, azure_allows, gcp_allows};
 use crate::reliability::for_each_case;
 use crate::support::Rig;
-
-fn seeds(least: usize) -> usize {
-    let asked = std::env::var("CLOUDBARE_TEST_SEEDS").map_or(0, |count| count.parse().unwrap());
-    least.max(asked)
-}
 
 /// The facts that a run removes and adds.
 fn effects(rig: &Rig, run: impl FnOnce()) -> BTreeSet<String> {
