@@ -201,7 +201,11 @@ def create_faults(api, methods, case, request):
 
 
 def update_faults(api, methods, case, request):
-    updates = [method for name, method in methods.items() if re.match("patch$|update$|partialUpdate|set[A-Z]|resize$|move$", name)]
+    updates = [
+        method
+        for name, method in methods.items()
+        if re.match("patch$|update$|partialUpdate|set[A-Z]|resize$|move$", name)
+    ]
     yield from request_faults(api, updates, request)
     method = next((method for method in updates if matches(api, method, request)), {})
     if NAME not in request["url"]:
