@@ -16,7 +16,7 @@ pub(super) type Members = BTreeMap<String, Arc<Member>>;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Record {
-    format: u64,
+    pub(super) format: u64,
     pub stack: String,
     /// Raised by every write, since S3 gives equal bytes an equal version.
     pub(super) serial: u64,

@@ -162,7 +162,7 @@ fn a_run_whose_lock_was_taken_over_writes_no_more() {
     );
     let mut slow = rig.env(LEASE, 1).spawn(&["apply", "-f", "slow.yaml"]);
     assert!(rig.sandbox().wait_until_held(&mut slow));
-    let signal = |name| {
+    let signal = |name: &str| {
         assert!(
             rig.program("kill")
                 .args([name, &slow.id().to_string()])
