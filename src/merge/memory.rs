@@ -84,6 +84,22 @@ impl Memory {
         checksums.is_some_and(|all| all.is_empty() || all.contains(&checksum(live)))
     }
 
+    /// Whether a live value is a child with a document of its own.
+    pub(super) fn is_declared(&self, live: &Value) -> bool {
+        // A mere reference to a declared resource has nothing but the id.
+        live.as_object().is_some_and(|fields| fields.len() > 1)
+            && (live["id"].as_str()).is_some_and(|id| self.declared.contains(&id.to_lowercase()))
+    }
+
+    pub(super) fn holds_declared(&self, live: &Value) -> bool {
+        let holds = |inner| self.is_declared(inner) || self.holds_declared(inner);
+        match live {
+            Value::Object(fields) => fields.values().any(holds),
+            Value::Array(items) => items.iter().any(holds),
+            _ => false,
+        }
+    }
+
     pub(super) fn wrote_inside(&self, pointer: &str) -> bool {
         let prefix = format!("{pointer}/");
         (self.remembered.as_ref())

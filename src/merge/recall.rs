@@ -90,11 +90,13 @@ impl<'a> Merger<'a> {
         }
         let is_remembered =
             (memory.remembered.as_ref()).is_some_and(|it| it.fields.contains_key(pointer));
-        if is_remembered && memory.wrote(pointer, &self.shown(path, live)?) {
-            if (live["id"].as_str()).is_some_and(|id| memory.declared.contains(&id.to_lowercase()))
-            {
-                return None;
-            }
+        if memory.is_declared(live) {
+            return None;
+        }
+        if is_remembered
+            && memory.wrote(pointer, &self.shown(path, live)?)
+            && !memory.holds_declared(live)
+        {
             let node = self.remove(path, Some(live));
             // Like a respelling, it is no reason to replace a resource.
             self.alike

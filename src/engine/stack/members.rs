@@ -213,9 +213,8 @@ impl Candidate<'_> {
             .old
             .filter(|_| !self.is_succeeded())
             .map(|(_, old)| &**old);
-        let is_untouched = present
-            .zip(self.old)
-            .is_none_or(|(present, (_, old))| *present == **old);
+        let is_untouched =
+            present.is_none_or(|present| self.old.is_some_and(|(_, old)| *present == **old));
         let mut member = self.described(if is_untouched { old } else { present });
         if matches!(action, Action::Create | Action::Replace) {
             member.unique_id = None;

@@ -53,7 +53,8 @@ impl Run {
             }
             return Ok(());
         };
-        let fates = match self.options.only.is_empty() && !self.is_refused() {
+        // A document may be refused only for the sake of a member that is about to be pruned.
+        let fates = match self.options.only.is_empty() && self.refusals.is_empty() {
             true => self.fates(&stack).await?,
             false => BTreeMap::new(),
         };

@@ -169,6 +169,25 @@ fn an_item_that_moves_to_a_document_of_its_own_stays_and_so_does_one_that_moves_
 }
 
 #[test]
+fn a_reference_to_a_declared_resource_is_removed_like_any_field() {
+    let rig = rig();
+    let subnet = |keys: &str| {
+        stack(&format!(
+            "{GROUP}{}\
+             - {{group: shop, path: /providers/Microsoft.Network/virtualNetworks/main, definition: {{location: westeurope, \
+                properties: {{addressSpace: {{addressPrefixes: [10.0.0.0/16]}}}}}}}}\n\
+             - {{group: shop, path: /providers/Microsoft.Network/virtualNetworks/main/subnets/web, \
+                definition: {{properties: {{addressPrefix: 10.0.1.0/24, {keys}}}}}}}\n",
+            table("", &[], "")
+        ))
+    };
+    let id = format!("/subscriptions/00000000-0000-0000-0000-000000000000{TABLE}");
+    rig.converge(&subnet(&format!("routeTable: {{id: {id}}}")));
+    rig.check(&subnet("")).exits(1).says("-  routeTable:");
+    rig.converge(&subnet(""));
+}
+
+#[test]
 fn a_field_that_cannot_change_in_place_is_never_a_reason_to_replace() {
     let rig = rig();
     let network = |keys| {
