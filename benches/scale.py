@@ -164,6 +164,21 @@ def growth() -> None:
         large.show(f"No-op, 10,000 {name}", f"{time:.1f} times the time and {memory:.1f} times the memory of 1,000")
 
 
+def stack() -> None:
+    for name, document in ("raw Azure resources", azure_resource), ("security groups", security_group):
+        plain = documents(document, 10_000)
+        stacked = f"kind: stack\nname: bench\nrecord: s3://bench/stacks\n---\n{plain}"
+        with sandbox() as clouds:
+            first = clouds.run("apply", stacked, delay_ms=0, operation_ms=0)
+            # The two take turns, so that other work on the machine weighs on both alike.
+            pairs = [[clouds.run("apply", text, delay_ms=0) for text in (plain, stacked)] for _ in range(2 * REPEATS)]
+        without, within = (median(list(runs)) for runs in zip(*pairs, strict=True))
+        recorded = sum(request["action"] == "PutObject" for request in first.requests)
+        added = within.costs.cpu_s / without.costs.cpu_s - 1
+        remark = f"{added:.0%} more CPU than without; creating them wrote the record {recorded} times"
+        within.show(f"No-op, a stack of 10,000 {name}", remark)
+
+
 def buckets() -> None:
     # The floor is the time that the write bucket needs to refill for 1,000 writes.
     for name, document, floor in (
@@ -199,7 +214,7 @@ def traffic() -> None:
         run.show("`check` of an NSG whose 1,000 rules and 4,000 prefixes all change")
 
 
-CASES = {case.__name__: case for case in (firewalls, growth, concurrency, traffic, buckets)}
+CASES = {case.__name__: case for case in (firewalls, growth, stack, concurrency, traffic, buckets)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -27,7 +27,7 @@ def measure(folder: str, binary: str, flags: list[str]) -> Figures:
 
 
 def main(folder: str, binary: str, *flags: str) -> int:
-    modes: dict[str, list[str]] = {"stateless": []}
+    modes: dict[str, list[str]] = {"stateless": [], "stack": ["--stack"]}
     measured = {mode: measure(folder, binary, arguments) for mode, arguments in modes.items()}
     if "--record" in flags:
         RECORD.write_text(json.dumps(measured, indent=2) + "\n")

@@ -62,7 +62,8 @@ impl<'a> Merger<'a> {
             (_, Value::Null) => live.is_none_or(scalar::is_empty),
             // Where a read leaves out `false`, that is what a missing switch says.
             (None, Value::Bool(true)) if self.dialect.same_as_absent(path, &false.into()) => false,
-            (None, _) => !path.in_free_form,
+            // A missing tag was ignored, but a secret or a parameter comes back without its `value`.
+            (None, _) => !path.in_free_form || (path.field() == "value" && path.steps().len() > 2),
             (Some(live), _) if self.satisfied(path, live, written) => true,
             (Some(_), _) if self.dialect.is_atomic(path, written) => false,
             (Some(Value::Object(live)), Value::Object(written)) => {

@@ -63,6 +63,22 @@ fn a_field_that_is_never_returned_or_is_respelled_is_no_diff_until_either_side_c
 }
 
 #[test]
+fn a_parameter_that_comes_back_without_its_value_gets_a_receipt_and_a_missing_entry_none() {
+    let (mock, _) = cloud(|properties| {
+        properties["parameters"] = json!({"login": {"type": "SecureString"}});
+        properties["metadata"] = json!({"other": "x"});
+    });
+    let rig = Rig::with_endpoint(mock.url());
+    let written = thing("parameters: {login: {value: one}}");
+    rig.converge(&written);
+    rig.check(&written.replace("value: one", "value: two"))
+        .exits(1);
+    let ignored = thing("metadata: {team: web}");
+    rig.apply(&ignored).exits(0).says("did not stick");
+    rig.check(&ignored).exits(1);
+}
+
+#[test]
 fn a_value_that_the_cloud_overruled_stays_drift() {
     let (mock, _) = cloud(|properties| properties["size"] = 5.into());
     let rig = Rig::with_endpoint(mock.url());
