@@ -46,6 +46,7 @@ pub(crate) static CATALOG: Catalog = Catalog {
     })],
     unique_id,
     spellings,
+    may_be_one: gcp::may_be_one,
     store,
 };
 

@@ -14,7 +14,9 @@ use super::{Delta, Document, Done, Files, Lane, Mode, Run, Stage, Step, control}
 use crate::context::Polling;
 use crate::error::{Cause, Error, Result};
 use crate::load::{Partial, State};
+use crate::merge;
 use crate::report::Action;
+use crate::secret::Secrets;
 
 /// What a batch needs from its run.
 #[derive(Clone, Copy)]
@@ -55,7 +57,7 @@ impl Batch {
                 document: Document {
                     recreated: stage == Stage::Plan && run.spread.recreates(item.key),
                     memory: (run.stack.as_ref())
-                        .and_then(|it| it.memory(&item, &item.identity.address)),
+                        .and_then(|it| it.memory(&item, &item.identity.address, &[])),
                     ..item.document(&run.options)?
                 },
                 outcome: Outcome::of(&item, upstream.effect),
@@ -90,7 +92,10 @@ impl Batch {
         for (member, delta) in self.members.iter_mut().zip(deltas) {
             match delta {
                 _ if member.closed => {}
-                Ok(delta) => member.take(delta),
+                Ok(delta) => {
+                    member.recall_secrets(&delta, &around.run.engine.context.secrets);
+                    member.take(delta);
+                }
                 Err(error) => member.fail(error),
             }
         }
@@ -100,19 +105,17 @@ impl Batch {
     fn recognise(&mut self, deltas: &[Result<Delta>], run: &Run) -> bool {
         let mut is_new = false;
         for (Member { item, document, .. }, delta) in self.members.iter_mut().zip(deltas) {
-            if let (
-                Some(stack),
-                Ok(Delta {
-                    address: Some(address),
-                    ..
-                }),
-            ) = (&run.stack, delta)
+            if let (Some(stack), Ok(delta)) = (&run.stack, delta)
                 && document
                     .memory
                     .as_ref()
                     .is_some_and(|it| it.remembered.is_none())
                 && let Some(memory) = stack
-                    .memory(item, address)
+                    .memory(
+                        item,
+                        delta.address.as_ref().unwrap_or(&item.identity.address),
+                        &delta.aliases,
+                    )
                     .filter(|it| it.remembered.is_some())
             {
                 (document.memory, is_new) = (Some(memory), true);
@@ -238,6 +241,19 @@ impl Batch {
 }
 
 impl Member {
+    /// A value that was written as a secret stays one when it leaves the file.
+    fn recall_secrets(&self, delta: &Delta, secrets: &Secrets) {
+        let remembered = self
+            .document
+            .memory
+            .as_ref()
+            .and_then(|it| it.remembered.as_ref());
+        for (remembered, sides) in remembered.iter().zip(&delta.diffs) {
+            let live = (remembered.secret.iter()).filter_map(|it| merge::follow(&sides.before, it));
+            live.for_each(|value| secrets.add_all(value));
+        }
+    }
+
     fn take(&mut self, mut delta: Delta) {
         let outcome = &mut self.outcome;
         let mut change = self.item.change();

@@ -41,6 +41,8 @@ pub(crate) struct Catalog {
     pub unique_id: fn(&Value, &[String]) -> Option<UniqueId>,
     /// What a live address and its aliases come to, such that two kinds' spellings of one resource meet.
     pub spellings: fn(&str, &[String]) -> Vec<String>,
+    /// Whether two different ids may name one resource.
+    pub may_be_one: fn(&str, &str) -> bool,
     /// The store of a record that is written as a URL. It sends nothing.
     pub store: fn(&Clients, &Site) -> Result<Box<dyn Store>>,
 }

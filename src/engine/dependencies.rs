@@ -152,7 +152,7 @@ pub(super) fn by_content(units: &[Unit]) -> BTreeSet<Dependency> {
     dependencies
 }
 
-fn each_reference<'a>(node: &'a Node, visit: &mut impl FnMut(&'a str)) {
+pub(super) fn each_reference<'a>(node: &'a Node, visit: &mut impl FnMut(&'a str)) {
     match &node.data {
         Data::Text(text, _) => visit(text),
         Data::List(items) => items.iter().for_each(|item| each_reference(item, visit)),

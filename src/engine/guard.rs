@@ -131,6 +131,11 @@ impl Run {
                     .extend((!item.is_located).then(|| item.clone()));
             }
         }
+        for stack in self.stack.iter().filter(|_| self.has_work()) {
+            for (id, address, place) in stack.protected(self.outcomes.iter().flatten()) {
+                (protected.named.entry(id.clone())).or_insert((address.clone(), place));
+            }
+        }
         self.protected = protected;
         let mut outcomes = std::mem::take(&mut self.outcomes);
         for outcome in outcomes.iter_mut().flatten().filter(|it| it.has_work()) {

@@ -23,5 +23,6 @@ pub(crate) use client::{Call, Gcp};
 pub(crate) use firewall::Firewall;
 pub(crate) use link::{Link, account};
 pub(crate) use network::{Network, Subnetwork};
+pub(crate) use projects::may_be_one;
 pub(crate) use resource::Resource;
 pub(crate) use store::GcsStore;

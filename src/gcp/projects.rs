@@ -26,6 +26,13 @@ pub(super) fn is_number(project: &str) -> bool {
     !project.is_empty() && project.bytes().all(|byte| byte.is_ascii_digit())
 }
 
+/// Whether two ids differ only in that one has a project's id where the other has a number.
+pub(crate) fn may_be_one(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|id| Vec::from_iter(id.splitn(4, '/')));
+    matches!((&one[..], &other[..]), ([api, "projects", one, rest @ ..], [same, "projects", other, more @ ..])
+        if api == same && rest == more && id_and_number(one, other).is_some())
+}
+
 impl Projects {
     /// What needs no request: the resource's URL and its own `name` may each give one name of its project.
     pub fn of(link: &Link, live: &Value) -> Self {

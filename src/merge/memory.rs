@@ -1,16 +1,17 @@
 //! What a stack remembers of one resource: where it has written, and what came back. It holds no value.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Path;
-use super::path::escape;
+use super::list::key_field;
+use super::path::{escape, unescape};
 use crate::secret::Digester;
 
-/// Both maps go by a field's pointer, in which a list item is `[key=value]`, or `[#checksum]` if it has no key.
+/// Everything goes by a field's pointer, in which a list item is `[key=value]`, or `[#checksum]` if it has no key.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Remembered {
     /// The checksums of what the stack may have left there. With none, any value is the stack's.
@@ -18,6 +19,9 @@ pub struct Remembered {
     pub fields: BTreeMap<String, Vec<u32>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub receipts: BTreeMap<String, Receipt>,
+    /// The fields that were given a secret, which must stay masked in the diff that removes them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub secret: BTreeSet<String>,
 }
 
 /// The digests of a value that the cloud does not return as it was written, and of its answer.
@@ -59,6 +63,8 @@ pub struct Claim {
     pub is_new: bool,
     /// It is a map, which is the stack's only if the stack made it and nobody has added to it.
     pub is_map: bool,
+    /// What the pointer's checksum is made of, for an item that has no key.
+    pub content: Option<Value>,
 }
 
 /// A value that needs a receipt, or has one that holds.
@@ -120,7 +126,32 @@ impl Memory {
         written: impl IntoIterator<Item = (String, Value)>,
         findings: &mut Findings,
     ) -> HashSet<String> {
-        let pointer = |name: &str| format!("/{section}/{}", escape(name));
+        self.track_by(section, None, live, written, findings)
+    }
+
+    /// [`Memory::track`] for entries whose names are values, such as addresses, which the record must not spell.
+    pub fn track_unnamed(
+        &self,
+        section: &str,
+        live: impl IntoIterator<Item = (String, Value)>,
+        written: impl IntoIterator<Item = (String, Value)>,
+        findings: &mut Findings,
+    ) -> HashSet<String> {
+        self.track_by(section, Some(by_content), live, written, findings)
+    }
+
+    fn track_by(
+        &self,
+        section: &str,
+        disguise: Option<fn(&Value) -> String>,
+        live: impl IntoIterator<Item = (String, Value)>,
+        written: impl IntoIterator<Item = (String, Value)>,
+        findings: &mut Findings,
+    ) -> HashSet<String> {
+        let pointer = |name: &str| {
+            let step = disguise.map_or_else(|| escape(name), |it| it(&name.into()));
+            format!("/{section}/{step}")
+        };
         let mut live = HashMap::<_, _>::from_iter(live);
         for (name, value) in written {
             let (before, after) = (live.remove(&name).as_ref().map(checksum), checksum(&value));
@@ -130,6 +161,7 @@ impl Memory {
                 after: (!value.is_null()).then_some(after),
                 is_new: before != Some(after),
                 is_map: false,
+                content: disguise.map(|_| name.into()),
             });
         }
         live.retain(|name, value| self.wrote(&pointer(name), value));
@@ -166,6 +198,37 @@ impl Memory {
             findings,
         )
     }
+}
+
+/// The value that a pointer leads to.
+pub fn follow<'v>(document: &'v Value, pointer: &str) -> Option<&'v Value> {
+    let folded = |text: &str| text.to_lowercase().replace(' ', "");
+    let has_part = |item: &Value, part: &str| {
+        let value = part
+            .split_once('=')
+            .and_then(|(field, text)| Some((key_field(item, field)?, text)));
+        value.is_some_and(|(value, text)| {
+            folded(value.as_str().unwrap_or(&value.to_string())) == folded(text)
+        })
+    };
+    let mut steps = pointer.split('/').skip(1).map(unescape);
+    steps.try_fold(document, |value, step| match value {
+        Value::Object(fields) => fields.get(&step).or_else(|| {
+            Some(
+                fields
+                    .iter()
+                    .find(|(key, _)| key.eq_ignore_ascii_case(&step))?
+                    .1,
+            )
+        }),
+        Value::Array(items) => {
+            let parts = step.trim_matches(['[', ']']);
+            items.iter().find(|item| {
+                parts.split(',').all(|part| has_part(item, part)) || by_content(item) == step
+            })
+        }
+        _ => None,
+    })
 }
 
 /// The name in a pointer of an item that has no key.

@@ -20,7 +20,9 @@ mod tests;
 use serde_json::Value;
 
 pub use dialect::{Access, Dialect};
-pub use memory::{Claim, Echo, Findings, Memory, Receipt, Remembered, by_content, checksum};
+pub use memory::{
+    Claim, Echo, Findings, Memory, Receipt, Remembered, by_content, checksum, follow,
+};
 use merger::Merger;
 pub use options::{ListOptions, Options};
 pub use path::{Path, Step};

@@ -35,6 +35,10 @@ pub(super) fn escape(step: &str) -> String {
     step.replace('~', "~0").replace('/', "~1")
 }
 
+pub(super) fn unescape(step: &str) -> String {
+    step.replace("~1", "/").replace("~0", "~")
+}
+
 impl Path {
     pub(super) fn pointed_root() -> Path {
         Path {

@@ -174,6 +174,7 @@ impl<'a> Merger<'a> {
             after: (is_known && !is_item).then(|| checksum(after)),
             is_new: before.is_null() || (before != after && !is_item),
             is_map: false,
+            content: None,
         };
         match (written, after) {
             _ if self.dialect.is_atomic(path, written) => {}
@@ -233,7 +234,17 @@ impl<'a> Merger<'a> {
             } else {
                 item
             };
+            let earlier = self.findings.claims.len();
             self.claim(&inner, item, old.map_or(&Value::Null, |(_, old)| old), new);
+            for claim in self
+                .findings
+                .claims
+                .iter_mut()
+                .skip(earlier)
+                .filter(|_| keys.is_empty())
+            {
+                claim.content = Some(new.clone());
+            }
         }
     }
 }

@@ -172,21 +172,17 @@ impl Secrets {
     }
 
     /// Whether a pointer in a stack's record spells a secret, in any case and spacing.
-    pub fn is_in_pointer(&self, text: &str) -> bool {
-        let (values, text) = (
-            self.values.read().unwrap_or_else(PoisonError::into_inner),
-            text.to_lowercase(),
-        );
-        let folded = |value: &String| {
-            value
-                .to_lowercase()
-                .replace(' ', "")
-                .replace('~', "~0")
-                .replace('/', "~1")
+    pub fn is_in_pointer(&self, pointer: &str) -> bool {
+        let fold = |text: &str| text.to_lowercase().replace(' ', "");
+        let text = pointer.replace("~1", "/").replace("~0", "~");
+        let folded = fold(&text);
+        let is_spelled = |value: &String| match value.len() >= SHORTEST_IN_TEXT {
+            true => folded.contains(&fold(value)),
+            false => (folded.split(['/', '=', ',', ']'])).any(|part| part == fold(value)),
         };
-        (values.iter()).any(|value| {
-            value.len() >= SHORTEST_IN_TEXT && text.replace(' ', "").contains(&folded(value))
-        })
+        let is_signed = self.mask_text(&text) != text;
+        let values = self.values.read().unwrap_or_else(PoisonError::into_inner);
+        is_signed || values.iter().any(is_spelled)
     }
 
     pub fn mask_text(&self, text: &str) -> String {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use ipnet::IpNet;
+use serde_json::Value;
 
 use super::group::Group;
 use super::live::{Found, Live};
@@ -13,7 +14,7 @@ use crate::aws::tagging::{MOST_TAGS, WrittenTags, is_reserved};
 use crate::engine::Files;
 use crate::error::{Error, Result};
 use crate::firewall::Direction;
-use crate::merge::{Findings, Memory, by_content};
+use crate::merge::{Findings, Memory};
 
 static NO_TAGS: WrittenTags = WrittenTags {
     tags: BTreeMap::new(),
@@ -107,14 +108,23 @@ impl Neighbours<'_> {
         group: &mut Group,
         findings: &mut Findings,
     ) {
-        let name = |rule: &Permission| by_content(&rule.to_string().into());
-        let dropped = memory.track_names(
-            "rules",
-            group.rules.keys().map(name),
-            written.keys().map(name),
-            findings,
-        );
-        group.rules.retain(|rule, _| !dropped.contains(&name(rule)));
+        let entry = |rule: &Permission| (rule.to_string(), Value::Null);
+        let (live, own) = (group.rules.keys().map(entry), written.keys().map(entry));
+        let dropped = memory.track_unnamed("rules", live, own, findings);
+        (group.rules).retain(|rule, _| dropped.is_empty() || !dropped.contains(&rule.to_string()));
+
+        let described = |rule: &Permission, text: &str| {
+            (!text.is_empty()).then(|| (rule.to_string(), text.into()))
+        };
+        let live = (group.rules.iter()).filter_map(|(rule, it)| described(rule, &it.description));
+        let own =
+            (written.iter()).filter_map(|(rule, it)| described(rule, it.description.as_ref()?));
+        let dropped = memory.track_unnamed("descriptions", live, own, findings);
+        for (rule, detail) in group.rules.iter_mut().filter(|_| !dropped.is_empty()) {
+            if dropped.contains(&rule.to_string()) {
+                detail.description.clear();
+            }
+        }
 
         // A group whose outbound rules are left out allows everything, so it does again once they have left the file.
         let is_closed = !group.rules.keys().any(Permission::is_all_outbound);

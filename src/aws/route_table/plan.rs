@@ -14,7 +14,7 @@ use crate::engine::{self, Delta, Document, Intent, Kind, Lifecycle, Sides, decid
 use crate::error::{Error, Result};
 use crate::http::json::items;
 use crate::load::{Located, State};
-use crate::merge::{self, Findings, Memory, by_content};
+use crate::merge::{self, Findings, Memory};
 use crate::report::Action;
 
 /// For how many reads a run keeps the table that it made, while another run may yet delete its table of that name.
@@ -129,7 +129,7 @@ impl<'a> Planner<'a> {
         findings: &mut Findings,
     ) {
         let spec = &self.document.spec;
-        let name = |route: &Route| by_content(&route.destination.to_string().into());
+        let name = |route: &Route| route.destination.to_string();
         let entry = |route: &Route| (name(route), route.target().into());
         let is_written = |route: &&Route| {
             spec.routes
@@ -141,20 +141,20 @@ impl<'a> Planner<'a> {
             .iter()
             .filter(|route| route.origin == Origin::User);
         let written = draft.table.routes.iter().filter(is_written);
-        let dropped = memory.track("routes", own.map(entry), written.map(entry), findings);
+        let dropped = memory.track_unnamed("routes", own.map(entry), written.map(entry), findings);
         draft.remove_routes(|route| route.origin == Origin::User && dropped.contains(&name(route)));
 
-        let name = |link: &Association| by_content(&link.user.as_str().into());
+        let entry = |link: &Association| (link.user.as_str().to_owned(), Value::Null);
         let written = draft.table.subnets().filter(|_| spec.subnets.is_some());
-        let dropped = memory.track_names(
+        let dropped = memory.track_unnamed(
             "subnets",
-            table.subnets().map(name),
-            written.map(name),
+            table.subnets().map(entry),
+            written.map(entry),
             findings,
         );
         for link in table
             .subnets()
-            .filter(|link| spec.subnets.is_none() && dropped.contains(&name(link)))
+            .filter(|link| spec.subnets.is_none() && dropped.contains(link.user.as_str()))
         {
             self.release(link, draft);
         }

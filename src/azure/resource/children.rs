@@ -21,6 +21,14 @@ const BUILT_IN: [&str; 5] = [
     "RootManageSharedAccessKey",
 ];
 
+/// The collections of a storage account, which lie in built-in children. From general knowledge.
+const STORAGE: [[&str; 3]; 4] = [
+    ["blobServices", "default", "containers"],
+    ["fileServices", "default", "shares"],
+    ["queueServices", "default", "queues"],
+    ["tableServices", "default", "tables"],
+];
+
 /// Deleting a resource plainly deletes its children. Only a group or a replacement takes others by surprise.
 pub(super) async fn children(azure: &Azure, spec: &Spec, replaced: bool) -> Result<Vec<Child>> {
     let id = &spec.target.id;
@@ -55,7 +63,14 @@ async fn of_resource(azure: &Azure, spec: &Spec) -> Result<Vec<Value>> {
         let collection = id.clone().child(collection).ok()?;
         (parent.to_lowercase() == own_type).then_some(collection)
     });
-    let lists = collections.map(async |collection| {
+    let is_storage = id.resource_type() == "microsoft.storage/storageaccounts";
+    let deeper = (STORAGE.iter().filter(|_| is_storage)).filter_map(|steps| {
+        steps
+            .iter()
+            .try_fold(id.clone(), |id, step| id.child(step))
+            .ok()
+    });
+    let lists = collections.chain(deeper).map(async |collection| {
         let version = azure.api_version(&collection).await;
         let url = azure.url(&collection, version.as_ref().unwrap_or(&api_version))?;
         match azure.find_all(&get(&url)).await {
@@ -78,12 +93,12 @@ async fn of_resource(azure: &Azure, spec: &Spec) -> Result<Vec<Value>> {
         };
         let is_built_in = match child.resource_type().rsplit('/').next() {
             Some("defaultsecurityrules") => true,
-            Some("subnets") => false,
+            Some("subnets" | "containers" | "shares" | "queues" | "tables") => false,
             _ => BUILT_IN.into_iter().any(is_name),
         };
-        child
-            .parent()
-            .is_some_and(|parent| parent.key() == id.key())
+        let mut parents =
+            std::iter::successors(child.parent(), Id::parent).take(1 + usize::from(is_storage));
+        parents.any(|parent| parent.key() == id.key())
             && !is_built_in
             && !inline_items(written).any(is_written)
     };

@@ -1,17 +1,17 @@
 //! The members that have left the files, and which of them may be deleted. In doubt, one stays and is named.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::future::join_all;
 
 use super::Stack;
 use super::record::Member;
-use crate::engine::dependencies::with_parents;
+use crate::engine::dependencies::{each_reference, with_parents};
 use crate::engine::guard::has_item;
 use crate::engine::item::{Item, Status};
 use crate::engine::outcome::Outcome;
-use crate::engine::{Mode, Run, Stage};
+use crate::engine::{Identity, Mode, Run, Stage};
 use crate::error::{Error, Result};
 use crate::load::{Node, State};
 use crate::report::Action;
@@ -43,6 +43,57 @@ struct Declared<'a> {
     members: HashSet<&'a String>,
     /// The documents whose resources cannot be told.
     unlocated: Vec<&'a Item>,
+    /// The documents that stay, reads among them.
+    staying: Vec<&'a Item>,
+}
+
+/// The documents that stay, by what they are called and by what they mention, in lower case.
+#[derive(Default)]
+struct Mentions<'a> {
+    by_name: HashMap<String, Vec<&'a Item>>,
+    by_text: HashMap<String, Vec<&'a Item>>,
+}
+
+impl<'a> Mentions<'a> {
+    fn of(staying: &[&'a Item]) -> Self {
+        let mut mentions = Self::default();
+        for &item in staying {
+            let identity = &item.identity;
+            if item.defines() {
+                (mentions
+                    .by_name
+                    .entry(identity.name.to_lowercase())
+                    .or_default())
+                .push(item);
+            }
+            let mut add =
+                |text: &str| (mentions.by_text.entry(text.to_lowercase()).or_default()).push(item);
+            identity
+                .needs
+                .iter()
+                .chain([&identity.id])
+                .for_each(|id| add(id));
+            each_reference(&item.source.node, &mut add);
+        }
+        mentions
+    }
+
+    fn namesakes(&self, leaver: &Identity) -> &[&'a Item] {
+        (self.by_name.get(&leaver.name.to_lowercase())).map_or(&[], Vec::as_slice)
+    }
+
+    /// A document that reads this resource or refers to it.
+    fn user(&self, leaver: &Identity, addresses: &[String]) -> Option<&'a Item> {
+        let users = |text: &String| self.by_text.get(&text.to_lowercase()).into_iter().flatten();
+        let is_near = |item: &&&Item| item.identity.account == leaver.account;
+        // A bare name more likely means a resource or a list item that the files still have.
+        let is_shared = self.namesakes(leaver).iter().any(|it| is_near(&it));
+        let mut by_name = (users(&leaver.name).filter(|_| !is_shared).filter(is_near))
+            .filter(|item| !has_item(&item.source.node.to_json(), &leaver.name));
+        let addresses = addresses.iter().filter(|it| **it != leaver.name);
+        let mut by_id = addresses.chain([&leaver.id]).flat_map(users);
+        by_id.next().or_else(|| by_name.next()).copied()
+    }
 }
 
 impl Run {
@@ -66,7 +117,7 @@ impl Run {
                 doubtful.iter().map(|(.., node)| node.clone()).collect(),
             )
             .await?;
-        let mut read = Vec::new();
+        let (mut read, mentions) = (Vec::new(), Mentions::of(&declared.staying));
         for outcome in probe.outcomes.iter().flatten() {
             let Some(((key, member, node), item)) = doubtful
                 .get(outcome.key().document)
@@ -75,6 +126,7 @@ impl Run {
                 continue;
             };
             let fate = self.fate_read(stack, member, item, outcome, &declared)?;
+            let fate = fate.or_else(|| self.fate_mentioned(item, outcome, &mentions));
             read.extend(fate.is_none().then_some((*key, *member, item)));
             fates.insert(
                 (*key).clone(),
@@ -96,8 +148,14 @@ impl Run {
             if item.is_located {
                 declared.accounts.insert(&identity.account);
             }
-            // A read or an action does not keep a resource in the stack.
             let written = self.templates.all[item.key.document].state;
+            if self.options.mode == Mode::Apply
+                && written != Some(State::Absent)
+                && !item.is_inert()
+            {
+                declared.staying.push(item);
+            }
+            // A read or an action does not stand for a member.
             if matches!(written, Some(State::Check | State::SpecialPost)) {
                 continue;
             }
@@ -105,7 +163,7 @@ impl Run {
                 item.status == Status::Ready && outcome.error.is_none() && !outcome.is_deferred;
             declared
                 .members
-                .extend(stack.member(item, &outcome.address).map(|(key, _)| key));
+                .extend(stack.member_of(outcome).map(|(key, _)| key));
             if !is_read {
                 declared.members.extend(stack.named_by(item));
             }
@@ -264,6 +322,21 @@ impl Run {
         })
     }
 
+    fn fate_mentioned(&self, item: &Item, outcome: &Outcome, mentions: &Mentions) -> Option<Fate> {
+        let (identity, catalog) = (&item.identity, self.engine.catalog);
+        let may_be_it = |other: &&Item| (catalog.may_be_one)(&identity.id, &other.identity.id);
+        if mentions.namesakes(identity).iter().any(may_be_it) {
+            return Some(Fate::Released(
+                "a document may have it under another address",
+            ));
+        }
+        let addresses = (catalog.spellings)(&outcome.address, &outcome.delta.aliases);
+        let place = &mentions.user(identity, &addresses)?.source.node.place;
+        Some(Fate::Kept(format!(
+            "the document at {place} still names it; {HOW_TO_END}"
+        )))
+    }
+
     /// Keeps each resource that would take something with it which is neither pruned nor its own.
     async fn keep_parents_of_strangers(
         &self,
@@ -309,7 +382,7 @@ impl Run {
                     .any(|inner| with_parents(inner).any(|it| it == id))
             };
             if let Some(reason) =
-                reason.or_else(|| holds_kept().then(|| "a member inside it stays".into()))
+                (holds_kept().then(|| "a member inside it stays".into())).or(reason)
             {
                 pruned.remove(id);
                 kept.push(id);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::record::{Member, Members};
+use super::secrecy::Secrecy;
 use super::{Stack, UniqueId};
 use crate::engine::Run;
 use crate::engine::item::{Item, Status};
@@ -33,7 +34,7 @@ impl Run {
     /// `None` for what cannot be a member, or has not been read.
     pub(super) fn candidate<'a>(&'a self, outcome: &'a Outcome) -> Option<Candidate<'a>> {
         let (stack, item) = self.stack.as_ref().zip(outcome.item.as_deref())?;
-        let old = stack.member(item, &outcome.address);
+        let old = stack.member_of(outcome);
         let is_known = old.is_some() || !outcome.delta.address_keys.is_null();
         (item.can_be_member() && item.is_located && is_known && !outcome.is_deferred).then_some(
             Candidate {
@@ -113,7 +114,7 @@ impl Run {
         let mut gone = Vec::from_iter(&outcome.removed);
         if item.state() == State::Absent {
             let pruned = self.templates.all[item.key.document].member.as_ref();
-            gone.extend(pruned.or(stack.member(item, &outcome.address).map(|(key, _)| key)));
+            gone.extend(pruned.or(stack.member_of(outcome).map(|(key, _)| key)));
         }
         gone
     }
@@ -140,10 +141,20 @@ impl Candidate<'_> {
         self.run.engine.context.secrets.concealing()
     }
 
-    fn holds_secrets(&self) -> bool {
-        let (secrets, response) = (self.secrets(), &*self.outcome.response);
-        secrets.is_in(&self.item.source.node.to_json())
-            || secrets.mask_document(response, self.outcome.secret_paths()) != *response
+    fn secrecy(&self) -> Option<Secrecy> {
+        Secrecy::of(self.secrets(), self.item, self.outcome)
+    }
+
+    /// Whether the plan adds something that the record cannot name.
+    pub fn adds_unrecorded(&self) -> bool {
+        let claims = self.outcome.delta.findings.claims.iter();
+        let mut new = claims
+            .filter(|claim| claim.is_new && !claim.is_map)
+            .peekable();
+        new.peek().is_some()
+            && self
+                .secrecy()
+                .is_some_and(|it| new.any(|claim| !it.allows(claim)))
     }
 
     /// `None` if its address holds a secret, which the record must not.
@@ -196,6 +207,14 @@ impl Candidate<'_> {
             address: self.outcome.address.clone(),
             written_as: (identity.address != self.outcome.address)
                 .then(|| identity.address.clone()),
+            aliases: Vec::from_iter(
+                self.outcome
+                    .delta
+                    .aliases
+                    .iter()
+                    .filter(|it| !self.outcome.address.contains(*it))
+                    .cloned(),
+            ),
             document: if keys.is_null() {
                 known.document
             } else {
@@ -221,14 +240,15 @@ impl Candidate<'_> {
         }
         // What a replacement only makes again stays whose it was.
         member.owned |= action == Action::Create && !self.run.spread.loses(self.item.key);
-        let (secrets, is_secret) = (self.secrets(), self.holds_secrets());
-        let fields = &mut Arc::make_mut(&mut member.remembered).fields;
+        let secrecy = self.secrecy();
+        let is_secret = secrecy.is_some();
+        let Remembered { fields, secret, .. } = Arc::make_mut(&mut member.remembered);
         for claim in &self.outcome.delta.findings.claims {
             let known = fields.get(&claim.pointer);
             let is_intact = known
                 .zip(claim.before)
                 .is_some_and(|(all, live)| all.contains(&live));
-            if !is_recordable(claim, is_secret, &secrets)
+            if secrecy.as_ref().is_some_and(|it| !it.allows(claim))
                 || (claim.is_map && !claim.is_new && !is_intact)
             {
                 fields.remove(&claim.pointer);
@@ -240,6 +260,9 @@ impl Candidate<'_> {
                     .filter(|it| is_intact && !checksums.is_empty() && !checksums.contains(it));
                 checksums.extend(earlier);
                 fields.insert(claim.pointer.clone(), checksums);
+                if secrecy.as_ref().is_some_and(|it| it.is_value_of(claim)) {
+                    secret.insert(claim.pointer.clone());
+                }
             }
         }
         member
@@ -279,7 +302,9 @@ impl Candidate<'_> {
             Some(staged) => self.described(Some(staged)),
             None => self.staged(Action::None, None),
         };
-        let (is_secret, mut fields) = (self.holds_secrets(), BTreeMap::new());
+        let secrecy = self.secrecy();
+        let (is_secret, mut fields, mut secret) =
+            (secrecy.is_some(), BTreeMap::new(), BTreeSet::new());
         for claim in &outcome.delta.findings.claims {
             let Some(known) = member.remembered.fields.get(&claim.pointer) else {
                 continue;
@@ -291,9 +316,16 @@ impl Candidate<'_> {
             if !(is_secret && claim.is_map) {
                 fields.insert(claim.pointer.clone(), checksums);
             }
+            if secrecy.as_ref().is_some_and(|it| it.is_value_of(claim)) {
+                secret.insert(claim.pointer.clone());
+            }
         }
-        let receipts = self.receipts(&member.remembered, is_written, is_secret)?;
-        member.remembered = Arc::new(Remembered { fields, receipts });
+        let receipts = self.receipts(&member.remembered, is_written, secrecy.as_ref())?;
+        member.remembered = Arc::new(Remembered {
+            fields,
+            receipts,
+            secret,
+        });
         member.unique_id = self.run.unique_id(outcome);
         member.after = after();
         Ok(Some(Arc::new(member)))
@@ -316,14 +348,15 @@ impl Candidate<'_> {
         &self,
         old: &Remembered,
         is_written: bool,
-        is_secret: bool,
+        secrecy: Option<&Secrecy>,
     ) -> Result<BTreeMap<String, Receipt>> {
-        let (mut receipts, secrets) = (BTreeMap::new(), self.secrets());
+        let (mut receipts, is_secret) = (BTreeMap::new(), secrecy.is_some());
         let Some(digester) = self.stack.loaded.as_ref().map(|loaded| &loaded.digester) else {
             return Ok(receipts);
         };
         let echoes = self.outcome.delta.findings.echoes.iter();
-        for echo in echoes.filter(|echo| !secrets.is_in_pointer(&echo.pointer)) {
+        for echo in echoes.filter(|echo| secrecy.is_none_or(|it| !it.is_spelled_in(&echo.pointer)))
+        {
             let digest = |value: &Value| {
                 digester.of(value, !value.is_null() && (is_secret || echo.is_write_only))
             };
@@ -338,10 +371,4 @@ impl Candidate<'_> {
         }
         Ok(receipts)
     }
-}
-
-/// A checksum is quick to guess from, so a resource with a secret gets none, and nothing that is known by one.
-fn is_recordable(claim: &Claim, is_secret: bool, secrets: &Secrets) -> bool {
-    !is_secret
-        || !(claim.is_map || claim.pointer.contains("/[#") || secrets.is_in_pointer(&claim.pointer))
 }

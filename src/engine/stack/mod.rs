@@ -6,6 +6,7 @@ mod ledger;
 mod members;
 mod record;
 mod run;
+mod secrecy;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -18,10 +19,10 @@ use serde_json::Value;
 pub(crate) use record::{Record, UniqueId};
 pub(super) use run::Phase;
 
-use super::item::Item;
+use super::item::{Item, Status};
 use super::outcome::Outcome;
 use super::{Engine, Site};
-use crate::error::{Error, Result};
+use crate::error::{Error, Place, Result};
 use crate::load::{Located, Node, Variables};
 use crate::merge::Memory;
 use crate::secret::Digester;
@@ -66,7 +67,7 @@ pub(super) struct Stack {
 /// The record as the plan goes by it.
 struct Loaded {
     members: Members,
-    /// The key of each member, by its account and its address.
+    /// The key of each member, by its account and its address or alias.
     by_address: HashMap<(String, String), String>,
     digester: Arc<Digester>,
     declared: Arc<HashSet<String>>,
@@ -145,14 +146,14 @@ impl Stack {
         let (members, salt) = self
             .ledger
             .view(|record| (record.members.clone(), record.salt));
-        let address = |(key, member): (&String, &Arc<Member>)| {
-            (
-                (member.account.clone(), member.address.clone()),
-                key.clone(),
-            )
-        };
+        let mut by_address = HashMap::new();
+        for (key, member) in &members {
+            for address in member.aliases.iter().chain([&member.address]) {
+                by_address.insert((member.account.clone(), address.clone()), key.clone());
+            }
+        }
         self.loaded = Some(Arc::new(Loaded {
-            by_address: members.iter().map(address).collect(),
+            by_address,
             members,
             digester: Arc::new(Digester::new(salt)),
             declared: Arc::new(declared),
@@ -168,22 +169,67 @@ impl Stack {
         self.loaded.as_ref().map_or(&NONE, |loaded| &loaded.members)
     }
 
-    /// An item's member, with its key. A document that was respelled finds it by the address that the read gave.
-    fn member(&self, item: &Item, address: &str) -> Option<(&String, &Arc<Member>)> {
+    /// An item's member, with its key. A document that was respelled finds it by the address or an alias that the read gave.
+    fn member(
+        &self,
+        item: &Item,
+        address: &str,
+        aliases: &[String],
+    ) -> Option<(&String, &Arc<Member>)> {
         let loaded = self.loaded.as_ref()?;
-        loaded.members.get_key_value(&item.identity.id).or_else(|| {
-            let key = loaded
-                .by_address
-                .get(&(item.identity.account.clone(), address.to_owned()))?;
+        let at = |address: &str| {
+            let key =
+                (loaded.by_address).get(&(item.identity.account.clone(), address.to_owned()))?;
             loaded.members.get_key_value(key)
-        })
+        };
+        let by_alias = || {
+            aliases
+                .iter()
+                .filter_map(|it| at(it))
+                .find(|(_, it)| it.kind == item.kind_name)
+        };
+        (loaded.members.get_key_value(&item.identity.id))
+            .or_else(|| at(address))
+            .or_else(by_alias)
     }
 
-    pub fn memory(&self, item: &Item, address: &str) -> Option<Memory> {
+    fn member_of(&self, outcome: &Outcome) -> Option<(&String, &Arc<Member>)> {
+        self.member(
+            outcome.item.as_ref()?,
+            &outcome.address,
+            &outcome.delta.aliases,
+        )
+    }
+
+    /// The ids and addresses of the protected members for which no document speaks any more.
+    pub fn protected<'a>(
+        &self,
+        outcomes: impl Iterator<Item = &'a Outcome>,
+    ) -> Vec<(&String, &String, Place)> {
+        let mut protected = HashMap::<_, _>::from_iter(
+            self.members()
+                .iter()
+                .filter(|(key, it)| it.protect && !self.forgotten.contains(*key)),
+        );
+        let speaks = |item: &Arc<Item>| {
+            !item.is_pruned && (item.defines() || item.status == Status::Released)
+        };
+        for outcome in outcomes.filter(|it| it.item.as_ref().is_some_and(speaks)) {
+            if let Some((key, _)) = self.member_of(outcome) {
+                protected.remove(key);
+            }
+        }
+        let entries = protected.into_iter();
+        entries
+            .map(|(key, member)| (key, &member.address, self.ledger.place()))
+            .collect()
+    }
+
+    pub fn memory(&self, item: &Item, address: &str, aliases: &[String]) -> Option<Memory> {
         let loaded = self.loaded.as_ref().filter(|_| item.can_be_member())?;
         Some(Memory {
             remembered: self
-                .member(item, address)
+                .member(item, address, aliases)
                 .map(|(_, member)| member.remembered.clone()),
             is_written: false,
             digester: loaded.digester.clone(),

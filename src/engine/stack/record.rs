@@ -46,6 +46,9 @@ pub(crate) struct Member {
     /// The address by which its document knows it, where the cloud has given it another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) written_as: Option<String>,
+    /// The ids that the cloud gave it, where its address holds none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) aliases: Vec<String>,
     /// The keys that name it.
     pub(super) document: Value,
     /// The stack created or adopted it, and so may delete it.

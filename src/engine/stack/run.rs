@@ -39,7 +39,10 @@ impl Run {
         if !stack.ledger.is_held() {
             stack.ledger.load().await?;
         }
-        stack.adopt_record(self.files.defined.clone());
+        // A child whose own document is released, skipped or only reads has not left the files either.
+        let items = items_of(&self.units).chain(items_of(&self.left_out));
+        let declared = items.filter(|item| item.is_inert() || !item.is_deleted());
+        stack.adopt_record(declared.map(|item| item.identity.id.clone()).collect());
         Ok(())
     }
 
@@ -111,6 +114,9 @@ impl Run {
                 None => Some("its address holds a secret, so the stack does not record it"),
                 Some(_) if candidate.is_succeeded() => {
                     Some("someone has deleted it and made another, which is not the stack's own without `adopt: true`")
+                }
+                Some(_) if outcome.has_work() && candidate.adds_unrecorded() => {
+                    Some("the stack cannot record an entry whose name or content is a secret, so that one will stay if it leaves the file")
                 }
                 Some(_) => None,
             });

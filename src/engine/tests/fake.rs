@@ -385,6 +385,7 @@ static CATALOG: Catalog = Catalog {
     variables: &[],
     unique_id: |_, _| None,
     spellings: |address, _| vec![address.to_owned()],
+    may_be_one: |_, _| false,
     store: |_, _| Err(Error::input("only a folder holds a record here")),
 };
 

@@ -222,3 +222,49 @@ fn a_document_that_finds_its_resource_in_another_way_keeps_its_memory() {
     assert_eq!(rig.members(), ["kept", id.as_str().unwrap()]);
     rig.prune(&stack("")).exits(0).says("1 deleted");
 }
+
+#[test]
+fn an_item_that_is_released_from_its_parent_stays() {
+    let rig = rig();
+    rig.converge(&stack(&(GROUP.to_owned() + &table("", &["ours"], ""))));
+    rig.sandbox().take_requests();
+    let released = "- {group: shop, path: /providers/Microsoft.Network/routeTables/web/routes/ours, state: released}\n";
+    rig.converge(&stack(&(GROUP.to_owned() + &table("", &[], "") + released)));
+    assert!(rig.sandbox().take_writes().is_empty());
+}
+
+#[test]
+fn a_secret_beside_a_route_or_a_rule_does_not_keep_it_from_being_reverted() {
+    let rig = rig();
+    let secret = "tags: {token: \"{{ 'hunter2hunter2' | secret }}\"}";
+    let files = |routes: &str, rules: &str| {
+        stack(&format!(
+            "- {{kind: aws.route_table, name: private, {routes}}}\n- {{kind: aws.security_group, name: web, {rules}}}\n"
+        ))
+    };
+    rig.converge(&files("", ""));
+    rig.converge(&files(
+        &format!("routes: {{0.0.0.0/0: internet_gateway}}, {secret}"),
+        &format!("rules: [{{ports: 22, cidr_ip: 0.0.0.0/0}}], {secret}"),
+    ));
+    rig.run_on(&files("", ""), &["apply", "--undo", "undo.yaml"])
+        .exits(0)
+        .says("-  0.0.0.0/0: igw-")
+        .says("closes tcp:22")
+        .never_says("hunter2");
+    assert!(!rig.read("undo.yaml").contains("hunter2"));
+}
+
+#[test]
+fn a_rules_description_is_reverted() {
+    let rig = rig();
+    let group = |keys| {
+        stack(&format!(
+            "- {{kind: aws.security_group, name: web, rules: [{{ports: 22, cidr_ip: 10.0.0.0/8, {keys}}}]}}\n"
+        ))
+    };
+    rig.converge(&group(""));
+    rig.converge(&group("rule_desc: bad"));
+    rig.check(&group("")).exits(1).says("rule_desc: bad");
+    rig.converge(&group(""));
+}

@@ -340,3 +340,89 @@ async fn the_library_shows_a_prune_and_makes_it_only_when_told_to() {
     }
     assert_eq!(rig.members(), ["kept"]);
 }
+
+#[test]
+fn a_storage_account_stays_while_it_holds_a_container_of_others() {
+    let rig = rig();
+    let path = "/providers/Microsoft.Storage/storageAccounts/shopdata";
+    let account = format!(
+        "- {{group: shop, path: {path}, definition: {{location: westeurope, kind: StorageV2, sku: {{name: Standard_LRS}}}}}}\n"
+    );
+    let container = |name| {
+        format!(
+            "- {{group: shop, path: {path}/blobServices/default/containers/{name}, definition: {{properties: {{}}}}}}\n"
+        )
+    };
+    rig.converge(&stack(&format!("{GROUP}{account}{}", container("ours"))));
+    rig.apply(&container("theirs")).exits(0);
+    assert_spares(
+        &rig,
+        &stack(&(GROUP.to_owned() + &container("ours"))),
+        &[],
+        "lie in it",
+    );
+    rig.prune(&stack(GROUP))
+        .exits(0)
+        .says("containers/theirs, which the stack does not own");
+    assert!(rig.has(&container("theirs")) && !rig.has(&container("ours")));
+}
+
+#[test]
+fn a_protected_member_that_has_left_the_files_guards_what_it_lies_in() {
+    let rig = rig();
+    let nsg = "- {kind: azure.nsg, group: shop, name: web, protect: true}\n";
+    rig.converge(&stack(&format!("{GROUP}{nsg}")));
+    let absent = stack("- {group: shop, path: '', state: absent, cascade: true}\n");
+    rig.assert_stops(&absent, &["apply"], "is protected");
+    rig.assert_stops(&absent, &["apply", "--prune"], "protect");
+}
+
+#[test]
+fn a_member_stays_when_its_project_is_written_as_a_number() {
+    let rig = rig();
+    let topic = |project| {
+        format!(
+            "- {{kind: gcp.resource, api: pubsub, path: projects/{project}/topics/orders, definition: {{}}}}\n"
+        )
+    };
+    rig.converge(&stack(&topic("sandbox")));
+    assert_spares(
+        &rig,
+        &stack(&topic("123456789")),
+        &[],
+        "under another address",
+    );
+}
+
+#[test]
+fn a_member_stays_while_a_document_reads_it_or_refers_to_it() {
+    let subscription = "- {kind: gcp.resource, api: pubsub, path: subscriptions/mail, definition: {topic: projects/sandbox/topics/orders}}\n";
+    let launch = "- {kind: aws.launch_configuration, name: app, image_id: ami-0123456789abcdef0, instance_type: t3.micro, security_groups: [web]}\n";
+    let group = "- {kind: aws.security_group, name: web}\n".to_owned();
+    let read = topic("orders", "state: check");
+    for (member, user) in [
+        (topic("orders", ""), subscription),
+        (group, launch),
+        (topic("orders", ""), &read),
+    ] {
+        let rig = rig();
+        rig.converge(&stack(&(member + user)));
+        assert_spares(&rig, &stack(user), &[], "still names it");
+        rig.prune(&stack("")).exits(0).says("deleted");
+        assert_eq!(rig.members(), ["kept"]);
+    }
+}
+
+#[test]
+fn a_route_table_stays_owned_when_its_vpc_is_named_in_another_way() {
+    let rig = rig();
+    let vpc = "- {kind: aws.resource, type: 'AWS::EC2::VPC', match: {Tags: {Name: shop}}, register: vpc, definition: {CidrBlock: 10.5.0.0/16}}\n";
+    let table = |keys| {
+        stack(&format!(
+            "{vpc}- {{kind: aws.route_table, name: private, {keys}}}\n"
+        ))
+    };
+    rig.converge(&table("vpc_id: '{{ vpc.response.VpcId }}', tags: {bad: x}"));
+    rig.prune(&table("vpc_id: shop")).exits(0).says("-  bad: x");
+    rig.prune(&stack(vpc)).exits(0).says("1 deleted");
+}

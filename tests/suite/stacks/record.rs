@@ -159,3 +159,25 @@ fn a_folder_of_records_may_lie_among_the_definitions_and_check_writes_none() {
         .says("topics/kept (owned)")
         .says("shop/records/shop.json has 1 member, and is not locked");
 }
+
+#[test]
+fn it_does_not_spell_a_secret_that_is_a_key_and_a_removed_secret_stays_masked() {
+    let rig = rig();
+    let files = |tags: &str| {
+        stack(&format!(
+            "{}- {{kind: aws.resource, type: 'AWS::SQS::Queue', definition: {{QueueName: mail, {tags}}}}}\n\
+             - {{group: shop, path: /providers/Example.Things/things/one, api_version: 2024-01-01, secret: [properties.keys], \
+                definition: {{location: westeurope, properties: {{keys: {{hunter2key: alice}}}}}}}}\n",
+            super::GROUP
+        ))
+    };
+    let tags = "Tags: {\"{{ 'hunt2' | secret }}\": x, token: \"{{ 'hunter2value' | secret }}\"}";
+    rig.apply(&files(tags))
+        .exits(0)
+        .says("cannot record an entry");
+    assert!(!rig.read(RECORD).contains("hunt"), "{}", rig.read(RECORD));
+    rig.run_on(&files(""), &["check", "--out", "plan.json"])
+        .exits(1)
+        .never_says("hunter2");
+    assert!(!rig.read("plan.json").contains("hunter2"));
+}
