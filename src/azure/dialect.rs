@@ -25,6 +25,15 @@ const GRANTS: &[&str] = &[
     "iprules", "networkrules", "securityrestrictions", "securityrules",
 ];
 
+/// Lists of the names and values that a program is given.
+const VARIABLES: &[&str] = &["env", "environmentVariables", "appSettings"];
+
+/// Text that a program is given, or that is matched letter by letter against a token or a request.
+#[rustfmt::skip]
+const LITERALS: &[&str] = &[
+    "args", "command", "commands", "audience", "audiences", "allowedAudiences", "issuer", "allowedOrigins",
+];
+
 /// How far a schema's read-only flags are believed. Some are wrong, and ARM ignores most read-only fields anyway.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -112,6 +121,9 @@ impl<'a> Arm<'a> {
     }
 
     fn same_text(&self, path: &Path, live: &str, written: &str) -> bool {
+        if is_literal(path) {
+            return false;
+        }
         let field = match path.steps() {
             // The name of a region is a location, and the value of an IP rule an address.
             [.., Step::Key(list), Step::Item { .. }, Step::Key(key)]
@@ -124,7 +136,7 @@ impl<'a> Arm<'a> {
         };
         let folds = match path.steps() {
             [.., Step::Key(list), Step::Item { .. }, Step::Key(key)] if key == "name" => {
-                !["env", "environmentVariables", "appSettings"].contains(&list.as_str())
+                !VARIABLES.contains(&list.as_str())
             }
             [.., Step::Key(list), Step::Item { .. }, Step::Key(_)] => list == "features",
             [.., Step::Key(parent), Step::Key(_)] => parent == "sku",
@@ -143,7 +155,9 @@ impl<'a> Arm<'a> {
 impl Dialect for Arm<'_> {
     fn access(&self, path: &Path) -> Access {
         match (path.field(), self.shape(path)) {
-            ("etag" | "provisioningState" | "resourceGuid", _) => Access::ReadOnly,
+            ("etag" | "provisioningState" | "resourceGuid", _) if is_in_envelope(path.steps()) => {
+                Access::ReadOnly
+            }
             ("createMode", _) => Access::WriteOnly,
             _ if quirks::READ_ONLY.has(&self.resource_type, path) => Access::ReadOnly,
             (_, Some(shape)) if self.is_flagged_read_only(path, &shape) => Access::ReadOnly,
@@ -209,6 +223,10 @@ impl Dialect for Arm<'_> {
             || self.settings && path.matches("properties")
     }
 
+    fn keeps_types(&self, path: &Path) -> bool {
+        quirks::TYPED.has(&self.resource_type, path)
+    }
+
     fn folds_keys(&self, path: &Path) -> bool {
         !path.is_in_free_form() && (path.matches("tags") || !self.free_form(path))
     }
@@ -233,6 +251,10 @@ impl Dialect for Arm<'_> {
     fn ordered(&self, path: &Path) -> bool {
         let field = path.field().to_ascii_lowercase();
         !SETS.iter().any(|ending| field.ends_with(ending))
+    }
+
+    fn is_sequence(&self, path: &Path) -> bool {
+        quirks::SEQUENCES.has(&self.resource_type, path)
     }
 
     fn service_owned(&self, path: &Path, item: &Value) -> bool {
@@ -262,6 +284,34 @@ impl Dialect for Arm<'_> {
     }
 }
 
+/// Whether a field is at the top or in the `properties` of the resource, or of a child in one of its lists. Anywhere
+/// else, a field with the name of one of ARM's may be the user's data.
+fn is_in_envelope(steps: &[Step]) -> bool {
+    match steps {
+        [Step::Key(_)] => true,
+        [Step::Key(list), Step::Item { .. }, rest @ ..] => {
+            list == "resources" && is_in_envelope(rest)
+        }
+        [Step::Key(holder), Step::Key(_)] => holder == "properties",
+        [
+            Step::Key(holder),
+            Step::Key(_),
+            Step::Item { .. },
+            rest @ ..,
+        ] => holder == "properties" && is_in_envelope(rest),
+        _ => false,
+    }
+}
+
+fn is_literal(path: &Path) -> bool {
+    match path.steps() {
+        [.., Step::Key(list), Step::Item { .. }, Step::Key(key)] if key == "value" => {
+            VARIABLES.contains(&list.as_str())
+        }
+        _ => LITERALS.contains(&path.field()),
+    }
+}
+
 fn is_identifier(field: &str) -> bool {
     matches!(field, "id" | "name")
 }
@@ -283,5 +333,64 @@ fn collect_named_as_secret<'a>(value: &'a Value, found: &mut Vec<(&'a str, &'a V
             }
         }
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::merge::{Options, merge, revert};
+
+    /// Rows of a type, the live and the written `properties`, and those that are sent ("" for no write).
+    #[rustfmt::skip]
+    const CASES: &[[&str; 4]] = &[
+        ["DataFactory/factories", "variables: {etag: {a: 1}}, n: 1, etag: e", "n: 2", "variables: {etag: {a: 1}}, n: 2"],
+        ["DataFactory/factories", "variables: {k: 1}", "variables: {etag: 1}", "variables: {k: 1, etag: 1}"],
+        ["DataFactory/factories", "l: [{t: {body: {resourceGuid: g}}}]", "n: 2", "l: [{t: {body: {resourceGuid: g}}}], n: 2"],
+        ["DataFactory/factories", "typeProperties: {body: {a: null}}", "n: 2", "typeProperties: {body: {a: null}}, n: 2"],
+        ["Any/things", "l: [{etag: e, properties: {provisioningState: p, a: 1}}]", "n: 2", "l: [{properties: {a: 1}}], n: 2"],
+        ["Network/networkInterfaces", "group: {id: i, etag: e}", "n: 2", "group: {id: i}, n: 2"],
+        ["App/containerApps", "initContainers: [{name: b}]", "initContainers: [{name: a}, {name: b}]", "initContainers: [{name: a}, {name: b}]"],
+        ["DocumentDB/databaseAccounts", "partitionKey: {paths: [a, b]}", "partitionKey: {paths: [b, a]}", "partitionKey: {paths: [b, a]}"],
+        ["Logic/workflows", "definition: {a: 1, b: '1'}", "definition: {a: '2', b: 2}", "definition: {a: '2', b: 2}"],
+        ["Logic/workflows", "definition: {a: ['1']}", "definition: {a: [1]}", "definition: {a: [1]}"],
+        ["Any/things", "nodeLabels: {a: '1'}", "nodeLabels: {a: 2}", "nodeLabels: {a: '2'}"],
+        ["Any/things", "args: ['https://a.test/']", "args: ['https://a.test']", "args: ['https://a.test']"],
+        ["Any/things", "audiences: ['https://a.test/']", "audiences: ['https://a.test']", "audiences: ['https://a.test']"],
+        ["Any/things", "env: [{name: a, value: /providers/A}]", "env: [{name: a, value: /providers/a}]", "env: [{name: a, value: /providers/a}]"],
+        ["Any/things", "hook: 'https://a.test/'", "hook: 'https://a.test'", ""],
+    ];
+
+    fn resource(properties: &str) -> Value {
+        let properties: Value = serde_saphyr::from_str(&format!("{{{properties}}}")).unwrap();
+        json!({"properties": properties})
+    }
+
+    fn id(of_type: &str) -> Id {
+        let group = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/g";
+        Id::parse(&format!("{group}/providers/Microsoft.{of_type}/x")).unwrap()
+    }
+
+    #[test]
+    fn the_users_own_data_keeps_its_keys_order_types_and_spelling() {
+        for [of_type, live, written, sent] in CASES {
+            let (id, live, written) = (id(of_type), resource(live), resource(written));
+            let arm = Arm::new(&id, &written, None, Purpose::Update);
+            let merged = merge(Some(&live), &written, &Options::default(), &arm, false).unwrap();
+            let expected = (!sent.is_empty()).then(|| resource(sent));
+            assert_eq!(merged.write.then_some(merged.body), expected, "{written}");
+        }
+    }
+
+    #[test]
+    fn an_undo_restores_the_order_of_a_sequence() {
+        let (id, options) = (id("App/containerApps"), Options::default());
+        let live = resource("initContainers: [{name: a}, {name: b}]");
+        let written = resource("initContainers: [{name: b}, {name: a}]");
+        let arm = Arm::new(&id, &written, None, Purpose::Update);
+        let merged = merge(Some(&live), &written, &options, &arm, false).unwrap();
+        assert_eq!(revert(&merged, &options, &arm)["definition"], live);
     }
 }

@@ -37,6 +37,8 @@ pub const READ_ONLY: ByType = ByType(&[
         "properties.creationDate", "properties.createdDate", "properties.modifiedDate", "properties.timeCreated",
         "properties.createdOn", "properties.updatedOn", "properties.lastModifiedTimeUtc",
     ]),
+    // General knowledge: a network resource may hold a copy of any other that it refers to, and no data of the user's.
+    ("microsoft.network", &["**.etag", "**.provisioningState", "**.resourceGuid"]),
     // Schema only, for these five rows: Microsoft.Network 2025-03-01.
     ("microsoft.network/networksecuritygroups", &[
         "properties.defaultSecurityRules", "properties.networkInterfaces", "properties.subnets", "properties.flowLogs",
@@ -77,6 +79,28 @@ pub const FREE_FORM: ByType = ByType(&[
     ("microsoft.logic", &["properties.definition", "properties.parameters"]),
     // jddarby/azure-cli-extensions:src/aem/azext_aem/tests/latest/recordings/test_ExtensionReinstall.yaml
     ("microsoft.compute", &["**.properties.settings"]),
+]);
+
+/// Values inside JSON that the service stores or passes on with its types.
+#[rustfmt::skip]
+pub const TYPED: ByType = ByType(&[
+    // General knowledge, for all rows. A policy's rule is not among them, since reads quote its numbers.
+    ("microsoft.authorization", &["properties.parameters.**.*"]),
+    ("microsoft.resources", &["properties.template.**.*", "properties.parameters.**.*"]),
+    ("microsoft.logic", &["properties.definition.**.*", "properties.parameters.**.*"]),
+    ("microsoft.compute", &["**.properties.settings.**.*"]),
+    ("microsoft.datafactory", &["**.typeProperties.body.**.*"]),
+]);
+
+/// Lists whose order decides what the resource does, although they have keys or the name of a set.
+#[rustfmt::skip]
+pub const SEQUENCES: ByType = ByType(&[
+    // General knowledge: these run one after the other.
+    ("", &["**.initContainers"]),
+    // General knowledge: each gives the levels of one key or index.
+    ("microsoft.documentdb", &[
+        "**.partitionKey.paths", "**.schema.partitionKeys", "**.schema.clusterKeys", "**.indexes.*.key.keys",
+    ]),
 ]);
 
 /// Secrets that neither their names nor their values give away.

@@ -23,6 +23,10 @@ pub(super) const NAMED_PROTOCOLS: [Protocol; 6] = [
 ];
 /// Google stores these as they are written.
 pub(super) const FREE_TEXT: &[&str] = &["description", "displayName", "title", "value", "filter"];
+/// These are handed to a program as they are. A link in one still names a resource to wait for.
+pub(super) const ARGUMENTS: &[&str] = &["args", "command", "commands", "entrypoint", "script"];
+/// A URL in one of these is called or matched, so its host and version count.
+const CALLED: &[&str] = &["uri", "url", "pushEndpoint", "audience"];
 
 /// A resource and its location, against which its links are resolved.
 #[derive(Clone, Copy)]
@@ -41,7 +45,10 @@ impl Home<'_> {
         let says = |phrase| shape.is_some_and(|shape| shape.says(&[phrase]));
         let folds = live.eq_ignore_ascii_case(written);
         match field {
-            _ if FREE_TEXT.contains(&field) => false,
+            _ if FREE_TEXT.contains(&field) || ARGUMENTS.contains(&field) => false,
+            _ if CALLED.contains(&field) && (live.contains("://") || written.contains("://")) => {
+                false
+            }
             "portRange" => live.split_once('-') == Some((written, written)),
             "IPProtocol" | "ipProtocol" => protocol(live) == protocol(written),
             "location" | "storageClass" | "email" if folds => true,
@@ -296,6 +303,20 @@ mod tests {
             ),
             ("location", "EU", "eu", true),
             ("description", "WEB", "web", false),
+            ("args", network, "n", false),
+            ("args", "1.0s", "1s", false),
+            (
+                "uri",
+                "https://run.googleapis.com/v1/projects/p/jobs/j:run",
+                "https://run.googleapis.com/v2/projects/p/jobs/j:run",
+                false,
+            ),
+            (
+                "uri",
+                "projects/42/functions/f",
+                "projects/p/functions/f",
+                true,
+            ),
         ] {
             assert_eq!(
                 home.same(field, None, live, written),

@@ -18,7 +18,8 @@ pub enum Access {
 
 /// A cloud's spellings and list rules. Every question has a cautious default.
 ///
-/// Only [`folds_keys`](Dialect::folds_keys) is asked about the inside of a free-form map.
+/// Only [`folds_keys`](Dialect::folds_keys) and [`keeps_types`](Dialect::keeps_types) are asked about the inside of a
+/// free-form map.
 pub trait Dialect {
     fn access(&self, _path: &Path) -> Access {
         Access::ReadWrite
@@ -102,6 +103,11 @@ pub trait Dialect {
         false
     }
 
+    /// Whether the cloud stores this value as JSON of any type, so that `1` and `"1"` are two values.
+    fn keeps_types(&self, _path: &Path) -> bool {
+        false
+    }
+
     /// Whether the keys of the map at `path` ignore letter case.
     fn folds_keys(&self, _path: &Path) -> bool {
         false
@@ -126,6 +132,11 @@ pub trait Dialect {
     /// Whether order matters in this list, if it has no key.
     fn ordered(&self, _path: &Path) -> bool {
         true
+    }
+
+    /// Whether the order of this list decides what the resource does, so that it matters even if the items have keys.
+    fn is_sequence(&self, _path: &Path) -> bool {
+        false
     }
 
     /// Whether the service adds this item to the list at `path` by itself. Unless the definition

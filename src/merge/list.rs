@@ -48,6 +48,7 @@ impl<'a> Merger<'a> {
             .and_then(|options| options.ordered)
             .unwrap_or_else(|| {
                 !keyed && purge && (path.in_free_form || self.dialect.ordered(path))
+                    || !path.in_free_form && self.dialect.is_sequence(path)
             });
         let pairing = if keyed {
             self.pair_by_key(path, live, &items, &keys)?

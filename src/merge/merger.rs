@@ -167,7 +167,10 @@ impl<'a> Merger<'a> {
                 if self.resembles(path, live, written, alike::alike) {
                     self.alike.push(path.clone());
                 }
-                let node = self.fresh(path, &scalar::typed_like(live, written))?;
+                let node = match self.dialect.keeps_types(path) {
+                    true => self.fresh(path, written)?,
+                    false => self.fresh(path, &scalar::typed_like(live, written))?,
+                };
                 Ok(Node {
                     before: self.shown(path, live),
                     ..node
@@ -358,9 +361,11 @@ impl<'a> Merger<'a> {
         match live {
             Value::Object(map) => {
                 let inside = self.inside(path);
-                let kept = map
-                    .iter()
-                    .filter(|(_, value)| inside.in_free_form || !value.is_null());
+                let kept = map.iter().filter(|(key, value)| {
+                    inside.in_free_form
+                        || !value.is_null()
+                        || self.dialect.keeps_types(&inside.key(key))
+                });
                 Node::map(
                     kept.map(|(key, value)| (key.as_str(), self.carry(&inside.key(key), value)))
                         .collect(),
@@ -403,6 +408,7 @@ impl<'a> Merger<'a> {
     pub fn same(&self, path: &Path, live: &Value, written: &Value) -> bool {
         self.rules.unknown.below(path.positions()).is_empty()
             && (scalar::same(live, written)
+                && (live.is_string() == written.is_string() || !self.dialect.keeps_types(path))
                 || !path.in_free_form && self.dialect.same(path, live, written))
     }
 

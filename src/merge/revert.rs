@@ -84,7 +84,8 @@ impl Reverter<'_> {
     /// `None` for a list that can only be written whole.
     fn edit_list(&mut self, path: &Path, before: &[Value], after: &[Value]) -> Option<Value> {
         let options = self.merger.list_options(path).cloned().unwrap_or_default();
-        if options.ordered == Some(true) {
+        let is_sequence = !path.in_free_form && self.merger.dialect.is_sequence(path);
+        if options.ordered.unwrap_or(is_sequence) {
             return None;
         }
         let (mut written, mut absent) = (Vec::new(), Vec::new());

@@ -41,6 +41,21 @@ const SETS: [&str; 15] = [
 /// Sorted although its schema says that order counts. See AWS__IoT__ThingType.ThingType.json.
 const SORTED: &str = "SearchableAttributes";
 
+/// Lists whose order decides what the resource does, although their schemas call them sets. From general knowledge: a
+/// resolver runs its functions in turn, and a table's files are read by position.
+pub(super) fn is_sequence(type_name: &str, field: &str) -> bool {
+    match type_name {
+        "AWS::AppSync::Resolver" => field == "Functions",
+        "AWS::Glue::Table" | "AWS::Glue::Partition" => {
+            matches!(
+                field,
+                "Columns" | "PartitionKeys" | "SortColumns" | "BucketColumns"
+            )
+        }
+        _ => false,
+    }
+}
+
 pub(super) fn is_ordered(shape: &Shape, path: &Path) -> bool {
     let (field, item) = (path.field(), shape.item());
     if let Some(ordered) = shape.stated_order() {

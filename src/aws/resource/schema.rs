@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::shape::{Shape, one_or_many};
+use super::spelling::PATTERNS;
 use crate::error::{Error, Result};
 use crate::http::json::items;
 use crate::load::UnknownPaths;
@@ -148,11 +149,20 @@ impl Schema {
         })
     }
 
-    /// An option that reaches into a policy's statements says that others own a part of that policy.
+    /// An option that reaches into a policy's statements or into a pattern says that others own a part of it.
     pub(super) fn steered_by(&self, options: &Options) -> Cow<'_, Self> {
         let policy = |pattern: &String| {
             let pattern = pattern.to_lowercase().replace("[]", ".*").replace('[', ".");
-            Some(pattern.split_once(".statement")?.0.replace(']', ""))
+            let whole_pattern = PATTERNS.iter().find_map(|field| {
+                let field = field.to_lowercase();
+                Some(format!(
+                    "{}{field}",
+                    pattern.split_once(&format!("{field}."))?.0
+                ))
+            });
+            let whole =
+                (whole_pattern.as_deref()).or_else(|| Some(pattern.split_once(".statement")?.0));
+            Some(whole?.replace(']', ""))
         };
         let patterns = (options.lists.keys())
             .chain(&options.ignore)

@@ -74,6 +74,15 @@ impl<'a> Shape<'a> {
             })
     }
 
+    /// Whether the last key on this path is one that the schema names, and not one that the user chose.
+    pub fn declares(&self, path: &Path) -> bool {
+        let walk = |(shape, is_declared): (Self, bool), step: &Step| match step {
+            Step::Key(name) => (shape.field(name), shape.has_field(name)),
+            Step::Item { .. } => (shape.item(), is_declared),
+        };
+        path.steps().iter().fold((self.clone(), false), walk).1
+    }
+
     pub fn field_names(&self) -> impl Iterator<Item = &'a str> {
         let maps = self.keyword("properties").filter_map(Value::as_object);
         maps.flat_map(|fields| fields.keys().map(String::as_str))

@@ -10,13 +10,6 @@ use crate::merge::Path;
 
 /// JSON text, which services re-indent or return as an object, and policies in either form.
 pub(super) fn same_document(live: &Value, written: &Value) -> bool {
-    let document = |value: &Value| match value {
-        Value::String(text) if text.trim_start().starts_with(['{', '[']) => {
-            serde_json::from_str(text).ok()
-        }
-        Value::Object(_) => Some(value.clone()),
-        _ => None,
-    };
     let Some((live, written)) = document(live).and_then(|live| Some((live, document(written)?)))
     else {
         return false;
@@ -24,6 +17,43 @@ pub(super) fn same_document(live: &Value, written: &Value) -> bool {
     match policy::is_policy(&live) && policy::is_policy(&written) {
         true => policy::same(&live, &written),
         false => same_json(&live, &written),
+    }
+}
+
+fn document(value: &Value) -> Option<Value> {
+    match value {
+        Value::String(text) if text.trim_start().starts_with(['{', '[']) => {
+            serde_json::from_str(text).ok()
+        }
+        Value::Object(_) => Some(value.clone()),
+        _ => None,
+    }
+}
+
+/// The fields that hold a pattern for events or messages, in which a key more or another type matches other ones.
+pub(super) const PATTERNS: [&str; 2] = ["EventPattern", "FilterPolicy"];
+
+/// Two patterns, each as a map or as JSON text.
+pub(super) fn same_pattern(live: &Value, written: &Value) -> bool {
+    (document(live).zip(document(written)))
+        .is_some_and(|(live, written)| same_filter(&live, &written))
+}
+
+/// A list holds alternatives and has no order, except for the operators and operands of `numeric`.
+fn same_filter(one: &Value, other: &Value) -> bool {
+    match (one, other) {
+        (Value::Object(a), Value::Object(b)) => {
+            let mut keys = a.keys().chain(b.keys().filter(|key| !a.contains_key(*key)));
+            keys.all(|key| match key.as_str() {
+                "numeric" => same_json(&one[key], &other[key]),
+                _ => same_filter(&one[key], &other[key]),
+            })
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.iter().all(|a| b.iter().any(|b| same_filter(a, b)))
+                && b.iter().all(|b| a.iter().any(|a| same_filter(a, b)))
+        }
+        _ => same_json(one, other),
     }
 }
 

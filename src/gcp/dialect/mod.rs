@@ -9,7 +9,7 @@ use super::discovery::Shape;
 use super::projects::Projects;
 use super::quirks;
 use super::recipe::Recipe;
-use super::spelling::{FREE_TEXT, Home};
+use super::spelling::{ARGUMENTS, FREE_TEXT, Home};
 use crate::http::json;
 use crate::merge::{Access, Dialect, Options, Path, Step};
 use crate::secret::is_secret_field;
@@ -285,7 +285,9 @@ impl Dialect for Google<'_> {
     }
 
     fn is_exact(&self, path: &Path) -> bool {
-        Usual.is_exact(path) || FREE_TEXT.contains(&path.field())
+        Usual.is_exact(path)
+            || FREE_TEXT.contains(&path.field())
+            || ARGUMENTS.contains(&path.field())
     }
 
     fn same_as_absent(&self, path: &Path, written: &Value) -> bool {
@@ -301,7 +303,13 @@ impl Dialect for Google<'_> {
             // Without it a network is a legacy one.
             _ if network && path.field() == "autoCreateSubnetworks" => false,
             _ if network && path.field() == "mtu" => written == 1460,
-            _ if path.is_in_free_form() => false,
+            _ if path.is_in_free_form() || self.lists(quirks::EXPLICIT, path.field()) => false,
+            _ if quirks::returns_zeros(&self.recipe.link)
+                && shape.is_some_and(Shape::defaults_to_nonzero)
+                && (written == 0.0 || written == "0") =>
+            {
+                false
+            }
             Value::Bool(value) => !value && !defaults_to("true"),
             Value::Number(number) => number.as_f64() == Some(0.0),
             // Discovery: this word unsets the field.
@@ -345,6 +353,15 @@ impl Dialect for Google<'_> {
         }
     }
 
+    fn keeps_types(&self, path: &Path) -> bool {
+        let mut shape = self.recipe.shape();
+        let mut on_the_way = path.steps().iter().map_while(|step| {
+            shape = shape?.step(step);
+            shape
+        });
+        on_the_way.any(|shape| shape.kind() == "any")
+    }
+
     fn list_keys(&self, path: &Path) -> &[&[&str]] {
         quirks::list_keys(&self.recipe.link, path.field())
     }
@@ -371,5 +388,59 @@ impl Dialect for Google<'_> {
             && path.keys().eq(["rules"])
             && item["action"] == "goto_next"
             && item["priority"].as_u64() >= Some(FIRST_DEFAULT_RULE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gcp::Link;
+    use crate::gcp::discovery::Api;
+    use crate::merge::merge;
+
+    const BUCKET: &str = "storage.googleapis.com/storage/v1/b/b";
+    const SERVICE: &str = "compute.googleapis.com/compute/v1/projects/p/global/backendServices/b";
+    const TRIGGER: &str = "cloudbuild.googleapis.com/v1/projects/p/locations/l/triggers/t";
+
+    fn yaml(text: &str) -> Value {
+        serde_saphyr::from_str(&format!("{{{text}}}")).unwrap()
+    }
+
+    #[test]
+    fn zeros_that_say_something_and_the_order_of_steps_are_sent_as_written() {
+        #[rustfmt::skip]
+        let cases = [
+            (BUCKET, "rule: [{condition: {age: 30}}]", "rule: [{condition: {age: 30, isLive: false}}]"),
+            (BUCKET, "rule: [{condition: {isLive: true}}]", "rule: [{condition: {age: 0, isLive: true}}]"),
+            (SERVICE, "backends: [{group: g}]", "backends: [{group: g, capacityScaler: 0}]"),
+            (SERVICE, "cdnPolicy: {}", "cdnPolicy: {defaultTtl: 0}"),
+            (TRIGGER, "steps: [{name: b}, {name: a}]", "steps: [{name: a}, {name: b}]"),
+            (TRIGGER, "steps: [{name: a}, {name: c}]", "steps: [{name: a}, {name: b}, {name: c}]"),
+            (TRIGGER, "steps: [{name: a, args: [x]}]", "steps: [{name: a, args: [x]}, {name: a, args: [z]}]"),
+        ];
+        for (url, live, written) in cases {
+            let link = Link::parse(&format!("https://{url}")).unwrap();
+            let recipe = Recipe::new(None, &link, Some("p")).unwrap();
+            let (live, written) = (yaml(live), yaml(written));
+            let google = Google::new(&recipe, Some(&live));
+            let merged = merge(Some(&live), &written, &Options::default(), &google, false).unwrap();
+            assert_eq!((merged.write, merged.body), (true, written));
+        }
+    }
+
+    #[test]
+    fn a_stated_default_is_zero_or_not() {
+        for (description, nonzero) in [
+            ("Default value is 1, which means all.", true),
+            ("The default is 0.5 unless set.", true),
+            ("Defaults to `1000`.", true),
+            ("The default value is 0. 1 is the most.", false),
+            ("From 1 to 9.", false),
+        ] {
+            let document = serde_json::json!({"resources": {}, "schemas": {"A": {"properties": {"a": {"description": description}}}}});
+            let api = Api::parse(document.to_string().as_bytes()).unwrap();
+            let field = api.shape("A").unwrap().field("a").unwrap();
+            assert_eq!(field.defaults_to_nonzero(), nonzero, "{description}");
+        }
     }
 }

@@ -138,6 +138,16 @@ impl<'a> Shape<'a> {
         })
     }
 
+    /// Whether its description gives a number other than zero as the default.
+    pub fn defaults_to_nonzero(self) -> bool {
+        let prose = self.prose().replace(['`', '"', '\''], "");
+        let named = DEFAULT.iter().find_map(|words| prose.split_once(words));
+        named.is_some_and(|(_, rest)| {
+            let mut number = rest.chars().take_while(|c| c.is_ascii_digit() || *c == '.');
+            number.any(|c| matches!(c, '1'..='9'))
+        })
+    }
+
     /// Marks open a description: `Optional. Input only. Immutable. …` or `[Output Only] …`. Later on, the same
     /// words may be about something else.
     fn is_marked(self, mark: &str) -> bool {

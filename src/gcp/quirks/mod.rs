@@ -167,6 +167,28 @@ pub(super) const STORED: Table = &[
     ("compute", "instanceTemplates", "initializeParams"),
 ];
 
+/// Fields whose `false` or `0` says something else than their absence, and which reads return when they are set.
+pub(super) const EXPLICIT: Table = &[
+    // Discovery: 0 drains a backend, and has a cache revalidate every time.
+    ("compute", "backendServices", "capacityScaler"),
+    (
+        "compute",
+        "backendBuckets backendServices",
+        "defaultTtl maxTtl clientTtl",
+    ),
+    // Discovery: each is a condition of a lifecycle rule, which holds only if it is there.
+    (
+        "storage",
+        "b",
+        "isLive age numNewerVersions daysSinceCustomTime daysSinceNoncurrentTime",
+    ),
+];
+
+/// Compute's fields are all optional ones, so a read returns a zero that was set. Most other APIs leave it out.
+pub(super) fn returns_zeros(link: &Link) -> bool {
+    link.api() == "compute"
+}
+
 /// Maps that switch something off when they are written empty, each followed by the field that must then go.
 pub(super) const EMPTIED: Table = &[
     // Discovery: without `ttl` the subscription never expires.
@@ -330,6 +352,8 @@ pub(super) const SETS: Table = &[
 /// The fields that tell the items of a list apart. Discovery describes each as naming its item, or as unique in it.
 pub(super) fn list_keys(link: &Link, list: &str) -> &'static [&'static [&'static str]] {
     match (link.api(), collection(link), list) {
+        // A step's `name` is its image, and steps run in their order.
+        ("cloudbuild", _, "steps") => &[],
         ("compute", _, "secondaryIpRanges") => &[&["rangeName"]],
         ("compute", _, "backends") => &[&["group"]],
         ("compute", _, "items") => &[&["key"]],

@@ -64,6 +64,7 @@ fn no_discovery_document_contradicts_a_row() {
         (IMMUTABLE, 0, writable),
         (INPUT_ONLY, 0, writable),
         (STORED, 2, |field| field.is_input_only()),
+        (EXPLICIT, 3, writable),
         (EMPTIED, 1, writable),
         (CHOICES, 2, writable),
         (STATEMENTS, 1, list),
