@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::location::Location;
 use super::tagging::check_text;
-use crate::engine::{Done, Exported, Identity, Writes};
+use crate::engine::{Collection, Done, Exported, Identity, Sibling, Writes};
 use crate::error::Result;
 use crate::load::Located;
 
@@ -39,6 +39,24 @@ pub(super) fn identity(kind: &str, location: &Location, name: &str) -> Identity 
         name: name.to_owned(),
         account: location.to_string(),
         ..Identity::default()
+    }
+}
+
+/// All the resources of a kind or type in a region, or with `is_global`, in the account.
+pub(super) fn collection(name: &str, location: &Location, is_global: bool) -> Collection {
+    let region = if is_global { "" } else { &location.region };
+    Collection {
+        id: format!("aws:{:?}:{region}/{name}", location.profile),
+        is_global,
+        parents: None,
+    }
+}
+
+pub(super) fn sibling(kind: &str, name: &str) -> Sibling {
+    Sibling {
+        address: format!("{kind}/{name}"),
+        view: json!({"name": name}),
+        ..Sibling::default()
     }
 }
 

@@ -23,12 +23,13 @@ pub(super) async fn apply(arguments: ApplyArguments, invocation: &Invocation) ->
         reviewed: (saved.as_deref().map(SavedPlan::load).transpose()?).map(Arc::new),
         undo: (undo.as_deref().map(Journal::new).transpose()?).map(Arc::new),
         prune: arguments.prune,
+        unmanaged: arguments.unmanaged,
         ..options(plan, Mode::Apply, arguments.check, invocation)
     };
     let input = invocation.read(&plan.files)?;
     refuse_for_tasks(&input, [("--plan", saved), ("--undo", undo)])?;
     if arguments.check {
-        return review(input, options, arguments.unmanaged, None, invocation).await;
+        return review(input, options, None, invocation).await;
     }
     let mut run = match input {
         Input::Tasks(playbook) => return play(&playbook, options, invocation).await,
@@ -45,6 +46,7 @@ pub(super) async fn check(arguments: CheckArguments, invocation: &Invocation) ->
     refuse_among_definitions(out.as_deref(), plan)?;
     let options = Options {
         forbidden: arguments.guards.forbid.clone(),
+        unmanaged: arguments.unmanaged,
         ..options(plan, Mode::Apply, true, invocation)
     };
     // An older plan must not pass for that of a check which fails.
@@ -56,23 +58,16 @@ pub(super) async fn check(arguments: CheckArguments, invocation: &Invocation) ->
     }
     let input = invocation.read(&plan.files)?;
     refuse_for_tasks(&input, [("--out", out)])?;
-    review(
-        input,
-        options,
-        arguments.unmanaged,
-        out.as_deref(),
-        invocation,
-    )
-    .await
+    review(input, options, out.as_deref(), invocation).await
 }
 
 async fn review(
     input: Input,
     options: Options,
-    unmanaged: bool,
     out: Option<&Path>,
     invocation: &Invocation,
 ) -> Result<Exit> {
+    let unmanaged = options.unmanaged;
     let mut run = match input {
         // To tell what no file declares, all that they declare must be seen at once.
         Input::Tasks(playbook) if !unmanaged => return play(&playbook, options, invocation).await,

@@ -162,7 +162,7 @@ pub(super) struct ApplyArguments {
     /// Change nothing: the same as `check`
     #[arg(long)]
     pub check: bool,
-    /// With --check, also count firewalls that no file declares
+    /// With --check, also count resources and list items that no file declares
     #[arg(long, requires = "check")]
     pub unmanaged: bool,
     #[command(flatten)]
@@ -194,7 +194,7 @@ pub(super) struct GuardArguments {
 pub(super) struct CheckArguments {
     #[command(flatten)]
     pub plan: PlanArguments,
-    /// Also count firewalls that no file declares, in the VPCs, networks and groups that the files use
+    /// Also count what no file declares: siblings of the declared resources, and items in their lists
     #[arg(long)]
     pub unmanaged: bool,
     #[command(flatten)]

@@ -12,8 +12,8 @@ use serde_json::Value;
 
 use super::stack::UniqueId;
 use super::{
-    Addresses, BatchPlan, Child, Cloud, Delta, Document, Done, Explanation, Files, Identity, Kind,
-    Question, Site, Source, Step, Store,
+    Addresses, BatchPlan, Child, Cloud, Collection, Delta, Document, Done, Explanation, Files,
+    Identity, Kind, Question, Sibling, Site, Source, Step, Store,
 };
 use crate::context::{ByType, Task};
 use crate::error::{Error, Result};
@@ -147,6 +147,19 @@ pub(crate) trait KindCalls: Send + Sync {
         files: &Files,
         task: &Task,
     ) -> Result<Vec<Delta>>;
+    async fn collection(
+        &self,
+        clients: &Clients,
+        document: &Document<Anything>,
+        response: &Value,
+    ) -> Result<Option<Collection>>;
+    async fn siblings(
+        &self,
+        clients: &Clients,
+        spec: &Anything,
+        collection: &Collection,
+    ) -> Result<Vec<Sibling>>;
+    fn inline(&self, spec: &Anything, response: &Value) -> Vec<String>;
 }
 
 fn mixed_up() -> Error {
@@ -160,6 +173,7 @@ fn typed<K: Kind>(document: &Document<Anything>) -> Result<Document<K::Spec>> {
         force_update: document.force_update,
         wants_response: document.wants_response,
         wants_undo: document.wants_undo,
+        wants_unwritten: document.wants_unwritten,
         memory: document.memory.clone(),
         recreated: document.recreated,
         history: document.history.clone(),
@@ -265,5 +279,28 @@ impl<K: Kind> KindCalls for Erased<K> {
         task: &Task,
     ) -> Result<Vec<Delta>> {
         K::unmanaged(&clients.get(), &all_typed::<K>(documents)?, files, task).await
+    }
+
+    async fn collection(
+        &self,
+        clients: &Clients,
+        document: &Document<Anything>,
+        response: &Value,
+    ) -> Result<Option<Collection>> {
+        K::collection(&clients.get(), &typed::<K>(document)?, response).await
+    }
+
+    async fn siblings(
+        &self,
+        clients: &Clients,
+        spec: &Anything,
+        collection: &Collection,
+    ) -> Result<Vec<Sibling>> {
+        let spec = spec.downcast_ref().ok_or_else(mixed_up)?;
+        K::siblings(&clients.get(), spec, collection).await
+    }
+
+    fn inline(&self, spec: &Anything, response: &Value) -> Vec<String> {
+        (spec.downcast_ref()).map_or_else(Vec::new, |spec| K::inline(spec, response))
     }
 }

@@ -1,4 +1,4 @@
-//! Questions about a run that write nothing: `validate`, `render`, `explain` and `check --unmanaged`.
+//! Questions about a run that write nothing: `validate`, `render` and `explain`.
 
 use std::sync::Arc;
 
@@ -10,13 +10,11 @@ use serde_json::Value;
 use super::catalog::{AnyKind, Anything};
 use super::item::{Item, Status, items_of};
 use super::outcome::{Effect, Outcome};
-use super::plan::Change;
 use super::template::Form;
-use super::{Delta, Document, Options, Run, Stage, unknown};
+use super::{Document, Options, Run, Stage, unknown};
 use crate::context::Polling;
 use crate::error::{Error, Result};
 use crate::load::{Data, Node, State, Style};
-use crate::report::Action;
 
 /// What `explain` asks, as the user typed it.
 #[derive(Debug, Clone)]
@@ -46,9 +44,9 @@ pub(crate) enum Verdict {
 }
 
 /// The parsed items of one batch, each with its index in the list that they came from.
-type Group = (AnyKind, Vec<(usize, Document<Anything>)>);
+pub(super) type Group = (AnyKind, Vec<(usize, Document<Anything>)>);
 
-fn groups<'a>(items: impl Iterator<Item = &'a Item>) -> Vec<Group> {
+pub(super) fn groups<'a>(items: impl Iterator<Item = &'a Item>) -> Vec<Group> {
     let mut groups = IndexMap::<_, Group>::new();
     for (index, item) in items.enumerate().filter(|(_, item)| item.is_active()) {
         if let (Some((kind, _)), Some(document)) =
@@ -63,7 +61,7 @@ fn groups<'a>(items: impl Iterator<Item = &'a Item>) -> Vec<Group> {
     groups.into_values().collect()
 }
 
-fn documents((_, members): &Group) -> Vec<&Document<Anything>> {
+pub(super) fn documents((_, members): &Group) -> Vec<&Document<Anything>> {
     members.iter().map(|(_, document)| document).collect()
 }
 
@@ -198,40 +196,6 @@ impl Run {
         }
         Ok(answers)
     }
-
-    /// Follows a plan, and adds the firewalls that no file defines as changes.
-    pub async fn find_unmanaged(&mut self) -> Result<()> {
-        let items = || {
-            self.outcomes()
-                .filter_map(|outcome| outcome.item.as_deref())
-        };
-        let mut files = self.files.clone();
-        files.add(items());
-        let task = self.engine.task(Polling::default());
-        let groups = groups(items().filter(|item| item.status == Status::Ready));
-        let found = groups
-            .iter()
-            .filter(|(kind, _)| kind.is_firewall)
-            .map(async |group| {
-                let _slot = self.slots.acquire().await;
-                let (kind, clients) = (group.0, &self.engine.clients);
-                let deltas = kind
-                    .calls
-                    .unmanaged(clients, &documents(group), &files, &task)
-                    .await?;
-                Ok(deltas
-                    .into_iter()
-                    .map(move |delta| unmanaged(kind.name, delta)))
-            });
-        let mut outcomes: Vec<_> = Error::gather(join_all(found).await)?
-            .into_iter()
-            .flatten()
-            .collect();
-        outcomes.sort_by(|a, b| a.address.cmp(&b.address));
-        outcomes.dedup_by(|a, b| a.address == b.address);
-        self.outcomes.push(outcomes);
-        Ok(())
-    }
 }
 
 fn decides_traffic(set_aside: &Node) -> bool {
@@ -254,22 +218,5 @@ fn restore_expressions(node: &mut Node, written: &Node) {
             }
         }
         _ => {}
-    }
-}
-
-fn unmanaged(kind: &'static str, delta: Delta) -> Outcome {
-    let change = Change {
-        diffs: delta.diffs,
-        ..Change::default()
-    };
-    Outcome {
-        kind,
-        address: delta.address.unwrap_or_default(),
-        action: Action::Read,
-        changed: true,
-        warnings: vec!["unmanaged: no file declares it; `cloudbare export` adopts it".into()],
-        changes: vec![Arc::new(change)],
-        traffic: delta.traffic,
-        ..Outcome::default()
     }
 }

@@ -121,6 +121,7 @@ impl Item {
                 || common.until.is_some(),
             force_update: (options.force_update || common.force_update) && present,
             wants_undo: options.undo.is_some(),
+            wants_unwritten: options.unmanaged && present,
             memory: None,
             recreated: false,
             history: Vec::new(),

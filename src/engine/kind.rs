@@ -111,6 +111,30 @@ pub(crate) trait Kind: Send + Sync + 'static {
     ) -> Result<Vec<Delta>> {
         Ok(Vec::new())
     }
+
+    /// For `check --unmanaged`: the list that holds this resource, or `None` if its siblings do not count.
+    /// `response` is null for one that does not exist.
+    async fn collection(
+        _cloud: &Self::Cloud,
+        _document: &Document<Self::Spec>,
+        _response: &Value,
+    ) -> Result<Option<Collection>> {
+        Ok(None)
+    }
+
+    /// All that the collection holds, declared or not, but for what the cloud has made by itself.
+    async fn siblings(
+        _cloud: &Self::Cloud,
+        _spec: &Self::Spec,
+        _collection: &Collection,
+    ) -> Result<Vec<Sibling>> {
+        Ok(Vec::new())
+    }
+
+    /// The ids or addresses of the resources that this document declares as items of its own lists.
+    fn inline(_spec: &Self::Spec, _response: &Value) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// A document with its variables filled in.
@@ -148,6 +172,8 @@ pub(crate) struct Document<S: ?Sized> {
     pub wants_response: bool,
     /// Its delta is to say how the change is taken back.
     pub wants_undo: bool,
+    /// Its findings are to hold the live list items that it lacks and keeps.
+    pub wants_unwritten: bool,
     /// In a stack, what that remembers of the resource.
     pub memory: Option<Memory>,
     /// A replacement of something else deletes its resource first, so it is planned as new.
@@ -181,6 +207,7 @@ impl<S: ?Sized> Document<S> {
         });
         merge::Options {
             memory,
+            wants_unwritten: self.wants_unwritten,
             ..options.clone()
         }
     }
@@ -208,6 +235,29 @@ impl<S> Document<S> {
 pub(crate) struct Child {
     pub identity: Identity,
     /// What the diff shows of it.
+    pub view: Value,
+}
+
+/// The resources that one request lists.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Collection {
+    /// The same for all documents in it, so that it is listed once.
+    pub id: String,
+    /// It is the same in every region, so a document of any region may declare what it holds.
+    pub is_global: bool,
+    /// What the kind needs for the request, beyond a document.
+    pub parents: Option<Value>,
+}
+
+/// A live resource in a [`Collection`].
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Sibling {
+    /// As in its document's [`Identity`], where that can be told.
+    pub id: Option<String>,
+    pub address: String,
+    /// As in a [`Delta`].
+    pub aliases: Vec<String>,
+    /// What the diff shows of it. No document says where its secrets are, so this only describes it.
     pub view: Value,
 }
 

@@ -32,6 +32,7 @@ mod store;
 mod template;
 mod undo;
 mod unknown;
+mod unmanaged;
 
 #[cfg(test)]
 mod tests;
@@ -45,7 +46,7 @@ pub(crate) use cloud::{Address, Addresses, Cloud, Exported};
 pub(crate) use delta::{BatchPlan, Delta, Done, Intent, Lane, Step, Writes};
 pub use guard::Forbid;
 pub(crate) use inspect::{Explanation, Question, Verdict};
-pub(crate) use kind::{Child, Document, Files, Identity, Kind, Source};
+pub(crate) use kind::{Child, Collection, Document, Files, Identity, Kind, Sibling, Source};
 pub(crate) use lifecycle::{Lifecycle, decide};
 pub(crate) use outcome::{Outcome, Responses};
 pub(crate) use plan::Sides;
@@ -107,6 +108,8 @@ pub(crate) struct Options {
     pub undo: Option<Arc<Journal>>,
     /// Delete the stack's own members that have left the files.
     pub prune: bool,
+    /// [`Run::find_unmanaged`] follows the plan, which therefore notes the list items that no document writes.
+    pub unmanaged: bool,
     /// How long to wait for a stack's lock.
     pub lock_timeout: Duration,
 }
@@ -140,6 +143,7 @@ impl Default for Options {
             reviewed: None,
             undo: None,
             prune: false,
+            unmanaged: false,
             lock_timeout: Duration::from_secs(300),
         }
     }

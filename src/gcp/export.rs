@@ -53,7 +53,7 @@ pub(super) async fn export(gcp: &Gcp, link: &Link) -> Result<Vec<Exported>> {
 }
 
 /// The resources in a list, whatever its field is called, and in each scope of an aggregated one.
-fn items(list: Value) -> Vec<Value> {
+pub(super) fn items(list: Value) -> Vec<Value> {
     match list {
         Value::Array(items) => items.into_iter().filter(Value::is_object).collect(),
         Value::Object(fields) => {
@@ -66,7 +66,7 @@ fn items(list: Value) -> Vec<Value> {
     }
 }
 
-fn item_link(list: &Link, item: &Value) -> Result<Link> {
+pub(super) fn item_link(list: &Link, item: &Value) -> Result<Link> {
     let own = text(item, "selfLink").and_then(|link| link.get(link.find("/projects/")? + 1..));
     let singular = list.name().trim_end_matches('s');
     let referred = item

@@ -89,6 +89,9 @@ impl<'a> Merger<'a> {
                     let inner = self.pointed(path, &keys, path.item(l, value), value);
                     let node = self.unmentioned(&inner, value);
                     staying += usize::from(node.after.is_some());
+                    if let Some(kept) = &node.after {
+                        self.note_unwritten(path, &inner, &keys, kept);
+                    }
                     node
                 }
             };

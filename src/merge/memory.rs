@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Path;
 use super::path::escape;
+use super::{Path, Unwritten};
 use crate::secret::Digester;
 
 /// Both maps go by a field's pointer, in which a list item is `[key=value]`, or `[#checksum]` if it has no key.
@@ -40,11 +40,13 @@ pub struct Memory {
     pub declared: Arc<HashSet<String>>,
 }
 
-/// What a plan found out for the record.
+/// What a plan found out beside its changes.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Findings {
     pub claims: Vec<Claim>,
     pub echoes: Vec<Echo>,
+    /// For `check --unmanaged`, and empty without it.
+    pub unwritten: Vec<Unwritten>,
 }
 
 /// Something that the document writes.

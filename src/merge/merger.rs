@@ -68,6 +68,7 @@ pub struct Merger<'a> {
     pub bare: bool,
     /// Only finds out whether anything differs. Building documents too would double the work with each nested list.
     pub probing: bool,
+    pub wants_unwritten: bool,
     pub changes: Vec<Path>,
     pub alike: Vec<Path>,
     pub write_only: Vec<Path>,
@@ -87,6 +88,7 @@ impl<'a> Merger<'a> {
             dialect,
             bare: false,
             probing: false,
+            wants_unwritten: false,
             changes: Vec::new(),
             alike: Vec::new(),
             write_only: Vec::new(),

@@ -11,6 +11,7 @@ mod path;
 mod recall;
 mod revert;
 mod scalar;
+mod unwritten;
 
 #[cfg(test)]
 mod properties;
@@ -25,6 +26,7 @@ use merger::Merger;
 pub use options::{ListOptions, Options};
 pub use path::{Path, Step};
 pub use revert::{restore, revert};
+pub use unwritten::Unwritten;
 
 use crate::error::Error;
 use crate::load::{Node, UnknownPaths};
@@ -106,6 +108,7 @@ pub fn merge(
     let memory = options.memory.as_ref();
     let root = memory.map_or_else(Path::default, |_| Path::pointed_root());
     let mut merger = Merger::new(&rules, dialect).remembering(memory);
+    merger.wants_unwritten = options.wants_unwritten;
     let mut node = match live {
         Some(live) => merger.merge(&root, Some(live), definition)?,
         None => merger.fresh(&root, definition)?,
@@ -119,9 +122,10 @@ pub fn merge(
     let [before, after] =
         [&node.before, &node.after].map(|side| side.as_ref().unwrap_or(&Value::Null));
     merger.claim(&root, definition, before, after);
-    let findings = std::mem::take(&mut merger.findings);
+    let mut findings = std::mem::take(&mut merger.findings);
     let write = live.is_none() || force || !changes.is_empty() || !pushed.is_empty();
     if write && !options.merge && live.is_some() {
+        findings.unwritten.clear();
         merger = Merger::new(&rules, dialect).bare();
         node = merger.merge(&root, live, definition)?;
     }

@@ -42,6 +42,9 @@ pub struct Options {
     pub kept: Vec<Path>,
     #[serde(skip)]
     pub memory: Option<Memory>,
+    /// The findings are to hold the live items that stay without being written.
+    #[serde(skip)]
+    pub wants_unwritten: bool,
 }
 
 impl Default for Options {
@@ -56,6 +59,7 @@ impl Default for Options {
             unknown: UnknownPaths::default(),
             kept: Vec::new(),
             memory: None,
+            wants_unwritten: false,
         }
     }
 }
@@ -131,6 +135,10 @@ pub(super) struct Rules<'a> {
 
 impl Options {
     pub const KEYS: &[&str] = &["lists", "ignore", "write_only", "secret", "omit", "merge"];
+
+    pub fn ignores(&self, path: &Path) -> bool {
+        (self.ignore.iter()).any(|pattern| path.matches(&dotted(pattern)))
+    }
 
     pub(super) fn compile(&self) -> Rules<'_> {
         let all = |patterns: &[String]| patterns.iter().map(|pattern| dotted(pattern)).collect();

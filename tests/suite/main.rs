@@ -17,3 +17,4 @@ mod reliability;
 mod sandbox;
 mod stacks;
 mod support;
+mod unmanaged;

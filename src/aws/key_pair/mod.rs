@@ -22,8 +22,8 @@ use super::xml::Element;
 use super::{Aws, Client};
 use crate::context::Task;
 use crate::engine::{
-    BatchPlan, Delta, Document, Done, Files, Identity, Intent, Kind, Lifecycle, Sides, Source,
-    Writes, decide,
+    BatchPlan, Collection, Delta, Document, Done, Files, Identity, Intent, Kind, Lifecycle,
+    Sibling, Sides, Source, Writes, decide,
 };
 use crate::error::{Error, Result};
 use crate::load::{Located, State, UnknownPaths};
@@ -155,6 +155,26 @@ impl Kind for KeyPair {
             decide(document, live.pair.as_ref(), &planner)
         };
         documents.iter().map(plan).collect()
+    }
+
+    async fn collection(
+        _: &Aws,
+        document: &Document<Spec>,
+        _: &Value,
+    ) -> Result<Option<Collection>> {
+        Ok(Some(typed::collection(
+            Self::NAME,
+            &document.spec.location,
+            false,
+        )))
+    }
+
+    async fn siblings(aws: &Aws, spec: &Spec, _: &Collection) -> Result<Vec<Sibling>> {
+        let pairs = pairs(aws.at(&spec.location), None).await?;
+        Ok(pairs
+            .iter()
+            .map(|pair| typed::sibling(Self::NAME, &pair.name))
+            .collect())
     }
 
     async fn execute(aws: &Aws, write: &Write, _: &Task) -> Result<Done> {

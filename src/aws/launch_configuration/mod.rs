@@ -19,8 +19,8 @@ use super::xml::Element;
 use super::{Aws, Client};
 use crate::context::Task;
 use crate::engine::{
-    BatchPlan, Delta, Document, Done, Files, Identity, Intent, Kind, Lifecycle, Sides, Source,
-    Writes, decide,
+    BatchPlan, Collection, Delta, Document, Done, Files, Identity, Intent, Kind, Lifecycle,
+    Sibling, Sides, Source, Writes, decide,
 };
 use crate::error::{Cause, Error, Result};
 use crate::http::json;
@@ -161,6 +161,26 @@ impl Kind for LaunchConfiguration {
     fn plan(documents: &[Document<Spec>], live: &Live, _: &Files) -> BatchPlan<Write> {
         let plan = |document| decide(document, live.found.as_ref(), &Planner { document, live });
         documents.iter().map(plan).collect()
+    }
+
+    async fn collection(
+        _: &Aws,
+        document: &Document<Spec>,
+        _: &Value,
+    ) -> Result<Option<Collection>> {
+        Ok(Some(typed::collection(
+            Self::NAME,
+            &document.spec.location,
+            false,
+        )))
+    }
+
+    async fn siblings(aws: &Aws, spec: &Spec, _: &Collection) -> Result<Vec<Sibling>> {
+        let all = configurations(aws.at(&spec.location), None).await?;
+        Ok(all
+            .iter()
+            .map(|found| typed::sibling(Self::NAME, &found.name))
+            .collect())
     }
 
     async fn execute(aws: &Aws, write: &Write, task: &Task) -> Result<Done> {

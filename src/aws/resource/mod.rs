@@ -16,6 +16,7 @@ mod schema;
 mod shape;
 mod spec;
 mod spelling;
+mod unmanaged;
 mod write;
 
 #[cfg(test)]
@@ -25,6 +26,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
+use serde_json::Value;
 
 use control::Control;
 pub(super) use export::{export, get};
@@ -39,7 +41,9 @@ use super::action::Call;
 use super::location::Location;
 use super::{Aws, typed};
 use crate::context::Task;
-use crate::engine::{BatchPlan, Delta, Document, Done, Files, Identity, Intent, Kind, Source};
+use crate::engine::{
+    BatchPlan, Collection, Delta, Document, Done, Files, Identity, Intent, Kind, Sibling, Source,
+};
 use crate::error::{Error, Place, Result};
 use crate::load::State;
 
@@ -115,6 +119,18 @@ impl Kind for Resource {
             }
         };
         documents.iter().enumerate().map(plan).collect()
+    }
+
+    async fn collection(
+        aws: &Aws,
+        document: &Document<Spec>,
+        response: &Value,
+    ) -> Result<Option<Collection>> {
+        unmanaged::collection(aws, document, response).await
+    }
+
+    async fn siblings(aws: &Aws, spec: &Spec, collection: &Collection) -> Result<Vec<Sibling>> {
+        unmanaged::siblings(aws, spec, collection).await
     }
 
     async fn execute(aws: &Aws, write: &Write, task: &Task) -> Result<Done> {

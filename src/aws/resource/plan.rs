@@ -10,7 +10,7 @@ use super::lookup::{Desired, Lookup};
 use super::schema::{Pointer, Schema};
 use super::shape::one_or_many;
 use super::write::{Operation, is_not_updatable};
-use super::{choice, export, patch};
+use super::{choice, export, patch, unmanaged};
 use crate::engine::{Delta, Document, Intent, Lifecycle, Sides, Writes, decide};
 use crate::error::{Cause, Error, Result};
 use crate::load::{More, State};
@@ -93,6 +93,9 @@ impl<S> Lifecycle for Planner<'_, S> {
                 .into(),
         );
         if let Some(found) = live {
+            for item in &mut delta.findings.unwritten {
+                item.id = unmanaged::address_of(item, &self.schema.name, found);
+            }
             delta.refused = refused;
             delta.cannot_change(self.fixed_changes(&merged, refused), |fields| {
                 let message = format!("{} of {} cannot change in place", fields.join(", "), found.identifier);

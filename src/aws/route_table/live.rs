@@ -8,11 +8,12 @@ use super::route::{LOCAL, Origin, Route, Target};
 use super::{RouteTable, Spec};
 use crate::aws::Client;
 use crate::aws::api::Api;
+use crate::aws::firewall::VpcName;
 use crate::aws::location::Location;
 use crate::aws::tagging::{self, Tags};
 use crate::aws::typed::{self, Described};
 use crate::aws::xml::Element;
-use crate::engine::{Document, Exported, Kind};
+use crate::engine::{Document, Exported, Kind, Sibling};
 use crate::error::{Cause, Error, Result};
 
 pub(super) const NAME_TAG: &str = "Name";
@@ -237,6 +238,25 @@ pub(super) async fn read(client: Client<'_>, documents: &[Document<Spec>]) -> Re
         subnets,
         instances,
     })
+}
+
+/// A VPC's main table cannot be deleted, so it counts only once somebody has added a route.
+pub(super) async fn siblings(client: Client<'_>, vpc: &VpcName) -> Result<Vec<Sibling>> {
+    let vpc = match vpc.find(&client.vpcs(&[vpc]).await?) {
+        Err(error) if error.cause() == Cause::Missing => return Ok(Vec::new()),
+        found => found?.id.clone(),
+    };
+    let counts = |table: &Table| {
+        table.vpc == vpc && (!table.main || table.routes.iter().any(|it| it.origin == Origin::User))
+    };
+    let sibling = |table: Table| Sibling {
+        id: None,
+        view: table.view(),
+        address: table.id.clone(),
+        aliases: vec![table.id],
+    };
+    let tables = tables(client, Some(&vpc)).await?;
+    Ok(tables.into_iter().filter(counts).map(sibling).collect())
 }
 
 /// `which` is a table's id, a VPC's id with `/NAME`, or a name alone.

@@ -10,6 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 use uuid::Uuid;
 
 pub(super) use live::describe;
@@ -23,7 +24,9 @@ use super::location::Location;
 use super::tagging::WrittenTags;
 use super::{Aws, typed};
 use crate::context::Task;
-use crate::engine::{BatchPlan, Document, Done, Files, Identity, Kind, Source};
+use crate::engine::{
+    BatchPlan, Collection, Document, Done, Files, Identity, Kind, Sibling, Source,
+};
 use crate::error::{Error, Result};
 use crate::load::{Located, Many, State};
 
@@ -171,12 +174,39 @@ impl Kind for RouteTable {
         Ok(typed::done(answer.text_at("routeTable/routeTableId")))
     }
 
+    async fn collection(
+        _: &Aws,
+        document: &Document<Spec>,
+        _: &Value,
+    ) -> Result<Option<Collection>> {
+        Ok(Some(Collection {
+            id: document.spec.batch(),
+            ..Collection::default()
+        }))
+    }
+
+    async fn siblings(aws: &Aws, spec: &Spec, _: &Collection) -> Result<Vec<Sibling>> {
+        live::siblings(aws.at(&spec.location), &spec.vpc).await
+    }
+
+    fn inline(spec: &Spec, response: &Value) -> Vec<String> {
+        let table = response["id"].as_str().unwrap_or_default();
+        (spec.routes.iter().flatten())
+            .map(|(destination, _)| route_address(table, destination))
+            .collect()
+    }
+
     fn review(documents: &[Document<Spec>]) -> Vec<Result<Vec<String>>> {
         documents
             .iter()
             .map(|document| Ok(document.spec.warnings.clone()))
             .collect()
     }
+}
+
+/// What Cloud Control calls a route.
+fn route_address(table: &str, destination: &Destination) -> String {
+    format!("AWS::EC2::Route/{table}|{destination}")
 }
 
 fn parse_routes(

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use super::live::{Association, Named, Network, Table};
 use super::route::{Destination, LOCAL, Origin, Route, Target, with_target};
-use super::{RouteTable, Spec};
+use super::{RouteTable, Spec, route_address};
 use crate::aws::api::{Api, Query};
 use crate::aws::tagging;
 use crate::engine::{self, Delta, Document, Intent, Kind, Lifecycle, Sides, decide};
 use crate::error::{Error, Result};
 use crate::http::json::items;
 use crate::load::{Located, State};
-use crate::merge::{self, Findings, Memory, by_content};
+use crate::merge::{self, Findings, Memory, Path, Unwritten, by_content};
 use crate::report::Action;
 
 /// For how many reads a run keeps the table that it made, while another run may yet delete its table of that name.
@@ -158,6 +158,24 @@ impl<'a> Planner<'a> {
         {
             self.release(link, draft);
         }
+    }
+
+    /// The routes that somebody added, and that stay although the document lacks them.
+    fn unwritten(&self, table: &Table) -> Vec<Unwritten> {
+        let written = self.document.spec.routes.as_ref();
+        let is_unwritten = |route: &&Route| {
+            route.origin == Origin::User
+                && written.is_none_or(|it| !it.contains_key(&route.destination))
+        };
+        let item = |route: &Route| {
+            let shown =
+                json!({"destination": route.destination.to_string(), "target": route.target()});
+            Unwritten {
+                id: Some(route_address(&table.id, &route.destination)),
+                ..Unwritten::new(Path::default().key("routes"), &["destination"], shown)
+            }
+        };
+        table.routes.iter().filter(is_unwritten).map(item).collect()
     }
 
     fn release(&self, link: &Association, draft: &mut Draft) {
@@ -324,6 +342,9 @@ impl Lifecycle for Planner<'_> {
             live.map(Table::view).unwrap_or_default(),
             draft.table.view(),
         ));
+        if self.document.wants_unwritten {
+            delta.findings.unwritten = self.unwritten(&draft.table);
+        }
         let dead = draft.table.routes.iter().filter(|route| route.blackhole);
         delta.warnings.extend(dead.map(|route| {
             format!(

@@ -21,8 +21,8 @@ use super::typed::{self, Described};
 use super::{Aws, Client};
 use crate::context::Task;
 use crate::engine::{
-    BatchPlan, Delta, Document, Done, Files, Identity, Intent, Kind, Lifecycle, Sides, Source,
-    Writes, decide,
+    BatchPlan, Collection, Delta, Document, Done, Files, Identity, Intent, Kind, Lifecycle,
+    Sibling, Sides, Source, Writes, decide,
 };
 use crate::error::{Error, Result};
 use crate::load::{Located, State};
@@ -127,6 +127,26 @@ impl Kind for S3Bucket {
     fn plan(documents: &[Document<Spec>], live: &Self::Live, _: &Files) -> BatchPlan<Call> {
         let plan = |document| decide(document, live.as_ref(), document);
         documents.iter().map(plan).collect()
+    }
+
+    async fn collection(
+        _: &Aws,
+        document: &Document<Spec>,
+        _: &Value,
+    ) -> Result<Option<Collection>> {
+        Ok(Some(typed::collection(
+            Self::NAME,
+            &document.spec.location,
+            true,
+        )))
+    }
+
+    async fn siblings(aws: &Aws, spec: &Spec, _: &Collection) -> Result<Vec<Sibling>> {
+        let names = calls::bucket_names(aws.at(&spec.location)).await?;
+        Ok(names
+            .iter()
+            .map(|name| typed::sibling(Self::NAME, name))
+            .collect())
     }
 
     async fn execute(aws: &Aws, call: &Call, _: &Task) -> Result<Done> {

@@ -161,6 +161,12 @@ impl Kind for Nsg {
         Ok(explanations)
     }
 
+    fn inline(spec: &Spec, _: &Value) -> Vec<String> {
+        (spec.rules.iter().flatten())
+            .map(|rule| rule.key(&spec.id))
+            .collect()
+    }
+
     async fn unmanaged(
         azure: &Azure,
         documents: &[Document<Spec>],

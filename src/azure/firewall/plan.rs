@@ -16,7 +16,7 @@ use crate::engine::{Delta, Document, Files, Intent, Lifecycle, Sides, Writes, de
 use crate::error::{Error, Result};
 use crate::firewall::{self, Expectation};
 use crate::load::{State, UnknownPaths};
-use crate::merge::{self, Findings, Memory};
+use crate::merge::{self, Findings, Memory, Path, Unwritten};
 use crate::placeholder::UNKNOWN;
 use crate::report::Traffic;
 
@@ -269,6 +269,21 @@ fn tags(spec: &Spec, live: &BTreeMap<String, String>) -> BTreeMap<String, String
     tags
 }
 
+fn note_unwritten<'a>(
+    document: &Document<Spec>,
+    rules: impl IntoIterator<Item = &'a Rule>,
+    delta: &mut Delta,
+) {
+    let id = &document.spec.id;
+    let item = |rule: &Rule| Unwritten {
+        id: Some(rule.key(id)),
+        ..Unwritten::new(Path::default().key("rules"), &["name"], rule.show(id))
+    };
+    if document.wants_unwritten {
+        delta.findings.unwritten.extend(rules.into_iter().map(item));
+    }
+}
+
 /// The written rules, and the live ones that stay beside them.
 fn rules(document: &Document<Spec>, live: &[Rule], delta: &mut Delta) -> Result<Vec<Rule>> {
     let listed = |rules: &[&Rule]| Vec::from_iter(rules.iter().map(|rule| rule.label())).join(", ");
@@ -279,6 +294,7 @@ fn rules(document: &Document<Spec>, live: &[Rule], delta: &mut Delta) -> Result<
                 .notes
                 .push(format!("`rules` is left out, so these stay: {live}"));
         }
+        note_unwritten(document, live, delta);
         return Ok(live.to_vec());
     };
     let mut others: HashMap<String, &Rule> = (live.iter())
@@ -313,6 +329,7 @@ fn rules(document: &Document<Spec>, live: &[Rule], delta: &mut Delta) -> Result<
         delta
             .warnings
             .push(format!("`purge_rules` is off, so these stay: {kept}"));
+        note_unwritten(document, foreign.iter().copied(), delta);
         rules.extend(foreign.into_iter().cloned());
     }
     group::sort(&mut rules);

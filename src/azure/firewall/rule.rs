@@ -263,6 +263,11 @@ impl Rule {
         !(self.source.ports.is_all() && self.destination.ports.is_all())
     }
 
+    /// Its id as a resource, in lower case.
+    pub fn key(&self, nsg: &Id) -> String {
+        format!("{}/securityrules/{}", nsg.key(), self.name.0.to_lowercase())
+    }
+
     pub fn label(&self) -> String {
         format!("rule {} (priority {})", self.name.0, self.priority)
     }

@@ -76,17 +76,20 @@ async fn of_resource(azure: &Azure, spec: &Spec) -> Result<Vec<Value>> {
             child.resource_type().ends_with(&list.to_lowercase())
                 && own["name"].as_str().is_some_and(is_name)
         };
-        let is_built_in = match child.resource_type().rsplit('/').next() {
-            Some("defaultsecurityrules") => true,
-            Some("subnets") => false,
-            _ => BUILT_IN.into_iter().any(is_name),
-        };
         child
             .parent()
             .is_some_and(|parent| parent.key() == id.key())
-            && !is_built_in
+            && !is_built_in(&child)
             && !inline_items(written).any(is_written)
     };
     let inline = inline_items(&live).map(|(_, item)| item);
     Ok(listed.chain(inline).filter(is_lost).cloned().collect())
+}
+
+pub(super) fn is_built_in(child: &Id) -> bool {
+    match child.resource_type().rsplit('/').next() {
+        Some("defaultsecurityrules") => true,
+        Some("subnets") => false,
+        _ => (BUILT_IN.iter()).any(|name| name.eq_ignore_ascii_case(child.name())),
+    }
 }

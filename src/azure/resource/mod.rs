@@ -5,6 +5,7 @@ mod keys;
 mod knowledge;
 mod plan;
 mod read;
+mod unmanaged;
 
 use std::time::Duration;
 
@@ -17,7 +18,9 @@ use super::operation::Write;
 use super::target::Target;
 use super::{error, order};
 use crate::context::Task;
-use crate::engine::{BatchPlan, Child, Delta, Document, Done, Files, Identity, Kind, Source};
+use crate::engine::{
+    BatchPlan, Child, Collection, Delta, Document, Done, Files, Identity, Kind, Sibling, Source,
+};
 use crate::error::{Cause, Error, Result};
 use crate::load::State;
 
@@ -127,5 +130,21 @@ impl Kind for Resource {
 
     async fn children(azure: &Azure, spec: &Spec, replaced: bool) -> Result<Vec<Child>> {
         children::children(azure, spec, replaced).await
+    }
+
+    async fn collection(
+        _: &Azure,
+        document: &Document<Spec>,
+        _: &Value,
+    ) -> Result<Option<Collection>> {
+        Ok(unmanaged::collection(&document.spec.target.id))
+    }
+
+    async fn siblings(azure: &Azure, spec: &Spec, _: &Collection) -> Result<Vec<Sibling>> {
+        unmanaged::siblings(azure, spec).await
+    }
+
+    fn inline(spec: &Spec, _: &Value) -> Vec<String> {
+        unmanaged::inline(spec)
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use super::{Live, Spec, Step};
+use super::{Live, Spec, Step, unmanaged};
 use crate::azure::client::Found;
 use crate::azure::dialect::{Arm, Purpose};
 use crate::azure::id::Id;
@@ -122,6 +122,10 @@ impl Lifecycle for Planner<'_> {
             ));
         }
         delta.show_merged(&merged);
+        if self.document.wants_unwritten && live.is_some() {
+            delta.findings.unwritten =
+                unmanaged::unwritten(self.id, self.definition(), &merged, &source.merge);
+        }
         delta.remedy = Some(
             "write it as Azure returns it, or list it under `write_only` if Azure never returns it, \
              or under `ignore` if Azure decides it"

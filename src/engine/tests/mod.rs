@@ -27,6 +27,7 @@ impl<S> Document<S> {
             force_update: false,
             wants_response: true,
             wants_undo: false,
+            wants_unwritten: false,
             memory: None,
             recreated: false,
             history: Vec::new(),

@@ -10,6 +10,7 @@ mod order;
 mod plan;
 mod rules;
 mod unheeded;
+mod unmanaged;
 mod update;
 
 use std::marker::PhantomData;
@@ -29,7 +30,8 @@ use super::recipe::Recipe;
 use super::{Call, Gcp, Link};
 use crate::context::Task;
 use crate::engine::{
-    BatchPlan, Child, Delta, Document, Done, Files, Identity, Intent, Kind, Source,
+    BatchPlan, Child, Collection, Delta, Document, Done, Files, Identity, Intent, Kind, Sibling,
+    Source,
 };
 use crate::error::{Error, Result};
 use crate::load::State;
@@ -174,6 +176,22 @@ impl<K: ResourceKeys> Kind for ResourceKind<K> {
             true => children::children(gcp, spec).await,
             false => Ok(Vec::new()),
         }
+    }
+
+    async fn collection(
+        _: &Gcp,
+        document: &Document<Spec>,
+        _: &Value,
+    ) -> Result<Option<Collection>> {
+        Ok(unmanaged::collection(&document.spec))
+    }
+
+    async fn siblings(gcp: &Gcp, spec: &Spec, _: &Collection) -> Result<Vec<Sibling>> {
+        unmanaged::siblings(gcp, spec).await
+    }
+
+    fn inline(spec: &Spec, _: &Value) -> Vec<String> {
+        unmanaged::inline(spec)
     }
 
     async fn foresee(gcp: &Gcp, Document { spec, source, .. }: &Document<Spec>) -> Result<Delta> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::update::Update;
-use super::{Live, Spec, Write, action, guards, keys, order, unheeded};
+use super::{Live, Spec, Write, action, guards, keys, order, unheeded, unmanaged};
 use crate::engine::{Delta, Document, Intent, Lifecycle, Sides, Writes, decide};
 use crate::error::{Error, Place, Result};
 use crate::gcp::dialect::Google;
@@ -88,6 +88,11 @@ impl Lifecycle for Planner<'_> {
         let definition = keys::prepare(self.spec, self.recipe, live, node)?;
         let merged = self.merge(live, &definition)?;
         delta.show_merged(&merged);
+        for item in &mut delta.findings.unwritten {
+            item.id = item
+                .names()
+                .map(|(list, name)| unmanaged::child_id(&self.spec.link, list, name));
+        }
         unheeded::report(&self.dialect(live), &definition, delta);
         delta.warnings.extend(self.projects.warnings());
         self.reword(delta);
