@@ -113,7 +113,11 @@ impl Run {
 
         let mut found = Vec::from_iter(candidates.into_iter().map(|it| of_resource(it, &unread)));
         let secrets = &self.engine.context.secrets;
-        for (outcome, _) in self.read_documents() {
+        // The rules that a firewall has set aside as not known yet may be the very ones that it seems to lack.
+        for (outcome, _) in self
+            .read_documents()
+            .filter(|(_, item)| item.set_aside.is_none())
+        {
             let items = outcome.delta.findings.unwritten.iter();
             let items =
                 items.filter(|item| outcome.action != Action::Replace && !known.has_item(item));

@@ -58,6 +58,11 @@ impl<'a> Merger<'a> {
             self.pair_by_content(path, live, &items, purge)
         };
 
+        // An item that is not known yet may turn out to be any of the live ones.
+        let notes_unwritten = self.wants_unwritten
+            && (items.iter().enumerate())
+                .all(|(w, item)| pairing.live_of(w).is_some() || self.is_known(&item.path));
+
         // In live order, new items last; each with its position in the definition, if it has one.
         let (mut entries, mut staying) = (Vec::new(), 0);
         for (l, value) in live.iter().enumerate() {
@@ -89,7 +94,7 @@ impl<'a> Merger<'a> {
                     let inner = self.pointed(path, &keys, path.item(l, value), value);
                     let node = self.unmentioned(&inner, value);
                     staying += usize::from(node.after.is_some());
-                    if let Some(kept) = &node.after {
+                    if let Some(kept) = node.after.as_ref().filter(|_| notes_unwritten) {
                         self.note_unwritten(path, &inner, &keys, kept);
                     }
                     node

@@ -69,8 +69,7 @@ impl Unwritten {
 impl Merger<'_> {
     /// Notes an item that stays. One in a list without a key has nothing to be named by.
     pub(super) fn note_unwritten(&mut self, list: &Path, path: &Path, keys: &[Key], item: &Value) {
-        if self.wants_unwritten
-            && !self.is_ignored(path)
+        if !self.is_ignored(path)
             && let Some(key) = keys.iter().find(|key| has_key(item, key))
         {
             (self.findings.unwritten).push(Unwritten::new(list.clone(), key, item.clone()));

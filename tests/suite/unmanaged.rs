@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Moto, Rig};
+use crate::support::{Answer, Mock, Moto, Rig};
 
 const GROUP: &str = "- {group: shop, path: '', definition: {location: westeurope}}\n";
 const CHECK: [&str; 2] = ["check", "--unmanaged"];
@@ -339,4 +339,90 @@ fn key_pairs_and_launch_configurations_count() {
             ["key_pair", "launch_configuration"].map(|kind| format!("aws.{kind}/{stray}"))
         );
     }
+}
+
+#[test]
+fn a_rule_that_a_security_group_keeps_counts_but_not_the_default_outbound_one() {
+    let rig = rig();
+    let group = |more: &str| {
+        format!(
+            "{{kind: aws.security_group, name: web, purge_rules: false, rules: [{{ports: 443, cidr_ip: 10.0.0.0/8}}, {more}]}}"
+        )
+    };
+    rig.apply(&group("{ports: 22, cidr_ip: 10.1.0.0/16}"))
+        .exits(0);
+    finds(
+        &rig,
+        &group(""),
+        &["#rules[proto=tcp,ports=22,cidr_ip=10.1.0.0/16]"],
+    );
+}
+
+/// Cloud Control for a type with these handlers, where each parent holds `a`, `b` and `stray`.
+fn cloud_control(handlers: Value) -> Mock {
+    let text = json!({"type": "string"});
+    let schema = json!({"primaryIdentifier": ["/properties/Parent", "/properties/Name"],
+        "properties": {"Parent": text, "Name": text}, "handlers": handlers});
+    Mock::start(move |request| {
+        let input = request.json();
+        if let Some(id) = input["Identifier"].as_str() {
+            let (parent, name) = id.split_once('|').unwrap();
+            let found = json!({"Identifier": id, "Properties": json!({"Parent": parent, "Name": name}).to_string()});
+            Answer::json(200, json!({"ResourceDescription": found}))
+        } else if let Some(model) = input["ResourceModel"].as_str() {
+            let model: Value = serde_json::from_str(model).unwrap();
+            let entry = |name| json!({"Identifier": format!("{}|{name}", model["Parent"].as_str().unwrap())});
+            let entries = ["a", "b", "stray"].map(entry);
+            Answer::json(200, json!({"ResourceDescriptions": entries}))
+        } else {
+            let schema = quick_xml::escape::escape(schema.to_string());
+            Answer::text(
+                200,
+                format!("<DescribeTypeResponse><Schema>{schema}</Schema></DescribeTypeResponse>"),
+            )
+        }
+    })
+}
+
+#[test]
+fn a_type_is_listed_once_for_each_parent_and_warns_if_it_has_no_list() {
+    let part = |parent: &str, name: &str| {
+        aws(
+            "Shop::Part",
+            &format!("definition: {{Parent: {parent}, Name: {name}}}"),
+        )
+    };
+    let by_identifier = aws("Shop::Part", "identifier: q|a, definition: {}");
+    let yaml = [part("p", "a"), part("p", "b"), by_identifier].concat();
+    let mock =
+        cloud_control(json!({"update": {}, "list": {"handlerSchema": {"required": ["Parent"]}}}));
+    finds(
+        &Rig::with_endpoint(mock.url()),
+        &yaml,
+        &["p|stray", "q|b", "q|stray"],
+    );
+    let requests = mock.requests();
+    assert_eq!(
+        requests
+            .iter()
+            .filter(|it| it.json()["ResourceModel"].is_string())
+            .count(),
+        2
+    );
+
+    let mock = cloud_control(json!({"update": {}}));
+    let outcome = Rig::with_endpoint(mock.url()).run_on(&yaml, &CHECK);
+    outcome.exits(0).says("AWS cannot list AWS::Shop::Part");
+}
+
+#[test]
+fn an_item_that_is_not_known_yet_may_be_any_live_one() {
+    let rig = rig();
+    rig.apply(&(GROUP.to_owned() + &vnet("v", &[("a", 1), ("b", 2)], "")))
+        .exits(0);
+    finds(&rig, &vnet("v", &[("a", 1)], ""), &["[name=b]"]);
+    let source =
+        "- {kind: gcp.resource, api: pubsub, path: topics/new, definition: {}, register: new}\n";
+    let later = vnet("v", &[("a", 1), ("{{ new.response.kmsKeyName }}", 2)], "");
+    finds(&rig, &(source.to_owned() + &later), &[]);
 }

@@ -221,6 +221,9 @@ impl Lifecycle for Planner<'_> {
         let after = &self.wanted.group;
         delta.warnings = warnings(self.document, after);
         delta.findings = self.wanted.findings.clone();
+        if self.document.wants_unwritten {
+            delta.findings.unwritten = self.naming().unwritten();
+        }
         let fields = before.map(|before| differing(before, after));
         if fields.as_ref().is_none_or(|fields| !fields.is_empty()) {
             let initial = self.wanted.initial.as_ref();

@@ -15,7 +15,8 @@ use super::text::{check_name, check_rule_description, check_tag, check_text};
 use super::written::{Reference, Written};
 use crate::aws::tagging::is_reserved;
 use crate::engine::Kind;
-use crate::firewall::Direction;
+use crate::firewall::{Direction, Protocol};
+use crate::merge::{Path, Unwritten};
 
 /// Knows what to call the groups that one group's rules name.
 pub(super) struct Naming<'a> {
@@ -83,6 +84,24 @@ impl<'a> Naming<'a> {
             document[list_key(direction)] = entries.collect();
         }
         document
+    }
+
+    /// The rules of a wanted group that no line of its document writes, but for those that EC2 adds by itself.
+    pub fn unwritten(&self) -> Vec<Unwritten> {
+        let (group, mut items) = (self.own, Vec::new());
+        for (rule, detail) in group.rules.iter().filter(|(_, it)| it.line.is_none()) {
+            let is_default_inbound = group.name == "default"
+                && rule.service.protocol == Protocol::All
+                && rule.peer.group_id() == Some(&group.id);
+            if !rule.is_all_outbound() && !is_default_inbound {
+                let peer = self.peer(&rule.peer, detail);
+                let key = ["proto", "ports", "icmp_type", "icmp_code", peer.0];
+                let list = Path::default().key(list_key(rule.direction));
+                let shown = entry(rule.service, [peer], &detail.description);
+                items.push(Unwritten::new(list, &key, shown));
+            }
+        }
+        items
     }
 
     /// Leaves out the old text that EC2 would not accept today. What is left out is left alone.
