@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Path;
 use super::list::key_field;
 use super::path::{escape, unescape};
+use super::{Path, Unwritten};
 use crate::secret::Digester;
 
 /// Everything goes by a field's pointer, in which a list item is `[key=value]`, or `[#checksum]` if it has no key.
@@ -44,11 +44,13 @@ pub struct Memory {
     pub declared: Arc<HashSet<String>>,
 }
 
-/// What a plan found out for the record.
+/// What a plan found out beside its changes.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Findings {
     pub claims: Vec<Claim>,
     pub echoes: Vec<Echo>,
+    /// For `check --unmanaged`, and empty without it.
+    pub unwritten: Vec<Unwritten>,
 }
 
 /// Something that the document writes.

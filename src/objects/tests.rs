@@ -115,7 +115,8 @@ fn tool(name: &str) -> Option<String> {
     let value = std::env::var(name).ok();
     if value.is_none() {
         // The harness hides `eprintln!` of a passing test.
-        writeln!(std::io::stderr(), "skipped a store: {name} is not set").unwrap();
+        let line = format!("skipped a store: {name} is not set\n");
+        std::io::stderr().write_all(line.as_bytes()).unwrap();
     }
     value
 }

@@ -174,10 +174,10 @@ fn nothing_is_pruned_from_another_project_or_account() {
 #[test]
 fn a_resource_that_someone_has_made_anew_is_released() {
     let rig = rig();
-    let documents = format!(
-        "- {{kind: gcp.network, name: lab, mode: custom}}\n- {{kind: aws.security_group, name: web}}\n\
-         - {{kind: azure.nsg, group: shop, name: web}}\n"
-    );
+    let documents =
+        "- {kind: gcp.network, name: lab, mode: custom}\n- {kind: aws.security_group, name: web}\n\
+                     - {kind: azure.nsg, group: shop, name: web}\n"
+            .to_owned();
     rig.apply(GROUP).exits(0);
     for notices_first in [false, true] {
         rig.converge(&stack(&documents));
