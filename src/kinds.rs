@@ -20,6 +20,7 @@ pub(crate) static CATALOG: Catalog = Catalog {
         kind::<gcp::Firewall>(),
         kind::<gcp::Network>(),
         kind::<gcp::Subnetwork>(),
+        kind::<gcp::Iam>(),
         kind::<aws::SecurityGroup>(),
         kind::<aws::Resource>(),
         kind::<aws::KeyPair>(),
@@ -100,6 +101,8 @@ fn is_address_key(document: &Node, key: &str) -> bool {
     let has = |key| document.get(key).is_some();
     // Without an identifier, a Cloud Control resource is found by a name or a parent in its definition.
     ADDRESS_KEYS.contains(&key) || (key == "definition" && has("type") && !has("identifier"))
+        // The bindings say which part of an IAM policy is the document's own.
+        || key == "bindings"
 }
 
 /// Fields that a cloud sets when it makes a resource and never changes, the surest first.

@@ -2,6 +2,8 @@
 
 discovery.py FOLDER cases      prints a case for every resource that can be read and created
 discovery.py FOLDER judge      reads those cases back, each with its requests, and prints the tally
+discovery.py FOLDER iam-cases  prints a case for every collection that has getIamPolicy
+discovery.py FOLDER iam-judge  reads those cases back, each with its read and its write, and prints the tally
 discovery.py FOLDER requests   reads {document, method, url, body} and prints what is wrong with them
 
 Input and output are lines of JSON.
@@ -256,6 +258,52 @@ def judge():
     print(json.dumps({"tally": tally, "faults": faults, "refused": refused}))
 
 
+def iam_collections(api):
+    return {methods["getIamPolicy"]["id"]: methods for methods in collections_of(api) if "getIamPolicy" in methods}
+
+
+def iam_cases():
+    binding = {"role": "roles/viewer", "members": ["allUsers"], "condition": {"title": "t", "expression": "true"}}
+    policy = {"version": 3, "etag": "guard", "bindings": [binding]}
+    for path in sorted(FOLDER.glob("*.json")):
+        api = load(path.name) if b'"getIamPolicy"' in path.read_bytes() else {}
+        for name, methods in iam_collections(api).items():
+            resource = re.sub(r"[:/](getIamPolicy|iam)$", "", template(api, methods["getIamPolicy"]))
+            url = api["rootUrl"] + re.sub(r"\{[^}]*\}", NAME, resource)
+            print(json.dumps({"document": path.name, "get": name, "url": url, "policy": policy}))
+
+
+def iam_faults(api, methods, case, read, write):
+    for name, request in (("getIamPolicy", read), ("setIamPolicy", write)):
+        if ("refusal" in request) != (name not in methods):
+            yield request.get("refusal", f"the API has no {name}")
+            return
+        if name in methods:
+            yield from request_faults(api, [methods[name]], request)
+            yield from [] if request["url"].startswith(case["url"]) else ["another resource is addressed"]
+    if not re.search(r'equestedPolicyVersion(=|": )3', json.dumps(read)):
+        yield "version 3 is not asked for"
+    if "setIamPolicy" in methods:
+        is_wrapped = "policy" in fields_of(api, methods["setIamPolicy"]["request"])
+        if write["body"] != ({"policy": case["policy"]} if is_wrapped else case["policy"]):
+            yield "the policy is not sent as it is"
+
+
+def iam_judge():
+    """Only a request that is derived from the document must be valid. Those made by convention are counted."""
+    tally, faults, names = collections.Counter(), [], set()
+    loaded = functools.lru_cache(1)(load)
+    for case in map(json.loads, sys.stdin):
+        api = loaded(case["document"])
+        methods = iam_collections(api)[case["get"]]
+        found = {source: list(iam_faults(api, methods, case, **case[source])) for source in ("derived", "conventional")}
+        faults += [f"{case['document']} {case['get']}: {fault}" for fault in found["derived"]]
+        tally.update({source: int(not wrong) for source, wrong in found.items()})
+        tally.update(all=1, read_only=int("setIamPolicy" not in methods))
+        names.add(api["name"])
+    print(json.dumps({"tally": dict(tally, apis=len(names)), "faults": faults}))
+
+
 def requests():
     loaded = functools.cache(load)
     for request in map(json.loads, sys.stdin):
@@ -265,4 +313,4 @@ def requests():
             print(json.dumps(f"{request['method']} {request['url']}: {fault}"))
 
 
-{"cases": cases, "judge": judge, "requests": requests}[sys.argv[2]]()
+{"cases": cases, "judge": judge, "iam-cases": iam_cases, "iam-judge": iam_judge, "requests": requests}[sys.argv[2]]()

@@ -10,7 +10,7 @@ use super::catalog::{AnyKind, Anything};
 use super::item::Item;
 use super::outcome::{Effect, Outcome, Upstream};
 use super::plan::Change;
-use super::{Delta, Document, Done, Files, Lane, Mode, Run, Stage, Step, control};
+use super::{Delta, Document, Done, Files, Lane, Mode, Run, Stage, Step, control, shared};
 use crate::context::Polling;
 use crate::error::{Cause, Error, Result};
 use crate::load::{Partial, State};
@@ -55,7 +55,7 @@ impl Batch {
                 document: Document {
                     recreated: stage == Stage::Plan && run.spread.recreates(item.key),
                     memory: (run.stack.as_ref())
-                        .and_then(|it| it.memory(&item, &item.identity.address)),
+                        .and_then(|it| it.memory(&item.as_member(), &item.identity.address)),
                     ..item.document(&run.options)?
                 },
                 outcome: Outcome::of(&item, upstream.effect),
@@ -75,10 +75,9 @@ impl Batch {
     }
 
     pub fn outcomes(&self) -> Vec<Outcome> {
-        self.members
-            .iter()
-            .map(|member| member.outcome.clone())
-            .collect()
+        let mut outcomes = Vec::from_iter(self.members.iter().map(|it| it.outcome.clone()));
+        shared::elect_member(&mut outcomes);
+        outcomes
     }
 
     /// Reads and plans, and gives each open member its change or its error.

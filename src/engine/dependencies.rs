@@ -72,7 +72,8 @@ pub(super) fn by_content(units: &[Unit]) -> BTreeSet<Dependency> {
         HashMap::<String, Vec<usize>>::new(),
     );
     for (index, unit) in units.iter().enumerate() {
-        for Item { identity, .. } in active(unit).filter(|item| item.defines()) {
+        // Nothing refers to a shared resource, whose name is that of what it lies in.
+        for Item { identity, .. } in active(unit).filter(|it| it.defines() && !it.is_shared()) {
             ids.entry(&identity.id).or_default().push(index);
             names
                 .entry(identity.name.to_lowercase())
@@ -183,8 +184,11 @@ fn written_order(units: &[Unit]) -> Vec<Dependency> {
         .collect();
     let mut about: HashMap<&str, Vec<(usize, &Item)>> = HashMap::new();
     for (index, unit) in units.iter().enumerate() {
-        for item in
-            active(unit).filter(|item| item.status != Status::Idle && !item.identity.id.is_empty())
+        // The documents that write a shared resource do so at once.
+        let takes_turns = |item: &&Item| !(item.is_shared() && item.defines());
+        for item in active(unit)
+            .filter(takes_turns)
+            .filter(|item| item.status != Status::Idle && !item.identity.id.is_empty())
         {
             let Identity {
                 id,

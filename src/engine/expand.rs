@@ -125,6 +125,7 @@ impl Expansion<'_> {
             status,
             conditional: holds.is_none() && !ignores_when,
             is_pruned: template.member.is_some(),
+            is_represented: false,
             polling: Polling::default(),
             variables,
             warnings: Vec::from_iter(ignores_when.then(|| warning.to_owned())),

@@ -21,7 +21,7 @@ pub enum Forbid {
     Delete,
     /// Replacing a resource, also where only the write will show whether it comes to that.
     Replace,
-    /// Opening a firewall to traffic from the internet.
+    /// Opening a firewall to traffic from the internet, or granting a role to everyone.
     Internet,
 }
 

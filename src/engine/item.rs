@@ -31,6 +31,8 @@ pub(super) struct Item {
     pub conditional: bool,
     /// It is in no file: it deletes a member that has left a stack.
     pub is_pruned: bool,
+    /// Another document about its shared resource stands for it in a stack.
+    pub is_represented: bool,
     pub polling: Polling,
     /// For `until`.
     pub variables: Variables,
@@ -78,7 +80,7 @@ impl Item {
 
     /// Whether a stack would keep its resource on record.
     pub fn can_be_member(&self) -> bool {
-        self.status == Status::Ready && self.state() == State::Present
+        self.status == Status::Ready && self.state() == State::Present && !self.is_represented
     }
 
     /// Whether it has no part in the run, but for its address.

@@ -4,7 +4,7 @@
 //! plan has no steps. The last read is thus the read-back, and a change that needs an id which does not exist yet
 //! takes two rounds. `check` stops after the first plan, so that plan's diffs show the whole change.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::shared::Sharer;
 use super::{BatchPlan, Cloud, Delta, Done, Explanation, Intent, Question, unknown};
 use crate::context::Task;
 use crate::error::{Error, Result};
@@ -29,6 +30,9 @@ pub(crate) trait Kind: Send + Sync + 'static {
     const EXCLUSIVE: bool = Self::FIREWALL;
     /// A batch's writes are safe only together, so when one of its documents cannot start, none does.
     const JOINT: bool = false;
+    /// Several documents may have one id, which is also their batch, and each says a part of the resource. In a stack
+    /// they are one member, so each gives the findings for the whole, and an `absent` one has the memory too.
+    const SHARED: bool = false;
     /// It takes a `definition` in the API's own words, with the merge's keys and `state: special-post`.
     const RAW: bool = false;
     /// For how long a read may still miss a write.
@@ -242,4 +246,6 @@ pub(crate) struct Files {
     pub deleted: HashSet<String>,
     /// Those of them that have no such `when`.
     pub surely_deleted: HashSet<String>,
+    /// All the documents about each resource of a [`Kind::SHARED`], by its id.
+    pub shared: HashMap<String, Vec<Sharer>>,
 }

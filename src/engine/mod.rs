@@ -27,6 +27,7 @@ mod prepare;
 mod replacement;
 mod run;
 mod saved;
+mod shared;
 pub(crate) mod stack;
 mod store;
 mod template;
@@ -51,6 +52,7 @@ pub(crate) use outcome::{Outcome, Responses};
 pub(crate) use plan::Sides;
 pub(crate) use run::Run;
 pub(crate) use saved::SavedPlan;
+pub(crate) use shared::Standing;
 pub(crate) use store::{Site, Store, Version};
 pub(crate) use undo::Journal;
 

@@ -209,7 +209,11 @@ impl<'a> Pass<'a> {
         let items = expansion.items(variables).await?;
         for item in items.iter().filter(|item| item.claims()) {
             let place = item.source.node.place.clone();
-            if let Some(first) = locked(&self.claimed).insert(item.identity.id.clone(), place) {
+            if item.is_shared() {
+                self.run.files.admit(item, start.unit)?;
+            } else if let Some(first) =
+                locked(&self.claimed).insert(item.identity.id.clone(), place)
+            {
                 return Err(defined_twice(item, &first));
             }
         }

@@ -285,6 +285,8 @@ impl Engine {
         let mut run = Run::new(self.clone(), templates, units, options)?;
         run.files
             .add(items_of(&left_out).filter(|item| !item.is_deleted()));
+        run.files
+            .add_sharers(items_of(&left_out).filter(|item| item.is_deleted()));
         run.left_out = left_out;
         Ok(run)
     }
@@ -321,7 +323,8 @@ impl Run {
 }
 
 impl Files {
-    pub(super) fn add<'a>(&mut self, items: impl Iterator<Item = &'a Item>) {
+    pub(super) fn add<'a>(&mut self, items: impl Iterator<Item = &'a Item> + Clone) {
+        self.add_sharers(items.clone());
         for item in items.filter(|item| item.defines()) {
             let id = item.identity.id.clone();
             if item.is_deleted() && item.claims() {
@@ -356,7 +359,9 @@ fn refuse_contradictions<'a>(items: impl Iterator<Item = &'a Item> + Clone) -> R
     let mut by_id: HashMap<&str, &Item> = HashMap::new();
     let mut errors = Vec::new();
     for item in items.clone() {
-        let first = by_id.insert(&item.identity.id, item);
+        let first = by_id
+            .insert(&item.identity.id, item)
+            .filter(|_| !item.is_shared());
         errors.extend(first.map(|first| defined_twice(item, &first.source.node.place)));
     }
     for item in items.filter(|item| !item.is_deleted()) {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::link::DOMAIN;
 use super::resource::action;
-use super::{Gcp, Link, export};
+use super::{Gcp, Link, export, iam};
 use crate::context::Task;
 use crate::engine::{Address, Addresses, Exported};
 use crate::error::{Place, Result};
@@ -22,6 +22,9 @@ impl Addresses for Gcp {
     }
 
     async fn get(&self, address: &Address, _: &Task) -> Result<Value> {
+        if let Some(resource) = iam::resource_of(&link(address)?) {
+            return self.iam_policy(&resource).await;
+        }
         self.pages(&link(address)?.with_verb()?).await
     }
 
@@ -34,6 +37,9 @@ impl Addresses for Gcp {
     }
 
     async fn export(&self, address: &Address, _: &Task) -> Result<Vec<Exported>> {
+        if let Some(resource) = iam::resource_of(&link(address)?) {
+            return Ok(vec![self.export_iam(resource).await?]);
+        }
         export::export(self, &link(address)?).await
     }
 }

@@ -9,6 +9,7 @@ mod discovery;
 mod error;
 mod export;
 mod firewall;
+mod iam;
 mod link;
 mod network;
 mod operation;
@@ -21,6 +22,7 @@ mod store;
 
 pub(crate) use client::{Call, Gcp};
 pub(crate) use firewall::Firewall;
+pub(crate) use iam::Iam;
 pub(crate) use link::{Link, account};
 pub(crate) use network::{Network, Subnetwork};
 pub(crate) use resource::Resource;

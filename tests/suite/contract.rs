@@ -38,6 +38,7 @@ contracts! {
     gcp_firewall: GCP_FIREWALL,
     gcp_network: GCP_NETWORK,
     gcp_subnetwork: GCP_SUBNETWORK,
+    gcp_iam: GCP_IAM,
     aws_resource: AWS_RESOURCE,
     aws_security_group: AWS_SECURITY_GROUP,
     aws_key_pair: AWS_KEY_PAIR,
@@ -232,6 +233,21 @@ const GCP_SUBNETWORK: Contract = Contract {
             format!("{COMPUTE}/regions/europe-west1/subnetworks/web/setPrivateIpGoogleAccess");
         cloud
             .gcp("POST", &path, json!({"privateIpGoogleAccess": false}))
+            .ok();
+    },
+};
+
+const GCP_IAM: Contract = Contract {
+    kind: "gcp.iam",
+    keys: "api: cloudresourcemanager, path: projects/sandbox, purge_members: true, \
+           bindings: [{role: roles/viewer, members: 'user:VALUE@example.com'}]",
+    values: ["ann", "bob"],
+    update: "update",
+    drift: |cloud, _| {
+        let binding = json!({"role": "roles/viewer", "members": ["allUsers"]});
+        let body = json!({"policy": {"bindings": [binding]}});
+        cloud
+            .gcp("POST", "/v1/projects/sandbox:setIamPolicy", body)
             .ok();
     },
 };

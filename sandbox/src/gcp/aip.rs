@@ -430,7 +430,6 @@ fn act(store: &mut Store, mut target: Target, verb: &str, body: &Value) -> Outco
                 .collect();
             json!({"messageIds": ids})
         }
-        (_, "getIamPolicy") => json!({"etag": "ACAB"}),
         _ if target.service.is_none() => json!({}),
         _ => return Err(no_route()),
     })

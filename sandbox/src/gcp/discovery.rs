@@ -110,7 +110,7 @@ impl Builder<'_> {
         for name in query.split_whitespace() {
             let parameter =
                 json!({"location": "query", "required": name == "project", "type": "string"});
-            method.set(&format!("parameters.{name}"), parameter);
+            method["parameters"].insert(name, parameter);
         }
         self.document.set(
             &format!("resources.{}.methods.{name}", resources.join(".resources.")),
@@ -173,8 +173,20 @@ impl Builder<'_> {
         }
     }
 
+    /// Each call is as for [`Self::method`].
+    fn iam(&mut self, get: (&str, &str, &str), set: (&str, &str, &str), request: &str) {
+        self.schema(
+            "Policy",
+            "version:int32 etag:byte bindings[].role bindings[].members[] bindings[].condition:any",
+        );
+        self.method("getIamPolicy", get, None, Some("Policy"));
+        self.method("setIamPolicy", set, Some(request), Some("Policy"));
+    }
+
     fn storage(&mut self) {
-        let bucket = Some(self.service.schema);
+        let (bucket, iam) = (Some(self.service.schema), "/{bucket}/iam");
+        let get = ("GET", iam, "optionsRequestedPolicyVersion");
+        self.iam(get, ("PUT", iam, ""), "Policy");
         self.reads("/{bucket}", "items", "project maxResults pageToken");
         self.method("insert", ("POST", "", "project"), bucket, bucket);
         self.method(
@@ -232,6 +244,12 @@ impl Builder<'_> {
             ""
         };
         self.method("delete", ("DELETE", &member, guard), None, deleted);
+        if self.service.style != Style::AipLongRunning {
+            let [get, set] = ["get", "set"].map(|verb| format!("{member}:{verb}IamPolicy"));
+            self.schema("SetIamPolicyRequest", "policy:Policy");
+            let get = ("GET", &*get, "options.requestedPolicyVersion");
+            self.iam(get, ("POST", &set, ""), "SetIamPolicyRequest");
+        }
         if collection == "secrets" {
             let (add, access) = (
                 format!("{member}:addVersion"),

@@ -5,6 +5,7 @@ mod compute;
 mod discovery;
 mod filter;
 mod firewall;
+mod iam;
 mod message;
 mod network;
 mod operation;
@@ -68,6 +69,9 @@ impl Provider for Gcp {
                 "UNAUTHENTICATED",
                 "Request is missing required authentication credential.",
             ));
+        }
+        if let Some(answer) = iam::answer(&mut world.store, request) {
+            return answer;
         }
         match request.parts()[..] {
             ["compute", ..] => compute::handle(world, request),

@@ -63,7 +63,7 @@ pub fn handle(world: &mut World, request: &Request) -> Outcome {
         ("GET", []) => Ok(Reply::json(200, &live)),
         ("GET", ["o"]) => Ok(Reply::json(200, &json!({"kind": "storage#objects"}))),
         ("DELETE", []) => {
-            world.store.remove(&key(name));
+            world.store.remove_tree(&key(name));
             Ok(Reply::empty(204))
         }
         ("PATCH", []) => {

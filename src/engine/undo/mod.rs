@@ -38,6 +38,9 @@ impl Run {
             },
             ..Entry::default()
         };
+        if item.is_shared() {
+            own.id = format!("{} {:?}", own.id, item.key);
+        }
         match action {
             Action::Post if item.identity.only_fetches => return Vec::new(),
             Action::Post => {
@@ -73,7 +76,7 @@ impl Run {
     }
 
     fn note_destruction(&self, item: &Item, entry: &mut Entry) {
-        if !item.is_firewall() {
+        if !item.is_firewall() && !item.is_shared() {
             entry.losses.push(DATA_LOSS.into());
         }
         let Value::Object(document) = &mut entry.document else {

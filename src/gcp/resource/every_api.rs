@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use super::{Live, Spec, Write, plan};
 use crate::engine::Document;
 use crate::error::{Place, Result};
-use crate::gcp::Link;
 use crate::gcp::discovery::Api;
+use crate::gcp::iam::Methods;
 use crate::gcp::recipe::Recipe;
+use crate::gcp::{Call, Link};
 use crate::load::{Node, State};
 use crate::merge::Options;
 
@@ -53,8 +54,9 @@ fn request(
     })
 }
 
-#[test]
-fn requests_are_derived_for_nine_in_ten_user_named_resources_and_the_rest_refused() {
+/// Has the script print its cases, lets `answer` add the requests to each, and gives the script's verdict on them.
+/// `None` without the test tools.
+fn judged([cases, judge]: [&str; 2], answer: impl Fn(&Arc<Api>, &mut Value)) -> Option<Value> {
     let (Ok(python), Ok(folder)) = (
         std::env::var("CLOUDBARE_TEST_PYTHON"),
         std::env::var("CLOUDBARE_TEST_DISCOVERY"),
@@ -64,7 +66,7 @@ fn requests_are_derived_for_nine_in_ten_user_named_resources_and_the_rest_refuse
             "skipped gcp::resource::every_api: it needs the tools of tests/run"
         )
         .unwrap();
-        return;
+        return None;
     };
     let script = |verb: &str, input: std::fs::File| {
         let mut command = Command::new(&python);
@@ -81,7 +83,7 @@ fn requests_are_derived_for_nine_in_ten_user_named_resources_and_the_rest_refuse
         );
         String::from_utf8(output.stdout).unwrap()
     };
-    let cases = script("cases", tempfile::tempfile().unwrap());
+    let cases = script(cases, tempfile::tempfile().unwrap());
     let mut cases: Vec<Value> = cases
         .lines()
         .map(|line| serde_json::from_str(line).unwrap())
@@ -95,21 +97,58 @@ fn requests_are_derived_for_nine_in_ten_user_named_resources_and_the_rest_refuse
         .unwrap();
         let api = Arc::new(Api::parse(&bytes).unwrap());
         for case in cases {
-            let live = case["live"].clone();
-            for (step, state, definition, live) in [
-                ("create", State::Present, "before", None),
-                ("update", State::Present, "after", Some(&live)),
-                ("delete", State::Absent, "after", Some(&live)),
-            ] {
-                case[step] = request(&api, case, state, definition, live).unwrap_or_else(
-                    |error| json!({"refusal": error.message(), "hint": error.0.hint}),
-                );
-            }
+            answer(&api, case);
             answers.write_all(format!("{case}\n").as_bytes()).unwrap();
         }
     }
     answers.rewind().unwrap();
-    let verdict: Value = serde_json::from_str(&script("judge", answers)).unwrap();
+    Some(serde_json::from_str(&script(judge, answers)).unwrap())
+}
+
+#[test]
+fn a_read_and_a_write_are_derived_for_every_iam_policy() {
+    let answer = |api: &Arc<Api>, case: &mut Value| {
+        let link = Link::parse(case["url"].as_str().unwrap()).unwrap();
+        let shown = |call: Result<Call>| match call {
+            Ok(call) => {
+                json!({"method": call.method.as_str(), "url": call.link.to_string(), "body": call.body})
+            }
+            Err(error) => json!({"refusal": error.message()}),
+        };
+        for (source, api) in [("derived", Some(&**api)), ("conventional", None)] {
+            let methods = Methods::new(api, &link);
+            let methods = || methods.as_ref().map_err(Clone::clone);
+            case[source] = json!({
+                "read": shown(methods().map(|it| it.read.clone())),
+                "write": shown(methods().and_then(|it| it.write(case["policy"].clone()))),
+            });
+        }
+    };
+    let Some(verdict) = judged(["iam-cases", "iam-judge"], answer) else {
+        return;
+    };
+    println!("{:#}", verdict["tally"]);
+    assert!(verdict["faults"] == json!([]), "{:#}", verdict["faults"]);
+    let [all, derived] = ["all", "derived"].map(|count| verdict["tally"][count].as_u64().unwrap());
+    assert!(all > 500 && derived == all, "{derived} of {all}");
+}
+
+#[test]
+fn requests_are_derived_for_nine_in_ten_user_named_resources_and_the_rest_refused() {
+    let answer = |api: &Arc<Api>, case: &mut Value| {
+        let live = case["live"].clone();
+        for (step, state, definition, live) in [
+            ("create", State::Present, "before", None),
+            ("update", State::Present, "after", Some(&live)),
+            ("delete", State::Absent, "after", Some(&live)),
+        ] {
+            case[step] = request(api, case, state, definition, live)
+                .unwrap_or_else(|error| json!({"refusal": error.message(), "hint": error.0.hint}));
+        }
+    };
+    let Some(verdict) = judged(["cases", "judge"], answer) else {
+        return;
+    };
     println!("refused: {:#}\n{:#}", verdict["refused"], verdict["tally"]);
     assert!(verdict["faults"] == json!([]), "{:#}", verdict["faults"]);
     let [work, all] =

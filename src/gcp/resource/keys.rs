@@ -161,6 +161,16 @@ impl Keys {
     }
 }
 
+/// The resource that another kind's document names with the same keys, and its project.
+pub(in crate::gcp) async fn locate(node: &Node, gcp: &Gcp) -> Result<(Link, Option<String>)> {
+    let own = node.only(|key, _| matches!(key, "path" | "api" | "api_version" | "project"));
+    let keys: Keys = own.parse()?;
+    let link = keys.link(node, gcp).await.and_then(with_address);
+    let link = link.map_err(|error| error.at(node.place_of(["path"])))?;
+    let project = keys.project(&link, node, gcp).await?;
+    Ok((link, project))
+}
+
 /// A service account is created by its id, but found only by the address that is made from it.
 fn with_address(link: Link) -> Result<Link> {
     let name = link.name();

@@ -21,7 +21,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(super) use action::action;
-pub(super) use keys::remove_inner_guards;
+pub(super) use keys::{locate, remove_inner_guards};
 
 use super::error::{is_not_found, text};
 use super::projects::Projects;

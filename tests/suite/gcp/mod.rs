@@ -3,6 +3,7 @@
 mod addresses;
 mod comparing;
 mod discovery;
+mod iam;
 mod life_cycles;
 mod methods;
 mod networks;
