@@ -77,7 +77,7 @@ pub(crate) struct Spec {
 
 pub(crate) enum Write {
     Policy {
-        call: Call,
+        call: Box<Call>,
         /// The names of the grants that it adds.
         gained: Vec<String>,
         names_new_account: bool,

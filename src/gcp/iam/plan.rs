@@ -141,7 +141,7 @@ impl Planner<'_> {
                 None => error,
             };
             let mut write = Some(Write::Policy {
-                call: self.live.methods.write(policy).map_err(at_path)?,
+                call: self.live.methods.write(policy).map_err(at_path)?.into(),
                 gained: gained.iter().map(Grant::name).collect(),
                 names_new_account: self.live.names_declared_account,
             });
