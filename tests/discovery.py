@@ -281,7 +281,10 @@ def iam_faults(api, methods, case, read, write):
         if name in methods:
             yield from request_faults(api, [methods[name]], request)
             yield from [] if request["url"].startswith(case["url"]) else ["another resource is addressed"]
-    if not re.search(r'equestedPolicyVersion(=|": )3', json.dumps(read)):
+    # The policy of a Cloud Storage object has no conditions, and its read takes no version.
+    get = methods["getIamPolicy"]
+    has_version = any(name.startswith("options") for name in query_of(get) | fields_of(api, get.get("request")))
+    if has_version and not re.search(r'equestedPolicyVersion(=|": )3', json.dumps(read)):
         yield "version 3 is not asked for"
     if "setIamPolicy" in methods:
         is_wrapped = "policy" in fields_of(api, methods["setIamPolicy"]["request"])
