@@ -21,6 +21,7 @@ pub(crate) static CATALOG: Catalog = Catalog {
         kind::<gcp::Network>(),
         kind::<gcp::Subnetwork>(),
         kind::<aws::SecurityGroup>(),
+        kind::<aws::NetworkAcl>(),
         kind::<aws::Resource>(),
         kind::<aws::KeyPair>(),
         kind::<aws::RouteTable>(),

@@ -19,6 +19,8 @@ pub struct Conditions {
     pub(super) lag_reads: u64,
     /// Rules in an EC2 security group, per direction and address family.
     pub(super) rule_quota: usize,
+    /// Entries in a network ACL, per direction and address family, with the final deny.
+    pub(super) acl_quota: usize,
     /// Enforces each cloud's published token buckets.
     pub(super) rate_limits: bool,
     /// Adds every firewall to each write's line in the request log.
@@ -40,6 +42,7 @@ impl Default for Conditions {
             lag_ms: 0,
             lag_reads: 0,
             rule_quota: 60,
+            acl_quota: 20,
             rate_limits: false,
             snapshots: false,
             hold: None,

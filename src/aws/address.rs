@@ -8,15 +8,18 @@ use serde_json::Value;
 use super::action::{Call, Service};
 use super::location::Location;
 use super::typed::Described;
-use super::{Aws, Client, KeyPair, LaunchConfiguration, RouteTable, S3Bucket};
-use super::{firewall, key_pair, launch_configuration, resource, route_table, s3_bucket};
+use super::{Aws, Client, KeyPair, LaunchConfiguration, NetworkAcl, RouteTable, S3Bucket};
+use super::{
+    firewall, key_pair, launch_configuration, network_acl, resource, route_table, s3_bucket,
+};
 use crate::context::Task;
 use crate::engine::{Address, Addresses, Exported, Kind};
 use crate::error::{Error, Result};
 
-const TYPED: [&str; 4] = [
+const TYPED: [&str; 5] = [
     KeyPair::NAME,
     LaunchConfiguration::NAME,
+    NetworkAcl::NAME,
     RouteTable::NAME,
     S3Bucket::NAME,
 ];
@@ -26,7 +29,7 @@ enum Form<'a> {
     Firewall,
     /// `AWS::Service::Type`, with or without `/IDENTIFIER`
     CloudControl,
-    /// `aws.KIND`, with or without `/NAME`, or `rtb-…`
+    /// `aws.KIND`, with or without `/NAME`, or `rtb-…` or `acl-…`
     Typed(&'a str, Option<&'a str>),
     /// `aws:SERVICE/ACTION`
     Action(&'a str),
@@ -43,6 +46,8 @@ impl<'a> Form<'a> {
             Some(Self::CloudControl)
         } else if head.starts_with("aws.") {
             Some(Self::Typed(head, name))
+        } else if address.starts_with("acl-") {
+            Some(Self::Typed(NetworkAcl::NAME, Some(address)))
         } else if address.starts_with("rtb-") {
             Some(Self::Typed(RouteTable::NAME, Some(address)))
         } else {
@@ -76,6 +81,7 @@ impl Client<'_> {
         let found = match kind {
             KeyPair::NAME => key_pair::describe(self, name).await?,
             LaunchConfiguration::NAME => launch_configuration::describe(self, name).await?,
+            NetworkAcl::NAME => network_acl::describe(self, name).await?,
             RouteTable::NAME => route_table::describe(self, name).await?,
             S3Bucket::NAME => s3_bucket::describe(self, name).await?,
             _ => {

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | What does a change open and close? | [`Change::between`] |
 //! | Is a state on the way hitless? | [`Gap::find_within`] |
+//! | In what order are numbered rules written? | [`numbered::hitless_order`] |
 //! | Is this traffic allowed, and by which rule? | [`Ruleset::explain`] |
 //! | Does an `expect` hold? | [`Expectation::check`] |
 //! | Does a rule look like a mistake? | [`Ruleset::warnings`] |
@@ -18,6 +19,7 @@ mod explain;
 mod gap;
 mod known;
 mod lint;
+pub(crate) mod numbered;
 mod peer;
 pub(crate) mod policy;
 mod ranges;

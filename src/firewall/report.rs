@@ -35,6 +35,21 @@ impl Change {
     }
 }
 
+impl Traffic {
+    /// Adds a change that holds only for some of the machines, such as those of one subnet.
+    pub(crate) fn add_on(&mut self, target: &str, mut more: Self) {
+        for flow in more.opened.iter_mut().chain(&mut more.closed) {
+            flow.detail = Some(format!("on {target}"));
+        }
+        for line in &mut more.lines {
+            line.text += &format!(" on {target}");
+        }
+        self.opened.extend(more.opened);
+        self.closed.extend(more.closed);
+        self.lines.extend(more.lines);
+    }
+}
+
 impl Expectation {
     /// Finds the mistakes in an `expect` list that need no rules to be seen.
     pub fn validate_all(expectations: &[Located<Self>]) -> Result<()> {

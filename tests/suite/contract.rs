@@ -40,6 +40,7 @@ contracts! {
     gcp_subnetwork: GCP_SUBNETWORK,
     aws_resource: AWS_RESOURCE,
     aws_security_group: AWS_SECURITY_GROUP,
+    aws_network_acl: AWS_NETWORK_ACL,
     aws_key_pair: AWS_KEY_PAIR,
     aws_route_table: AWS_ROUTE_TABLE,
     aws_launch_configuration: AWS_LAUNCH_CONFIGURATION,
@@ -256,6 +257,23 @@ const AWS_SECURITY_GROUP: Contract = Contract {
     values: ["80", "443"],
     update: "update",
     drift: open_port_22,
+};
+
+const AWS_NETWORK_ACL: Contract = Contract {
+    kind: "aws.network_acl",
+    keys: "name: web, vpc_id: vpc-0abc, subnets: [subnet-0abc], \
+           inbound: [{number: 100, allow: 'tcp:VALUE', from: 10.0.0.0/8}]",
+    values: ["80", "443"],
+    update: "update",
+    drift: |cloud, entry| {
+        let id = text(&entry["response"], "id");
+        let rule = [
+            ("NetworkAclId", id),
+            ("RuleNumber", "100"),
+            ("Egress", "false"),
+        ];
+        cloud.ec2("DeleteNetworkAclEntry", &rule).ok();
+    },
 };
 
 const AWS_KEY_PAIR: Contract = Contract {

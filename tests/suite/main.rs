@@ -10,6 +10,7 @@ mod examples;
 mod firewall;
 mod gcp;
 mod library;
+mod network_acl;
 mod plans;
 mod policy;
 mod released;

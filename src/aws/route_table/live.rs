@@ -9,13 +9,12 @@ use super::{RouteTable, Spec};
 use crate::aws::Client;
 use crate::aws::api::Api;
 use crate::aws::location::Location;
+use crate::aws::named::{self, NAME_TAG, Named};
 use crate::aws::tagging::{self, Tags};
 use crate::aws::typed::{self, Described};
 use crate::aws::xml::Element;
 use crate::engine::{Document, Exported, Kind};
 use crate::error::{Cause, Error, Result};
-
-pub(super) const NAME_TAG: &str = "Name";
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Table {
@@ -115,35 +114,11 @@ impl Table {
         let is_namesake = |other: &Self| {
             other.id != self.id && other.vpc == self.vpc && other.name() == self.name()
         };
-        let name = self.name().unwrap_or_default();
-        if name.is_empty() || name.trim() != name || others.iter().any(is_namesake) {
-            return Err(Error::failed(format!(
-                "{} has no Name tag of its own in {}, so no document could find it",
-                self.id, self.vpc
-            ))
-            .hint("give it one"));
-        }
+        let is_shared = others.iter().any(is_namesake);
+        named::require_own_name(&self.id, &self.vpc, self.name(), is_shared)?;
         let mut exported = typed::exported(RouteTable::NAME, location, self.keys());
         exported.name = format!("{}-{}", exported.name, self.vpc);
         Ok(exported)
-    }
-}
-
-/// A subnet or an instance, with what a document may call it.
-#[derive(Debug, Clone)]
-pub(super) struct Named {
-    pub id: String,
-    pub names: Vec<String>,
-}
-
-impl Named {
-    fn from_xml(item: &Element, id: &str) -> Result<Self> {
-        let network = item.text_at("cidrBlock").map(str::to_owned);
-        let name = tagging::from_ec2(item).remove(NAME_TAG);
-        Ok(Self {
-            id: item.required(id)?,
-            names: name.into_iter().chain(network).collect(),
-        })
     }
 }
 
@@ -206,9 +181,7 @@ pub(super) async fn read(client: Client<'_>, documents: &[Document<Spec>]) -> Re
         if !wants_subnets {
             return Ok(Vec::new());
         }
-        let read = |subnet: &Element| Named::from_xml(subnet, "subnetId");
-        let query = in_vpc("DescribeSubnets");
-        client.list(&query, "subnetSet", read).await
+        client.subnets(&vpc).await
     };
     let instances = async {
         let mut instances = Vec::new();
@@ -245,14 +218,7 @@ pub(in crate::aws) async fn describe(
     which: Option<&str>,
 ) -> Result<Vec<Described>> {
     let tables = tables(client, None).await?;
-    let is_meant = |table: &&Table| {
-        which.is_none_or(|which| {
-            let name = which
-                .strip_prefix(&format!("{}/", table.vpc))
-                .unwrap_or(which);
-            table.id == which || table.name() == Some(name)
-        })
-    };
+    let is_meant = |table: &&Table| named::is_meant(which, &table.id, &table.vpc, table.name());
     let described = |table: &Table| Described {
         response: table.response(),
         exported: table.exported(client.location, &tables),

@@ -12,8 +12,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use uuid::Uuid;
 
+use live::Network;
 pub(super) use live::describe;
-use live::{NAME_TAG, Network};
 use plan::Planner;
 use route::{Destination, Target};
 
@@ -21,7 +21,7 @@ use super::api::Query;
 use super::firewall::VpcName;
 use super::location::Location;
 use super::tagging::WrittenTags;
-use super::{Aws, typed};
+use super::{Aws, named, typed};
 use crate::context::Task;
 use crate::engine::{BatchPlan, Document, Done, Files, Identity, Kind, Source};
 use crate::error::{Error, Result};
@@ -78,13 +78,9 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
-    fn batch(&self) -> String {
-        typed::identity(RouteTable::NAME, &self.location, &self.vpc.to_string()).id
-    }
-
     /// The id of a table in the same VPC.
     fn id_of(&self, name: &str) -> String {
-        format!("{}/{}", self.batch(), typed::id_segment(name))
+        named::identity(RouteTable::NAME, &self.location, &self.vpc, name).id
     }
 }
 
@@ -102,15 +98,8 @@ impl Kind for RouteTable {
 
     async fn parse(keys: Keys, source: &Source, aws: &Aws) -> Result<Spec> {
         let name = typed::parse_name(keys.name)?;
-        let mut tags = WrittenTags::parse(keys.tags, keys.purge_tags)?;
-        let written = tags.tags.insert(NAME_TAG.into(), name.clone());
-        if written.is_some_and(|written| written != name) {
-            let message = "the Name tag differs from `name`, by which the table is found";
-            return Err(source
-                .node
-                .error("tags.Name", message)
-                .hint("remove the tag"));
-        }
+        let tags = WrittenTags::parse(keys.tags, keys.purge_tags)?;
+        let tags = named::with_name(tags, &name, "table", source)?;
         let is_absent = source.common.state == State::Absent;
         let mut warnings = Vec::new();
         Ok(Spec {
@@ -130,17 +119,7 @@ impl Kind for RouteTable {
     }
 
     fn identity(spec: &Spec) -> Identity {
-        let in_region = |name: &str| typed::identity(Self::NAME, &spec.location, name);
-        let vpc = match &spec.vpc {
-            VpcName::Id(id) => format!("{id}/"),
-            VpcName::Tag(_) | VpcName::Default => String::new(),
-        };
-        Identity {
-            id: spec.id_of(&spec.name),
-            address: format!("{}/{vpc}{}", Self::NAME, spec.name),
-            batch: Some(spec.batch()),
-            ..in_region(&spec.name)
-        }
+        named::identity(Self::NAME, &spec.location, &spec.vpc, &spec.name)
     }
 
     async fn read(aws: &Aws, documents: &[Document<Spec>], _: &Files, _: &Task) -> Result<Network> {

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::live::{Association, Named, Network, Table};
+use super::live::{Association, Network, Table};
 use super::route::{Destination, LOCAL, Origin, Route, Target, with_target};
 use super::{RouteTable, Spec};
 use crate::aws::api::{Api, Query};
+use crate::aws::named::pick;
 use crate::aws::tagging;
 use crate::engine::{self, Delta, Document, Intent, Kind, Lifecycle, Sides, decide};
 use crate::error::{Error, Result};
@@ -440,25 +441,4 @@ fn disassociate(link: &Association) -> (Intent, Query) {
     let query = Api::EC2.query("DisassociateRouteTable");
     let intent = Intent::part("disassociate", [&link.user]);
     (intent, query.with("AssociationId", &link.id))
-}
-
-fn pick(noun: &str, written: &str, candidates: &[Named]) -> Result<String> {
-    let is_it = |candidate: &&Named| {
-        candidate.id.eq_ignore_ascii_case(written.trim())
-            || candidate.names.iter().any(|name| name == written.trim())
-    };
-    let ids: Vec<_> = candidates
-        .iter()
-        .filter(is_it)
-        .map(|found| found.id.as_str())
-        .collect();
-    match *ids {
-        [] => Err(Error::missing(format!("the VPC has no {noun} `{written}`"))),
-        [only] => Ok(only.to_owned()),
-        _ => Err(Error::input(format!(
-            "{} {noun}s are called `{written}`: {}",
-            ids.len(),
-            ids.join(", ")
-        ))),
-    }
 }

@@ -3,6 +3,7 @@
 mod describe;
 mod group;
 mod key_pair;
+mod network_acl;
 mod permission;
 mod route_table;
 mod rules;
@@ -61,7 +62,8 @@ const PEERING: Kind = kind(
 );
 const ROUTE_TABLE: Kind = kind("rtb", "route-table", "InvalidRouteTableID.NotFound");
 const KEY_PAIR: Kind = kind("key", "key-pair", "InvalidKeyPair.NotFound");
-const KINDS: [&Kind; 10] = [
+const NETWORK_ACL: Kind = kind("acl", "network-acl", "InvalidNetworkAclID.NotFound");
+const KINDS: [&Kind; 11] = [
     &GROUP,
     &VPC,
     &SUBNET,
@@ -72,6 +74,7 @@ const KINDS: [&Kind; 10] = [
     &PEERING,
     &ROUTE_TABLE,
     &KEY_PAIR,
+    &NETWORK_ACL,
 ];
 
 impl Kind {
@@ -188,6 +191,7 @@ pub fn handle(world: &mut World, region: &str, action: &str, query: &Query) -> O
         _ => ec2
             .vpc_action(action)
             .or_else(|| ec2.route_table_action(action))
+            .or_else(|| ec2.network_acl_action(action))
             .or_else(|| ec2.key_pair_action(action))
             .unwrap_or_else(|| Err(unknown_action(action))),
     }

@@ -79,7 +79,8 @@ impl Ec2<'_> {
         for id in query.texts("ResourceId") {
             let kind = Kind::of(id)
                 .ok_or_else(|| Refusal::bad("InvalidID", format!("The ID '{id}' is not valid")))?;
-            let mut record = self.load(kind, id)?;
+            let default = self.store_default_acl(id);
+            let mut record = default.map_or_else(|| self.load(kind, id), Ok)?;
             let mut tags = record.remove("tags");
             change(self, &mut tags)?;
             record.set("tags", tags);

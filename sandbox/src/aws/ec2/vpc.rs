@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::describe::Listing;
 use super::{
-    Ec2, GATEWAY, GROUP, INSTANCE, INTERFACE, Kind, PEERING, PREFIX_LIST, ROUTE_TABLE, SUBNET, VPC,
-    done, group, key, route_table,
+    Ec2, GATEWAY, GROUP, INSTANCE, INTERFACE, Kind, NETWORK_ACL, PEERING, PREFIX_LIST, ROUTE_TABLE,
+    SUBNET, VPC, done, group, key, route_table,
 };
 use crate::aws::ACCOUNT;
 use crate::json::Json;
@@ -55,13 +55,15 @@ pub fn add_vpc(store: &mut Store, region: &str, vpc: Value) {
 }
 
 pub fn remove_vpc(store: &mut Store, region: &str, id: &str) -> Outcome<()> {
-    let kinds = [&GROUP, &ROUTE_TABLE, &SUBNET, &GATEWAY].into_iter();
+    let kinds = [&GROUP, &ROUTE_TABLE, &NETWORK_ACL, &SUBNET, &GATEWAY].into_iter();
     let held: Vec<Value> = kinds
         .flat_map(|kind| kind.all(store, region))
         .filter(|record| record["vpc"] == id)
         .cloned()
         .collect();
-    let its_own = |record: &Value| record["name"] == "default" || route_table::is_main(record);
+    let its_own = |record: &Value| {
+        record["name"] == "default" || record["default"] == true || route_table::is_main(record)
+    };
     require!(
         held.iter().all(its_own),
         "DependencyViolation",

@@ -1,0 +1,112 @@
+//! What is found by its Name tag in a VPC: route tables and network ACLs, and the subnets and instances that they name.
+
+use super::api::Api;
+use super::firewall::VpcName;
+use super::location::Location;
+use super::tagging::{self, WrittenTags};
+use super::xml::Element;
+use super::{Client, typed};
+use crate::engine::{Identity, Source};
+use crate::error::{Error, Result};
+
+pub(super) const NAME_TAG: &str = "Name";
+
+/// The documents of one kind in one VPC are a batch.
+pub(super) fn identity(kind: &str, location: &Location, vpc: &VpcName, name: &str) -> Identity {
+    let batch = typed::identity(kind, location, &vpc.to_string()).id;
+    let vpc = match vpc {
+        VpcName::Id(id) => format!("{id}/"),
+        VpcName::Tag(_) | VpcName::Default => String::new(),
+    };
+    Identity {
+        id: format!("{batch}/{}", typed::id_segment(name)),
+        address: format!("{kind}/{vpc}{name}"),
+        batch: Some(batch),
+        ..typed::identity(kind, location, name)
+    }
+}
+
+pub(super) fn with_name(
+    mut tags: WrittenTags,
+    name: &str,
+    noun: &str,
+    source: &Source,
+) -> Result<WrittenTags> {
+    let written = tags.tags.insert(NAME_TAG.into(), name.to_owned());
+    if written.is_some_and(|written| written != name) {
+        let message = format!("the Name tag differs from `name`, by which the {noun} is found");
+        let error = source.node.error("tags.Name", message);
+        return Err(error.hint("remove the tag"));
+    }
+    Ok(tags)
+}
+
+/// Fails unless a document could find the resource.
+pub(super) fn require_own_name(
+    id: &str,
+    vpc: &str,
+    name: Option<&str>,
+    is_shared: bool,
+) -> Result<()> {
+    let name = name.unwrap_or_default();
+    if name.is_empty() || name.trim() != name || is_shared {
+        let message =
+            format!("{id} has no Name tag of its own in {vpc}, so no document could find it");
+        return Err(Error::failed(message).hint("give it one"));
+    }
+    Ok(())
+}
+
+/// `which` is an id, a VPC's id with `/NAME`, or a name alone. Without it, everything is meant.
+pub(super) fn is_meant(which: Option<&str>, id: &str, vpc: &str, name: Option<&str>) -> bool {
+    which.is_none_or(|which| {
+        id == which || name == Some(which.strip_prefix(&format!("{vpc}/")).unwrap_or(which))
+    })
+}
+
+impl Client<'_> {
+    pub(super) async fn subnets(self, vpc: &str) -> Result<Vec<Named>> {
+        let query = Api::EC2.query("DescribeSubnets").filter("vpc-id", [vpc]);
+        let read = |subnet: &Element| Named::from_xml(subnet, "subnetId");
+        self.list(&query, "subnetSet", read).await
+    }
+}
+
+/// A subnet or an instance, with what a document may call it.
+#[derive(Debug, Clone)]
+pub(super) struct Named {
+    pub id: String,
+    pub names: Vec<String>,
+}
+
+impl Named {
+    pub fn from_xml(item: &Element, id: &str) -> Result<Self> {
+        let network = item.text_at("cidrBlock").map(str::to_owned);
+        let name = tagging::from_ec2(item).remove(NAME_TAG);
+        Ok(Self {
+            id: item.required(id)?,
+            names: name.into_iter().chain(network).collect(),
+        })
+    }
+}
+
+pub(super) fn pick(noun: &str, written: &str, candidates: &[Named]) -> Result<String> {
+    let is_it = |candidate: &&Named| {
+        candidate.id.eq_ignore_ascii_case(written.trim())
+            || candidate.names.iter().any(|name| name == written.trim())
+    };
+    let ids: Vec<_> = candidates
+        .iter()
+        .filter(is_it)
+        .map(|found| found.id.as_str())
+        .collect();
+    match *ids {
+        [] => Err(Error::missing(format!("the VPC has no {noun} `{written}`"))),
+        [only] => Ok(only.to_owned()),
+        _ => Err(Error::input(format!(
+            "{} {noun}s are called `{written}`: {}",
+            ids.len(),
+            ids.join(", ")
+        ))),
+    }
+}
