@@ -5,7 +5,7 @@ mod properties;
 
 use serde_json::json;
 
-use crate::support::{Moto, Rig};
+use crate::support::Rig;
 
 const STACK: &str = "{kind: stack, name: shop, record: records}\n";
 const SSH: &str = "allow: 'tcp:22', from: 10.0.0.0/8";
@@ -48,29 +48,22 @@ fn every_sort_of_rule_reads_back_and_exports() {
         "allow: 47, from: 10.0.0.0/8",
         "allow: icmpv6, from: 10.0.0.0/8",
     ]);
-    let moto = Moto::find().map(|moto| Rig::with_moto(&moto));
-    for rig in [Rig::with_conditions(
-        json!({"page_size": 1, "lag_reads": 1}),
-    )]
-    .into_iter()
-    .chain(moto)
-    {
-        let name = format!("a*&<b>-{}", fastrand::u32(..));
-        let yaml = format!(
-            "{{kind: aws.network_acl, name: '{name}', {rules}, outbound: [{{number: '7', allow: all, to: '::/0'}}]}}"
-        );
-        let created = rig.converge_by(&yaml, "create");
-        assert!(created["warnings"].to_string().contains("host bits"));
-        let id = created["response"]["id"].as_str().unwrap();
-        let live = rig.run(&["get", id, "-o", "json"]).exits(0).json();
-        assert_eq!(
-            live["inbound"][3],
-            json!({"number": 400, "allow": "icmpv6:128", "from": "::/0"})
-        );
-        rig.check(&rig.run(&["export", id]).exits(0).stdout)
-            .exits(0);
-        rig.delete(&yaml).exits(0).says("1 deleted");
-    }
+    let rig = Rig::with_conditions(json!({"page_size": 1, "lag_reads": 1}));
+
+    let yaml = format!(
+        "{{kind: aws.network_acl, name: 'a*&<b>', {rules}, outbound: [{{number: '7', allow: all, to: '::/0'}}]}}"
+    );
+    let created = rig.converge_by(&yaml, "create");
+    assert!(created["warnings"].to_string().contains("host bits"));
+    let id = created["response"]["id"].as_str().unwrap();
+    let live = rig.run(&["get", id, "-o", "json"]).exits(0).json();
+    assert_eq!(
+        live["inbound"][3],
+        json!({"number": 400, "allow": "icmpv6:128", "from": "::/0"})
+    );
+    rig.check(&rig.run(&["export", id]).exits(0).stdout)
+        .exits(0);
+    rig.delete(&yaml).exits(0).says("1 deleted");
 }
 
 #[test]

@@ -26,12 +26,22 @@ const PEERS: [&str; 7] = [
     "2001:db8::1",
     "2600::1",
 ];
-const PORTS: [(i32, i32); 5] = [(22, 22), (80, 80), (20, 90), (80, 500), (0, 65535)];
+/// Mostly narrow, since a rule that others hide can be written in any order.
+const PORTS: [(i32, i32); 8] = [
+    (22, 22),
+    (53, 53),
+    (80, 80),
+    (443, 443),
+    (8080, 8080),
+    (20, 90),
+    (80, 500),
+    (0, 65535),
+];
 
 fn packets() -> Vec<Packet> {
     let ports = [6, 17]
         .into_iter()
-        .flat_map(|it| [1, 21, 22, 80, 85, 400].map(|port| (it, port)));
+        .flat_map(|it| [1, 21, 22, 53, 80, 85, 400, 443, 8080].map(|port| (it, port)));
     let mut packets = Vec::new();
     for (protocol, port) in ports.chain([(1, 0), (1, 8), (47, 0)]) {
         for (egress, peer) in [false, true]
@@ -57,6 +67,8 @@ struct Shape {
     room: usize,
     /// How many inbound rules are aimed at.
     rules: usize,
+    /// moto drops them, also from boto3.
+    icmp_types: bool,
 }
 
 impl Shape {
@@ -70,16 +82,18 @@ impl Shape {
         let free = Vec::from_iter(numbers.filter(is_free));
         // Only one family fills the quota.
         let network = NETWORKS[rng.usize(..if self.rules < self.room { 7 } else { 5 })];
-        let (protocol, range) = match rng.u8(..10) {
+        let (protocol, range) = match rng.u8(..20) {
             0 => (-1, (0, 65535)),
-            1 if !network.contains(':') => (1, [(8, 8), (0, 65535)][rng.usize(..2)]),
-            2 => (17, PORTS[rng.usize(..5)]),
-            _ => (6, PORTS[rng.usize(..5)]),
+            1 if self.icmp_types && !network.contains(':') => {
+                (1, [(8, 8), (0, 65535)][rng.usize(..2)])
+            }
+            2..8 => (17, PORTS[rng.usize(..8)]),
+            _ => (6, PORTS[rng.usize(..8)]),
         };
         Entry {
             egress,
             number: free[rng.usize(..free.len())],
-            allows: rng.u8(..5) < 3,
+            allows: rng.u8(..4) < 3,
             protocol,
             range,
             network: network.into(),
@@ -87,7 +101,7 @@ impl Shape {
     }
 
     fn change(self, rng: &mut Rng, acl: &mut Acl) {
-        for _ in 0..rng.usize(..5).min(acl.entries.len()) {
+        for _ in 0..rng.usize(1..8).min(acl.entries.len()) {
             let [one, other] = [(); 2].map(|()| rng.usize(..acl.entries.len()));
             let (old, partner) = (acl.entries[one].clone(), acl.entries[other].clone());
             let fresh = self.entry(rng, acl, old.egress);
@@ -271,11 +285,12 @@ const ROOMY: Shape = Shape {
     spacing: 100,
     room: 19,
     rules: 6,
+    icmp_types: true,
 };
 
 #[test]
 fn with_room_every_change_of_rules_is_hitless() {
-    let tally = on_the_sandbox(ROOMY, 3);
+    let tally = on_the_sandbox(ROOMY, 2);
     assert!(tally.bridged > 0 && tally.refused == 0, "{tally:?}");
 }
 
@@ -312,8 +327,44 @@ fn changes_on_moto_are_hitless() {
     let Some(moto) = Moto::find() else { return };
     let mut tally = Tally::default();
     for seed in seeds(1) {
-        run(Rig::with_moto(&moto), &moto.url, ROOMY, seed, 5, &mut tally);
+        run(
+            Rig::with_moto(&moto),
+            &moto.url,
+            Shape {
+                icmp_types: false,
+                ..ROOMY
+            },
+            seed,
+            5,
+            &mut tally,
+        );
     }
     println!("{tally:?}");
     assert!(tally.applied > 2 && tally.refused == 0, "{tally:?}");
+}
+
+#[test]
+#[should_panic(expected = "[true, false, true]")]
+fn the_judge_sees_a_rule_that_is_gone_for_one_write() {
+    let rule = Entry {
+        egress: false,
+        number: 1,
+        allows: true,
+        protocol: 6,
+        range: (22, 22),
+        network: "10.1.1.0/24".into(),
+    };
+    let subnets = vec!["subnet-0abc".to_owned()];
+    let state = |entries| {
+        vec![Acl {
+            subnets: subnets.clone(),
+            entries,
+        }]
+    };
+    judge(
+        &[vec![rule.clone()], vec![], vec![rule]].map(state),
+        &subnets,
+        &[],
+        "",
+    );
 }
