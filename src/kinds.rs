@@ -22,6 +22,7 @@ pub(crate) static CATALOG: Catalog = Catalog {
         kind::<gcp::Subnetwork>(),
         kind::<gcp::Iam>(),
         kind::<aws::SecurityGroup>(),
+        kind::<aws::NetworkAcl>(),
         kind::<aws::Resource>(),
         kind::<aws::KeyPair>(),
         kind::<aws::RouteTable>(),
