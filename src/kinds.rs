@@ -4,9 +4,10 @@ use futures::FutureExt;
 use schemars::JsonSchema;
 use serde_json::Value;
 
+use crate::conform::describe::{Described, Topic};
 use crate::engine::stack::UniqueId;
 use crate::engine::{Catalog, Clients, Expander, Kind, Site, Store, cloud, kind};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::firewall::policy;
 use crate::load::Node;
 use crate::objects::{self, Object};
@@ -60,6 +61,22 @@ fn store(clients: &Clients, site: &Site) -> Result<Box<dyn Store>> {
         )?),
         scheme => return Err(objects::refusal(format!("no store is at {scheme}://"))),
     })
+}
+
+/// Asks the cloud whose types have the form of this name.
+pub(crate) async fn describe(clients: &Clients, name: &str, topic: &Topic) -> Result<Described> {
+    match name.split_once('/') {
+        _ if name.contains("://") || name.contains(".googleapis.com") => {
+            gcp::describe(&clients.get(), name, topic).await
+        }
+        _ if name.contains("::") => aws::describe(&clients.get(), name, topic).await,
+        Some((namespace, _)) if namespace.contains('.') => {
+            azure::describe(&clients.get(), name, topic).await
+        }
+        _ => Err(Error::input(format!("`{name}` is not a type")).hint(
+            "write it like AWS::SQS::Queue, Microsoft.Storage/storageAccounts or https://pubsub.googleapis.com/v1/projects/P/topics",
+        )),
+    }
 }
 
 pub(crate) const IMPLIED_KIND: &str = azure::Resource::NAME;

@@ -26,7 +26,7 @@ use client::Client;
 pub(crate) use firewall::SecurityGroup;
 pub(crate) use key_pair::KeyPair;
 pub(crate) use launch_configuration::LaunchConfiguration;
-pub(crate) use resource::Resource;
+pub(crate) use resource::{Resource, describe};
 pub(crate) use route_table::RouteTable;
 pub(crate) use s3_bucket::S3Bucket;
 pub(crate) use store::S3Store;

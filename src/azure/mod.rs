@@ -4,6 +4,7 @@ mod address;
 mod app_service;
 mod auth;
 mod client;
+mod describe;
 mod dialect;
 mod document;
 mod error;
@@ -23,6 +24,7 @@ mod types;
 mod versions;
 
 pub(crate) use client::Azure;
+pub(crate) use describe::describe;
 pub(crate) use firewall::Nsg;
 pub(crate) use resource::Resource;
 pub(crate) use store::{BlobStore, Blobs};

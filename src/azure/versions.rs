@@ -79,7 +79,7 @@ impl Azure {
     }
 }
 
-fn is_stable(version: &str) -> bool {
+pub(super) fn is_stable(version: &str) -> bool {
     !version.contains(|c: char| c.is_ascii_alphabetic())
 }
 

@@ -46,6 +46,9 @@ pub(super) enum Command {
     /// Print live resources as definitions that `check` finds unchanged
     #[command(after_help = "Example:\n  cloudbare export vpc-0abc --out firewalls/")]
     Export(ExportArguments),
+    /// Print the fields that a type takes, from its cloud's schema
+    #[command(after_help = "Example:\n  cloudbare describe AWS::SQS::Queue --example")]
+    Describe(DescribeArguments),
     /// Find every mistake that needs no network or credentials
     #[command(after_help = "Example:\n  cloudbare validate -f firewalls/")]
     Validate(FileArguments),
@@ -245,6 +248,19 @@ pub(super) struct ExportArguments {
     /// Write a file for each resource into DIR; an edited file is never overwritten
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(super) struct DescribeArguments {
+    /// AWS::Service::Type, Microsoft.Namespace/type[@VERSION], or a Google collection URL
+    #[arg(value_name = "TYPE")]
+    pub type_name: String,
+    /// Describe this field and those in it, such as properties.encryption
+    #[arg(long, value_name = "PATH")]
+    pub field: Option<String>,
+    /// Print a document to start from
+    #[arg(long, conflicts_with = "field")]
+    pub example: bool,
 }
 
 #[derive(Args)]

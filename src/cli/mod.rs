@@ -3,6 +3,7 @@
 mod address;
 mod apply;
 mod arguments;
+mod describe;
 mod explain;
 mod export;
 mod output;
@@ -157,6 +158,7 @@ async fn in_session(command: Command, common: Common, output: Arc<Output>) -> Re
         Command::Get(arguments) => address::get(arguments, &invocation).await,
         Command::Post(arguments) => address::post(arguments, &invocation).await,
         Command::Export(arguments) => export::run(arguments, &invocation).await,
+        Command::Describe(arguments) => describe::run(arguments, &invocation).await,
         Command::Validate(files) => validate::run(files, &invocation).await,
         Command::Render(files) => render::run(files, &invocation).await,
         Command::Stack(files) => stack::run(files, &invocation).await,

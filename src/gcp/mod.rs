@@ -4,6 +4,7 @@ mod address;
 mod auth;
 mod client;
 mod conform;
+mod describe;
 mod dialect;
 mod discovery;
 mod error;
@@ -20,6 +21,7 @@ mod spelling;
 mod store;
 
 pub(crate) use client::{Call, Gcp};
+pub(crate) use describe::describe;
 pub(crate) use firewall::Firewall;
 pub(crate) use link::{Link, account};
 pub(crate) use network::{Network, Subnetwork};

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::registry::no_such_type;
+use super::unreadable::advice;
 use crate::aws::api::{Api, only_reads};
 use crate::aws::client::JSON_1_0;
 use crate::aws::{Client, typed};
@@ -88,7 +89,10 @@ impl Control<'_> {
     async fn call(&self, action: &str, input: &Value) -> Result<Value> {
         let repeatable = only_reads(action) || input.get("ClientToken").is_some();
         let answer = (self.client).json(Api::CLOUD_CONTROL, JSON_1_0, action, input, repeatable);
-        answer.await.map_err(no_such_type)
+        answer.await.map_err(|error| match advice(self.type_name) {
+            Some(advice) if error.code() == "UnsupportedActionException" => error.hint(advice),
+            _ => no_such_type(error),
+        })
     }
 
     async fn pages(&self, action: &str, input: &Value, list: &str) -> Result<Vec<Value>> {

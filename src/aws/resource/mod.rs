@@ -3,6 +3,7 @@
 mod choice;
 mod conform;
 mod control;
+mod describe;
 mod dialect;
 mod export;
 mod find;
@@ -16,6 +17,7 @@ mod schema;
 mod shape;
 mod spec;
 mod spelling;
+mod unreadable;
 mod write;
 
 #[cfg(test)]
@@ -27,6 +29,7 @@ use async_trait::async_trait;
 use futures::{StreamExt, stream};
 
 use control::Control;
+pub(crate) use describe::describe;
 pub(super) use export::{export, get};
 use find::{Finder, READS_AT_ONCE};
 use lookup::{Desired, Lookup};

@@ -253,14 +253,7 @@ impl<S> Planner<'_, S> {
         let mut has_spared = false;
         let merged = merge::sparing(&options, merge, |merged| {
             has_spared = refusals > 0;
-            let is_fixed = |path: &&Path| {
-                !schema.updatable
-                    || schema.is_fixed(path.keys())
-                    || schema
-                        .identifier
-                        .iter()
-                        .any(|part| part.covers(path.keys()))
-            };
+            let is_fixed = |path: &&Path| schema.cannot_update(path);
             match has_spared {
                 true => merged.alike.clone(),
                 false => merged.changes.iter().filter(is_fixed).cloned().collect(),

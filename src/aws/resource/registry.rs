@@ -11,7 +11,7 @@ use crate::aws::api::Api;
 use crate::aws::location::Location;
 use crate::context::CacheFile;
 use crate::error::{Cause, Error, Result};
-use crate::http::Lookups;
+use crate::http::{Lookups, all_pages};
 
 /// By location, type, and whether the disk cache was bypassed.
 pub(in crate::aws) type Schemas = Lookups<(String, String, bool), Arc<Schema>>;
@@ -67,6 +67,34 @@ impl Control<'_> {
         };
         let key = (location.key(), name.to_owned(), true);
         aws.schemas.get(key, fetch).await
+    }
+}
+
+/// AWS's own types in the service of this one, or all of them if it has none.
+pub(super) async fn type_names(client: Client<'_>, like: &str) -> Result<Vec<String>> {
+    let list = |prefix: String| {
+        all_pages("ListTypes does not end".into(), move |token| {
+            let mut query = (Api::CLOUDFORMATION.query("ListTypes"))
+                .with("Type", "RESOURCE")
+                .with("Visibility", "PUBLIC")
+                .with("MaxResults", 100)
+                .with("Filters.Category", "AWS_TYPES")
+                .with("Filters.TypeNamePrefix", &prefix);
+            if let Some(token) = token {
+                query.push("NextToken", token);
+            }
+            async move {
+                let page = client.query(&query).await?;
+                let names = page.items("TypeSummaries").map(|it| it.string("TypeName"));
+                let next = page.text_at("NextToken").map(str::to_owned);
+                Ok((Vec::from_iter(names), next))
+            }
+        })
+    };
+    let service = like.split("::").nth(1).unwrap_or_default();
+    match list(format!("AWS::{service}::")).await? {
+        names if names.is_empty() => list("AWS::".into()).await,
+        names => Ok(names),
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::shape::{Shape, one_or_many};
+use super::unreadable::refusal;
 use crate::error::{Error, Result};
 use crate::http::json::items;
 use crate::load::UnknownPaths;
@@ -111,14 +112,16 @@ impl Schema {
     /// From the `Schema` and `ProvisioningType` of DescribeType.
     pub(super) fn parse(name: &str, text: &str, provisioning: &str) -> Result<Self> {
         if provisioning == "NON_PROVISIONABLE" {
-            return Err(Error::input(format!("Cloud Control cannot manage {name}"))
-                .hint("only CloudFormation can; `state: special-post` can call the service's own actions"));
+            return Err(refusal(name));
         }
         let unreadable = |reason: String| {
             Error::failed(format!("the schema of {name} cannot be read: {reason}"))
         };
         let document: Value =
             serde_json::from_str(text).map_err(|error| unreadable(error.to_string()))?;
+        if handles(&document, "create") && !handles(&document, "read") {
+            return Err(refusal(name));
+        }
         let list = |keyword: &str| pointers(&document[keyword]);
         let identifier = list("primaryIdentifier");
         if identifier.is_empty() {
@@ -171,6 +174,13 @@ impl Schema {
     pub(super) fn is_fixed<'k>(&self, keys: impl IntoIterator<Item = &'k str>) -> bool {
         let keys = Vec::from_iter(keys);
         (self.create_only.iter()).any(|pointer| pointer.covers(keys.iter().copied()))
+    }
+
+    /// Whether a change at this place needs a new resource.
+    pub(super) fn cannot_update(&self, path: &Path) -> bool {
+        !self.updatable
+            || self.is_fixed(path.keys())
+            || self.identifier.iter().any(|part| part.covers(path.keys()))
     }
 
     /// Whether a resource may lack this part of a compound identifier, as a simple DNS record has no `SetIdentifier`.

@@ -61,6 +61,11 @@ impl<'a> Shape<'a> {
         by_pattern.flat_map(|patterns| patterns.values()).chain(any)
     }
 
+    /// The value under a key that the user chooses.
+    pub fn entry(&self) -> Self {
+        Self::opened(self.root, self.other_fields().collect())
+    }
+
     pub fn item(&self) -> Self {
         Self::opened(self.root, self.keyword("items").collect())
     }
@@ -100,8 +105,7 @@ impl<'a> Shape<'a> {
 
     /// Whether it maps the user's own keys to text, as tags and environment variables do.
     pub fn is_text_map(&self) -> bool {
-        self.field_names().next().is_none()
-            && Self::opened(self.root, self.other_fields().collect()).types() == ["string"]
+        self.field_names().next().is_none() && self.entry().types() == ["string"]
     }
 
     /// Whether it is a list of `{Key, Value}`.
@@ -134,6 +138,20 @@ impl<'a> Shape<'a> {
         self.keyword("required")
             .flat_map(items)
             .any(|it| it == name)
+    }
+
+    /// The fields that are required whichever branch of a choice is taken, as far as the schema says so outright.
+    pub fn always_required(&self) -> Vec<&'a str> {
+        let choices = self.keyword("oneOf").chain(self.keyword("anyOf"));
+        let branches = Self::opened(self.root, choices.flat_map(items).collect()).parts;
+        let is_common = |part: &&&Value| !branches.iter().any(|it| std::ptr::eq(*it, **part));
+        let common = self.parts.iter().filter(is_common);
+        let names = common.flat_map(|part| items(&part["required"]));
+        names.filter_map(Value::as_str).collect()
+    }
+
+    pub fn description(&self) -> &'a str {
+        (self.keyword("description").find_map(Value::as_str)).unwrap_or_default()
     }
 
     pub fn defaults_to(&self, value: &Value) -> bool {

@@ -1,13 +1,17 @@
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::fs::read_to_string;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::control::Found;
+use super::describe::described;
 use super::lookup::{Desired, Lookup};
 use super::plan::{Reading, plan};
 use super::schema::{Pointer, Schema};
 use super::shape::Shape;
+use super::unreadable::SUBSTITUTES;
 use super::write::Operation;
 use crate::engine::Document;
 use crate::error::{Place, Result};
@@ -307,30 +311,76 @@ fn remove(document: &mut Value, steps: &[String]) {
     }
 }
 
-/// The registry as cfn-lint ships it, which moto's installation brings along.
-#[test]
-fn every_real_schema_accepts_a_full_definition_finds_it_again_and_settles() {
+/// Each type's file in the registry as cfn-lint ships it, which moto's installation brings along.
+fn real_schemas() -> Option<BTreeMap<String, PathBuf>> {
     let Some(python) = std::env::var_os("CLOUDBARE_TEST_PYTHON") else {
-        return eprintln!("skipped: CLOUDBARE_TEST_PYTHON is not set");
+        eprintln!("skipped: CLOUDBARE_TEST_PYTHON is not set");
+        return None;
     };
     let libraries = Path::new(&python).ancestors().nth(2).unwrap().join("lib");
-    let folder = libraries
-        .read_dir()
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path()
-        .join("site-packages/cfnlint/data/schemas");
-    let read = |file: String| std::fs::read_to_string(folder.join(file)).unwrap();
-    let types: std::collections::BTreeMap<String, String> =
-        serde_json::from_str(&read("providers/us-east-1.json".into())).unwrap();
+    let version = libraries.read_dir().unwrap().next().unwrap().unwrap();
+    let folder = version.path().join("site-packages/cfnlint/data/schemas");
+    let index = read_to_string(folder.join("providers/us-east-1.json")).unwrap();
+    let types: BTreeMap<String, String> = serde_json::from_str(&index).unwrap();
+    let file = |(name, file)| (name, folder.join(format!("resources/{file}.json")));
+    Some(types.into_iter().map(file).collect())
+}
+
+#[test]
+fn a_type_without_a_read_handler_names_readable_ones() {
+    let Some(types) = real_schemas() else { return };
+    let handlers = |name: &str| {
+        let text = read_to_string(&types[&format!("AWS::{name}")]).unwrap();
+        serde_json::from_str::<Value>(&text).unwrap()["handlers"].take()
+    };
+    for (name, others) in SUBSTITUTES {
+        assert!(handlers(name)["read"].is_null(), "{name}");
+        for other in *others {
+            assert!(handlers(other)["read"].is_object(), "{other}");
+        }
+    }
+    let policy = read_to_string(&types["AWS::IAM::Policy"]).unwrap();
+    for provisioning in ["NON_PROVISIONABLE", ""] {
+        let refusal = Schema::parse("AWS::IAM::Policy", &policy, provisioning).err();
+        let hint = refusal.unwrap().0.hint.unwrap();
+        assert!(hint.contains("AWS::IAM::RolePolicy"), "{hint}");
+    }
+}
+
+#[test]
+fn every_real_schema_is_described_and_has_an_example_that_can_be_planned() {
+    let Some(types) = real_schemas() else { return };
+    let stride = std::env::var("CLOUDBARE_TEST_SEEDS").map_or(8, |_| 1);
+    let (mut all, mut faults) = (0, Vec::new());
+    for (name, file) in types.into_iter().step_by(stride) {
+        let text = read_to_string(file).unwrap();
+        if !text.contains("\"read\": {") {
+            continue;
+        }
+        let schema = Arc::new(Schema::parse(&name, &text, "").unwrap());
+        let example = crate::conform::describe::sweep(|topic| described(&schema, topic));
+        all += 1;
+        if let Err(error) = operations(&schema, None, example, &Options::default()) {
+            faults.push(format!("{name}: {}", error.message()));
+        }
+    }
+    let faults_text = faults.join("\n");
+    println!(
+        "{faults_text}\n{} of {all} examples plan a create",
+        all - faults.len()
+    );
+    assert!(all > 100 && faults.len() * 10 < all, "{faults_text}");
+}
+
+#[test]
+fn every_real_schema_accepts_a_full_definition_finds_it_again_and_settles() {
+    let Some(types) = real_schemas() else { return };
     // A quick run takes every eighth type.
     let stride = std::env::var("CLOUDBARE_TEST_SEEDS").map_or(8, |_| 1);
     let (mut creatable, mut named, mut matched, mut faults) = (0, 0, 0, Vec::new());
     for (name, file) in types.into_iter().step_by(stride) {
-        let text = read(format!("resources/{file}.json"));
-        if !text.contains("\"create\": {") {
+        let text = read_to_string(file).unwrap();
+        if !text.contains("\"create\": {") || !text.contains("\"read\": {") {
             continue;
         }
         creatable += 1;

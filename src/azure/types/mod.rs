@@ -15,7 +15,7 @@ use url::Url;
 
 pub use index::Index;
 use schema::File;
-pub use schema::{Schema, Shape};
+pub use schema::{Schema, Scope, Shape};
 pub use typos::{misspelt_fields, misspelt_type};
 
 use super::client::get;

@@ -7,12 +7,24 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::conform::describe::{Member, Outline};
 use crate::error::{Error, Result};
 use crate::merge::Step;
 
 const REQUIRED: u32 = 1;
 const READ_ONLY: u32 = 2;
 const WRITE_ONLY: u32 = 4;
+
+const IN_TENANT: u32 = 1;
+const IN_SUBSCRIPTION: u32 = 4;
+const IN_GROUP: u32 = 8;
+
+/// Where a resource of a type can lie.
+pub enum Scope {
+    Tenant,
+    Subscription,
+    Group,
+}
 
 /// `FILE#/POSITION`, where an empty file name is the same file.
 #[derive(Deserialize)]
@@ -50,6 +62,7 @@ struct Type {
     /// One of an enum's values.
     value: Value,
     sensitive: bool,
+    writable_scopes: u32,
 }
 
 #[derive(Deserialize)]
@@ -58,6 +71,7 @@ struct Property {
     target: Reference,
     #[serde(default)]
     flags: u32,
+    description: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -132,6 +146,17 @@ impl Schema {
         self.shape(Vec::from_iter(body), Vec::new())
     }
 
+    /// The narrowest one that the type allows.
+    pub fn scope(&self) -> Scope {
+        let scopes = (self.file.types.get(self.resource)).map_or(0, |it| it.writable_scopes);
+        match scopes {
+            _ if scopes & IN_GROUP != 0 => Scope::Group,
+            _ if scopes & IN_SUBSCRIPTION != 0 => Scope::Subscription,
+            _ if scopes & IN_TENANT != 0 => Scope::Tenant,
+            _ => Scope::Group,
+        }
+    }
+
     /// `None` where the schema says nothing.
     pub fn at(&self, steps: &[Step]) -> Option<Shape<'_>> {
         steps
@@ -184,6 +209,7 @@ impl Schema {
             schema: self,
             types,
             flags,
+            description: "",
         }
     }
 }
@@ -213,6 +239,8 @@ pub struct Shape<'a> {
     types: Vec<&'a Type>,
     /// The field's flags in each branch that has it.
     flags: Vec<u32>,
+    /// Set only for the members of an outline.
+    description: &'a str,
 }
 
 impl<'a> Shape<'a> {
@@ -289,5 +317,67 @@ impl<'a> Shape<'a> {
             && choice.property(key).is_none()
             && !has_key(own)
             && has_key(choice.branches(|_| true))
+    }
+}
+
+impl Outline for Shape<'_> {
+    fn json_types(&self) -> Vec<&str> {
+        let name = |it: &&Type| match it.kind.as_str() {
+            "ObjectType" | "DiscriminatedObjectType" => Some("object"),
+            "ArrayType" => Some("array"),
+            "StringType" | "StringLiteralType" => Some("string"),
+            "IntegerType" => Some("integer"),
+            "BooleanType" => Some("boolean"),
+            _ => None,
+        };
+        self.types.iter().filter_map(name).collect()
+    }
+
+    /// A field is required if the base of a choice says so, or all of its branches.
+    fn members(&self) -> Vec<Member<Self>> {
+        let member = |name: &str| {
+            let requires =
+                |it: &&Type| it.property(name).is_some_and(|it| it.flags & REQUIRED != 0);
+            let mut bases = self.types.iter().filter(|it| it.discriminator.is_some());
+            let mut branches = self
+                .types
+                .iter()
+                .filter(|it| it.kind == "ObjectType")
+                .peekable();
+            let mut properties = self.types.iter().filter_map(|it| it.property(name));
+            let description = properties.find_map(|it| it.description.as_deref());
+            Some(Member {
+                name: name.to_owned(),
+                is_required: bases.any(requires)
+                    || branches.peek().is_some() && branches.all(requires),
+                outline: Shape {
+                    description: description.unwrap_or_default(),
+                    ..self.field(name)?
+                },
+            })
+        };
+        let mut seen = HashSet::new();
+        let names = self.field_names().filter(|name| seen.insert(*name));
+        names.filter_map(member).collect()
+    }
+
+    fn items(&self) -> Option<Self> {
+        self.item()
+    }
+
+    fn entries(&self) -> Option<Self> {
+        let targets = Vec::from_iter(self.types.iter().flat_map(|it| &it.additional_properties));
+        (!targets.is_empty()).then(|| self.schema.shape(targets, Vec::new()))
+    }
+
+    /// The members of a union are spread last to first.
+    fn values(&self) -> Vec<&str> {
+        (self.types.iter().rev())
+            .filter_map(|it| it.value.as_str())
+            .collect()
+    }
+
+    fn about(&self) -> &str {
+        self.description
     }
 }

@@ -63,6 +63,16 @@ impl<'a> Shape<'a> {
         Some(Self::new(self.api, self.value.items.as_deref()?))
     }
 
+    /// The value under a key that the user chooses.
+    pub fn entry(self) -> Option<Self> {
+        let values = self.value.additional_properties.as_deref()?;
+        Some(Self::new(self.api, values))
+    }
+
+    pub fn description(self) -> &'a str {
+        &self.field.description
+    }
+
     pub fn step(self, step: &Step) -> Option<Self> {
         match step {
             Step::Key(key) => self.field(key),

@@ -121,6 +121,11 @@ impl Recipe {
         self.create_request()?.field(name).filter(|_| !taken)
     }
 
+    pub fn create_options(&self) -> impl Iterator<Item = (&str, Shape<'_>)> {
+        let fields = self.create_request().into_iter().flat_map(Shape::fields);
+        fields.filter(|(name, _)| self.create_option(name).is_some())
+    }
+
     pub fn create_call(&self, body: &Value) -> Result<Call> {
         let mut route = self.create.clone()?;
         let mut resource = Map::new();

@@ -277,7 +277,7 @@ fn export_writes_a_file_each_and_keeps_an_edited_one() {
 fn every_command_has_an_example_and_every_shell_a_completion() {
     let rig = Rig::new();
     for command in
-        "apply check delete get post export validate render explain sandbox schema completions"
+        "apply check delete get post export describe validate render explain sandbox schema completions"
             .split(' ')
     {
         rig.run(&[command, "--help"])

@@ -1,6 +1,7 @@
 //! The commands as a user meets them: flags, files, output and exit codes.
 
 mod commands;
+mod describe;
 mod files;
 mod output;
 mod schema;

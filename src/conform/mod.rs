@@ -1,5 +1,7 @@
 //! Holds a definition to its schema, and gives each value the name and JSON type that the schema asks for.
 
+pub(crate) mod describe;
+
 use serde_json::{Number, Value};
 
 use crate::error::{Error, Result};
