@@ -301,7 +301,7 @@ fn an_azure_type_has_versions_branches_and_an_envelope() {
   location             string  immutable
   name                 string  read-only
   properties           object
-  properties.by        string  required; values: Gas, Wood
+  properties.by        string  required; values: Wood, Gas
   properties.pin       string  required, secret
   properties.pressure  string
   properties.seed      string  write-only
@@ -315,7 +315,7 @@ fn an_azure_type_has_versions_branches_and_an_envelope() {
     );
     valid_example(&rig, "A.Bakery/ovens");
     let example = describe(&rig, &["A.Bakery/ovens", "--example", "-o", "json"]).json();
-    let properties = json!({"by": "Gas", "pin": "replace-this-secret", "pressure": "example"});
+    let properties = json!({"by": "Wood", "pin": "replace-this-secret", "tree": "example"});
     assert_eq!(example["definition"]["properties"], properties);
     assert_eq!(example["group"], "");
     for (arguments, words) in [
