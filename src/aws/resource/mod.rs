@@ -3,6 +3,7 @@
 mod choice;
 mod conform;
 mod control;
+mod describe;
 mod dialect;
 mod export;
 mod find;
@@ -17,6 +18,7 @@ mod shape;
 mod spec;
 mod spelling;
 mod unmanaged;
+mod unreadable;
 mod write;
 
 #[cfg(test)]
@@ -29,6 +31,7 @@ use futures::{StreamExt, stream};
 use serde_json::Value;
 
 use control::Control;
+pub(crate) use describe::describe;
 pub(super) use export::{export, get};
 use find::{Finder, READS_AT_ONCE};
 use lookup::{Desired, Lookup};
