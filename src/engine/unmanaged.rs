@@ -132,7 +132,7 @@ impl Run {
         Ok(())
     }
 
-    fn documents(&self) -> impl Iterator<Item = (&Outcome, &Item)> {
+    fn documents(&self) -> impl Iterator<Item = (&Outcome, &Item)> + Clone {
         (self.outcomes()).filter_map(|outcome| Some((outcome, outcome.item.as_deref()?)))
     }
 

@@ -159,7 +159,7 @@ impl Kind for RouteTable {
         _: &Value,
     ) -> Result<Option<Collection>> {
         Ok(Some(Collection {
-            id: document.spec.batch(),
+            id: Self::identity(&document.spec).batch.unwrap_or_default(),
             ..Collection::default()
         }))
     }
