@@ -159,7 +159,8 @@ fn unique_id(response: &Value, aliases: &[String]) -> Option<UniqueId> {
                 && !value.is_null()
         };
         let mark = |pointer: &&str| {
-            let value = response.pointer(pointer).filter(is_set)?;
+            let mut keys = pointer.split('/').skip(1);
+            let value = keys.try_fold(response, Value::get).filter(is_set)?;
             Some(UniqueId(
                 pointer.rsplit('/').next()?.into(),
                 merge::checksum(value),

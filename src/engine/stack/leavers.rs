@@ -39,8 +39,6 @@ struct Declared<'a> {
     accounts: BTreeSet<&'a str>,
     /// Names of what they lie in.
     containers: HashSet<&'a str>,
-    /// The keys of the members that they are, or may be.
-    members: HashSet<&'a String>,
     /// The documents whose resources cannot be told.
     unlocated: Vec<&'a Item>,
     /// The documents that stay, reads among them.
@@ -99,9 +97,13 @@ impl<'a> Mentions<'a> {
 impl Run {
     /// Follows the plan of the files' own documents.
     pub(super) async fn fates(&self, stack: &Stack) -> Result<BTreeMap<String, Fate>> {
-        let declared = self.declared_members(stack);
-        let leavers = (stack.members().iter()).filter(|(key, _)| !declared.members.contains(key));
+        let staying = self.declared_members(stack);
         let (mut fates, mut doubtful) = (BTreeMap::new(), Vec::new());
+        if staying.len() == stack.members().len() {
+            return Ok(fates);
+        }
+        let leavers = (stack.members().iter()).filter(|(key, _)| !staying.contains(key));
+        let declared = self.still_declared();
         for (key, member) in leavers {
             match self.fate_unread(stack, member, &declared) {
                 Some(fate) => _ = fates.insert(key.clone(), fate),
@@ -137,10 +139,32 @@ impl Run {
         Ok(fates)
     }
 
-    fn declared_members<'a>(&'a self, stack: &'a Stack) -> Declared<'a> {
+    /// The keys of the members that the documents are, or may be.
+    fn declared_members<'a>(&'a self, stack: &'a Stack) -> HashSet<&'a String> {
+        let mut keys = HashSet::with_capacity(stack.members().len());
+        for outcome in self.outcomes.iter().flatten() {
+            let removed = outcome.removed.iter();
+            keys.extend(removed.filter(|key| stack.members().contains_key(*key)));
+            let Some(item) = outcome.item.as_deref().filter(|it| self.stands_for_it(it)) else {
+                continue;
+            };
+            keys.extend(stack.member_of(outcome).map(|(key, _)| key));
+            if item.status != Status::Ready || outcome.error.is_some() || outcome.is_deferred {
+                keys.extend(stack.named_by(item));
+            }
+        }
+        keys
+    }
+
+    /// A read or an action does not stand for the resource that it names.
+    fn stands_for_it(&self, item: &Item) -> bool {
+        let written = self.templates.all[item.key.document].state;
+        !matches!(written, Some(State::Check | State::SpecialPost))
+    }
+
+    fn still_declared(&self) -> Declared<'_> {
         let mut declared = Declared::default();
         for outcome in self.outcomes.iter().flatten() {
-            declared.members.extend(&outcome.removed);
             let Some(item) = outcome.item.as_deref() else {
                 continue;
             };
@@ -155,17 +179,8 @@ impl Run {
             {
                 declared.staying.push(item);
             }
-            // A read or an action does not stand for a member.
-            if matches!(written, Some(State::Check | State::SpecialPost)) {
+            if !self.stands_for_it(item) {
                 continue;
-            }
-            let is_read =
-                item.status == Status::Ready && outcome.error.is_none() && !outcome.is_deferred;
-            declared
-                .members
-                .extend(stack.member_of(outcome).map(|(key, _)| key));
-            if !is_read {
-                declared.members.extend(stack.named_by(item));
             }
             if !item.is_located {
                 let is_deleted =

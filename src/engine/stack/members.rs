@@ -52,6 +52,19 @@ impl Run {
         outcome.delta.unique_id.clone().or(found)
     }
 
+    /// Whether the plan plainly tells the record nothing new, as it does on most runs.
+    pub(super) fn is_as_recorded(&self, stack: &Stack) -> bool {
+        let is_known = |it: Candidate| {
+            (it.old).is_some_and(|(key, old)| *key == it.item.identity.id && it.is_as_recorded(old))
+        };
+        stack.forgotten.is_empty()
+            && self.outcomes.iter().flatten().all(|outcome| {
+                !outcome.changed
+                    && self.gone(stack, outcome).is_empty()
+                    && self.candidate(outcome).is_none_or(is_known)
+            })
+    }
+
     /// The members once the outcomes are taken in. `staged` has what was recorded before each write.
     pub(super) fn settled(&self, stack: &Stack, staged: &Members) -> Result<Members> {
         let mut members = staged.clone();

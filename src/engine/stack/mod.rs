@@ -10,7 +10,7 @@ mod secrecy;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -66,11 +66,24 @@ pub(super) struct Stack {
 
 /// The record as the plan goes by it.
 struct Loaded {
-    members: Members,
+    members: Arc<Members>,
     /// The key of each member, by its account and its address or alias.
-    by_address: HashMap<(String, String), String>,
+    by_address: OnceLock<HashMap<(String, String), String>>,
     digester: Arc<Digester>,
     declared: Arc<HashSet<String>>,
+}
+
+impl Loaded {
+    fn at(&self, account: &str, address: &str) -> Option<(&String, &Arc<Member>)> {
+        let by_address = self.by_address.get_or_init(|| {
+            let entries = self.members.iter().flat_map(|(key, member)| {
+                let addresses = member.aliases.iter().chain([&member.address]);
+                addresses.map(|address| ((member.account.clone(), address.clone()), key.clone()))
+            });
+            entries.collect()
+        });
+        (self.members).get_key_value(by_address.get(&(account.to_owned(), address.to_owned()))?)
+    }
 }
 
 impl Stack {
@@ -146,14 +159,8 @@ impl Stack {
         let (members, salt) = self
             .ledger
             .view(|record| (record.members.clone(), record.salt));
-        let mut by_address = HashMap::new();
-        for (key, member) in &members {
-            for address in member.aliases.iter().chain([&member.address]) {
-                by_address.insert((member.account.clone(), address.clone()), key.clone());
-            }
-        }
         self.loaded = Some(Arc::new(Loaded {
-            by_address,
+            by_address: OnceLock::new(),
             members,
             digester: Arc::new(Digester::new(salt)),
             declared: Arc::new(declared),
@@ -166,7 +173,7 @@ impl Stack {
 
     fn members(&self) -> &Members {
         static NONE: Members = Members::new();
-        self.loaded.as_ref().map_or(&NONE, |loaded| &loaded.members)
+        self.loaded.as_ref().map_or(&NONE, |loaded| &*loaded.members)
     }
 
     /// An item's member, with its key. A document that was respelled finds it by the address or an alias that the read gave.
@@ -177,11 +184,7 @@ impl Stack {
         aliases: &[String],
     ) -> Option<(&String, &Arc<Member>)> {
         let loaded = self.loaded.as_ref()?;
-        let at = |address: &str| {
-            let key =
-                (loaded.by_address).get(&(item.identity.account.clone(), address.to_owned()))?;
-            loaded.members.get_key_value(key)
-        };
+        let at = |address: &str| loaded.at(&item.identity.account, address);
         let by_alias = || {
             aliases
                 .iter()

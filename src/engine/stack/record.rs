@@ -26,7 +26,7 @@ pub(crate) struct Record {
     pub lock: Option<Lock>,
     /// The accounts that the credentials chose, by what chose them.
     pub(super) accounts: BTreeMap<String, String>,
-    pub members: Members,
+    pub members: Arc<Members>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -87,7 +87,7 @@ impl Record {
             salt: Uuid::new_v4(),
             lock: None,
             accounts: BTreeMap::new(),
-            members: Members::new(),
+            members: Arc::default(),
         }
     }
 
@@ -130,7 +130,7 @@ impl Record {
     /// With a member on each line, so that a record in version control has readable diffs.
     pub(super) fn to_bytes(&self) -> Result<Vec<u8>> {
         let head = Self {
-            members: Members::new(),
+            members: Arc::default(),
             stack: self.stack.clone(),
             lock: self.lock.clone(),
             accounts: self.accounts.clone(),

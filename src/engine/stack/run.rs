@@ -64,9 +64,9 @@ impl Run {
         if self.options.prune && !self.options.only.is_empty() {
             self.engine.context.warn("nothing is pruned with --only");
         }
-        let (members, mut prunes) = (stack.members().clone(), Vec::new());
+        let mut prunes = Vec::new();
         for (key, fate) in fates {
-            let Some(member) = members.get(&key) else {
+            let Some(member) = stack.members().get(&key).cloned() else {
                 continue;
             };
             if matches!(fate, Fate::Forgotten | Fate::Released(_)) {
@@ -157,7 +157,9 @@ impl Run {
         let is_due = match self.is_refused() {
             true => is_taken && self.refusals.is_empty(),
             false => {
-                self.has_writes() || self.settled(&stack, stack.members())? != *stack.members()
+                self.has_writes()
+                    || !self.is_as_recorded(&stack)
+                        && self.settled(&stack, stack.members())? != *stack.members()
             }
         };
         if !is_due {
@@ -242,7 +244,7 @@ impl Run {
             if !is_covered {
                 stack
                     .ledger
-                    .edit(|record| _ = record.members.insert(key, Arc::new(member)));
+                    .edit(|record| _ = Arc::make_mut(&mut record.members).insert(key, Arc::new(member)));
             }
         }
     }
@@ -318,7 +320,7 @@ impl Run {
         let mut errors = Vec::new();
         if applied {
             match self.settled(stack, &stack.ledger.view(|record| record.members.clone())) {
-                Ok(members) => stack.ledger.edit(|record| record.members = members),
+                Ok(members) => stack.ledger.edit(|record| record.members = members.into()),
                 Err(error) => errors.push(error),
             }
         }
