@@ -40,6 +40,7 @@ mod gcp;
 mod http;
 mod kinds;
 mod load;
+mod matching;
 mod merge;
 mod objects;
 mod placeholder;

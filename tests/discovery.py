@@ -19,7 +19,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 FOLDER = Path(sys.argv[1])
 NAME = "thing"
-OLD, NEW = "old-text", "new-text"
+OLD, NEW, WANTED, LABEL = "old-text", "new-text", "wanted-text", "label"
 TYPES = {"string": str, "boolean": bool, "integer": int, "number": (int, float), "object": dict, "array": list}
 OUTPUT = re.compile(r"^(\w+\. )*\[?output only|@OutputOnly", re.IGNORECASE)
 UNCHANGEABLE = re.compile(
@@ -122,6 +122,7 @@ def case_of(document, api, methods):
     base = NEEDED.get(get.get("response", {}).get("$ref"), {}) if api["name"] == "compute" else {}
     path, old, new = next(changeable(api, fields), ([], {}, {}))
     before, after = nested(path, old), nested(path, new)
+    wanted = match_of(api, methods, fields, path) or before or None
     guards = {name: "guard" for name in ("etag", "fingerprint", "labelFingerprint") if name in fields}
     return {
         "document": document,
@@ -134,7 +135,46 @@ def case_of(document, api, methods):
         "before": base | before,
         "after": base | after,
         "live": base | before | guards,
+        "match": wanted,
+        "listed": (wanted or {}) | names_of(api, get, url, fields),
     }
+
+
+def match_of(api, methods, fields, changed):
+    """What a user might find the resource by: a text of their own, beside the field that the update changes."""
+
+    def texts(fields, depth):
+        for name, field in sorted(fields.items(), key=lambda item: ("$ref" in item[1], item[0] != "displayName")):
+            if is_output(field) or re.search(r"(?i)input.?only", field.get("description", "")):
+                continue
+            if re.search(r"(?i)^(name|id|kind|parent)$|etag|fingerprint|link$|password|secret|token|key$", name):
+                continue
+            if field.get("type") == "string" and "format" not in field and not is_own_id(name):
+                yield [name], field.get("enum", [WANTED])[-1]
+            elif "$ref" in field and depth:
+                yield from (([name, *path], value) for path, value in texts(fields_of(api, field), depth - 1))
+
+    def is_own_id(name):
+        return name in own_ids or name.endswith("Id") and f"{name[:-2]}s/" in template(api, methods["get"])
+
+    own_ids = names_of(api, methods["get"], template(api, methods["get"]), fields)
+    found = next((found for found in texts(fields, 2) if found[0][:1] != changed[:1]), None)
+    if found is None and "name" in fields and own_ids.get("name") == LABEL:
+        found = ["name"], LABEL
+    is_top = template(api, methods["get"]).count("{") == 1 and "parent" in query_of(methods.get("list", {}))
+    return found and nested(*found) | ({"parent": "parent"} if is_top and "parent" in fields else {})
+
+
+def names_of(api, get, url, fields):
+    """The fields by which a listed resource says where it is. Where it has an id, its `name` is only a label."""
+    variable = template(api, get).rpartition("{")[2].strip("+}")
+    has_name = fields.get("name", {}).get("type") == "string"
+    if has_name and ("{+name}" in get["path"] or re.search(r"/[{\[<*]", fields["name"].get("description", ""))):
+        return {"name": re.sub(r"^.*?/?v\d[^/]*/", "", urlsplit(url).path)}
+    singular = template(api, get).split("/")[-2:][0].removesuffix("s")
+    own = next((name for name in (variable, f"{singular}Id", "id") if name in fields), None)
+    label = {"name": LABEL if own else NAME} if has_name else {}
+    return label | ({own: NAME} if own else {})
 
 
 def cases():
@@ -192,9 +232,13 @@ def request_faults(api, methods, request):
 
 def create_faults(api, methods, case, request):
     yield from request_faults(api, [methods.get("create") or methods["insert"]], request)
-    if NAME not in json.dumps(request):
+    if "list" in case:
+        yield from request_faults(api, [methods["list"]], case["list"])
+        yield from (f"{key} is not sent" for key, it in case["match"].items() if not holds(request["body"], key, it))
+        yield from ["a made-up name is sent"] * bool(re.search(rf'[/="]({NAME}|_)[/?&"]', json.dumps(request)))
+    elif NAME not in json.dumps(request):
         yield "the name is not sent"
-    if case["named_by"] == "server":
+    elif case["named_by"] == "server":
         yield "the server picks the name"
     # A request of another type may have no room for the field.
     same = (methods.get("create") or methods["insert"]).get("request") == methods["get"].get("response")
@@ -206,13 +250,14 @@ def update_faults(api, methods, case, request):
     updates = [
         method
         for name, method in methods.items()
-        if re.match("patch$|update$|partialUpdate|set[A-Z]|resize$|move$", name)
+        if re.match("patch$|update$|partialUpdate|set[A-Z]|resize$|move$|disable$", name)
     ]
     yield from request_faults(api, updates, request)
     method = next((method for method in updates if matches(api, method, request)), {})
     if NAME not in request["url"]:
         yield "another resource is addressed"
-    if not holds(request["body"], case["path"][-1], case["new"]):
+    is_switch = case["path"] == ["disabled"] and request["url"].endswith(":disable")
+    if not is_switch and not holds(request["body"], case["path"][-1], case["new"]):
         yield "the change is not sent"
     sent = dict(parse_qsl(urlsplit(request["url"]).query)) | request["body"]
     for mask in {"updateMask", "fieldMask"} & (query_of(method).keys() | fields_of(api, method.get("request")).keys()):
@@ -246,15 +291,16 @@ def judge():
                     faults.append(f"{where}: no hint with {outcome['refusal']}")
                 if offered[step]:
                     works = False
-                    refused += [f"{where}: {outcome['refusal'][:70]}"] * (case["named_by"] == "user")
+                    refused.append(f"{where}: {outcome['refusal'][:70]}")
             elif outcome:
                 found = [f"{where}: {fault}" for fault in check(api, methods, case, outcome)]
                 faults += found
                 works = works and not found
             elif offered[step] and case["path"]:
                 works = False
-                refused += [f"{where}: nothing is sent for {case['path']}"] * (case["named_by"] == "user")
-        tally[case["named_by"]].update(all=1, work=int(works), updated=int("url" in (case["update"] or {})))
+                refused.append(f"{where}: nothing is sent for {case['path']}")
+        for group in ("all", case["named_by"]):
+            tally[group].update(all=1, work=int(works), by_match=int(works and "list" in case))
     print(json.dumps({"tally": tally, "faults": faults, "refused": refused}))
 
 

@@ -60,16 +60,6 @@ pub(super) fn sibling(kind: &str, name: &str) -> Sibling {
     }
 }
 
-pub(super) fn is_empty(value: &Value) -> bool {
-    match value {
-        Value::Null => true,
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        Value::Object(fields) => fields.is_empty(),
-        _ => false,
-    }
-}
-
 /// A map without the fields whose values `is_dropped` picks.
 pub(super) fn without(mut map: Value, is_dropped: fn(&Value) -> bool) -> Value {
     if let Value::Object(fields) = &mut map {
@@ -80,7 +70,7 @@ pub(super) fn without(mut map: Value, is_dropped: fn(&Value) -> bool) -> Value {
 
 /// A map without its empty fields.
 pub(super) fn view(map: Value) -> Value {
-    without(map, is_empty)
+    without(map, crate::http::json::is_empty)
 }
 
 /// A map with the fields of another, which win.

@@ -344,6 +344,7 @@ impl Member {
             let may_be_missing =
                 error.cause() == Cause::Failed && matches!(error.status(), Some(400 | 404));
             if ((is_missing || may_be_missing) && self.upstream.effect == Effect::Pending)
+                || (self.upstream.unlocks && error.status() == Some(403))
                 || (is_missing && run.options.mode == Mode::Observe)
             {
                 return self

@@ -35,6 +35,8 @@ pub(crate) struct Delta {
     pub refused: bool,
     /// The read does not show an earlier write yet, so nothing can be planned from it.
     pub not_visible_yet: bool,
+    /// Until it is written, what depends on it may be forbidden, as in a new project or an API that is not enabled.
+    pub unlocks: bool,
     /// Names something that the resource needs, which neither exists nor is declared.
     pub lacks: Option<Error>,
     /// The resource as read. For one that is yet to be written, as much as is known of what it will be.

@@ -75,6 +75,8 @@ pub(super) struct Upstream {
     pub failure: Option<String>,
     /// One of them has yet to write, or has read too early itself.
     pub will_write: bool,
+    /// One of them has yet to lift a refusal. See [`Delta::unlocks`].
+    pub unlocks: bool,
     /// The ids of those whose create or delete the undo file takes back.
     pub undone: Vec<String>,
 }
@@ -85,6 +87,7 @@ impl Upstream {
             self.effect = self.effect.max(outcome.effect);
             self.will_write |=
                 outcome.is_stale || (outcome.has_work() && outcome.changes_anything());
+            self.unlocks |= outcome.delta.unlocks && outcome.has_work();
             let undone = outcome.item.iter().filter(|_| outcome.is_undone);
             (self.undone).extend(undone.map(|item| item.identity.id.clone()));
             if self.failure.is_none() {

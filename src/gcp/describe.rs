@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::dialect::Google;
 use super::discovery::{Api, Shape};
-use super::recipe::Recipe;
+use super::recipe::{Recipe, is_readable};
 use super::{Gcp, Link};
 use crate::conform::describe::{self, Described, EXAMPLE, Member, Outline, Topic, Treatment};
 use crate::error::{Error, Result};
@@ -32,8 +32,7 @@ pub(super) fn recipe(api: Arc<Api>, link: &Link) -> Result<Recipe> {
         "rrsets" => link.child("www.example.com.")?.child("A")?,
         _ => link.child(EXAMPLE)?,
     };
-    let is_resource = |link| api.method_at(link, "get").is_some();
-    let link = match !is_resource(&member) && is_resource(link) {
+    let link = match !is_readable(&api, &member) && is_readable(&api, link) {
         true => link,
         false => &member,
     };
@@ -69,8 +68,7 @@ impl Treatment for Recipe {
 
     fn needs_replacing(&self, path: &Path) -> bool {
         let keys = Vec::from_iter(path.keys());
-        let mut setters = self.setters.iter();
-        !setters.any(|setter| keys.starts_with(&Vec::from_iter(setter.field.split('.'))))
+        !self.setters.iter().any(|setter| setter.covers(&keys))
             && (self.update.is_none() || Google::new(self, None).is_immutable(path))
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::dialect::Google;
 use super::discovery::Api;
 use super::error::text;
-use super::recipe::{Recipe, is_resource};
+use super::recipe::{Recipe, is_readable, is_resource};
 use super::resource::remove_inner_guards;
 use super::{Gcp, Link, firewall, quirks};
 use crate::engine::Exported;
@@ -27,7 +27,7 @@ pub(super) async fn export(gcp: &Gcp, link: &Link) -> Result<Vec<Exported>> {
             false => gcp.discover(link).await?,
         };
     let is_one = match &api {
-        Some(api) => api.method_at(link, "get").is_some(),
+        Some(api) => is_readable(api, link),
         None => is_resource(link),
     };
     if is_one {

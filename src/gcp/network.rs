@@ -220,6 +220,7 @@ fn spec(
         definition: has_definition.then_some(definition),
         vocabulary: Some(vocabulary),
         link,
+        wanted: None,
         state,
         options,
     }

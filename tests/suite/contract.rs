@@ -64,6 +64,76 @@ fn every_kind_has_a_contract() {
     }
 }
 
+#[test]
+fn the_three_cloud_application_follows_it_as_a_whole() {
+    let folder = crate::examples::definitions().join("application");
+    let read = |cloud| std::fs::read_to_string(folder.join(format!("{cloud}.yaml"))).unwrap();
+    let first = ["aws", "azure", "gcp"].map(read).join("---\n");
+    let second = (first.replace("team: checkout", "team: sales"))
+        .replace("REGULAR", "STABLE")
+        .replace("thresholdValue: 3", "thresholdValue: 5");
+    for real_documents in [false, true] {
+        let mut rig = Rig::with_conditions(json!({"operation_ms": 0}));
+        rig.env("PAYMENT_KEY", "the-providers-key");
+        if real_documents && !crate::gcp::use_real_documents(&mut rig) {
+            return;
+        }
+        let cloud = rig.sandbox();
+        let carry_out = |yaml: &str, summary: &str| {
+            let shown = rig.check(yaml).exits(1).says(summary);
+            assert!(cloud.take_writes().is_empty() && !shown.mentions("the-providers-key"));
+            rig.converge(yaml);
+            let writes = cloud.take_writes();
+            assert!(writes.iter().all(|it| it.status < 300), "{writes:#?}");
+            for (part, document) in [
+                ("/clusters", "container.v1.json"),
+                ("/services/", "serviceusage.v1.json"),
+                ("/alertPolicies", "monitoring.v3.json"),
+            ] {
+                let own =
+                    Vec::from_iter(writes.iter().filter(|it| it.path.contains(part)).cloned());
+                if real_documents && !own.is_empty() {
+                    crate::gcp::assert_valid(&rig, document, &own);
+                }
+            }
+        };
+        carry_out(&first, "to create");
+        carry_out(&second, "5 to update");
+
+        let cluster = "/v1/projects/sandbox/locations/europe-west1/clusters/shop-services";
+        let drift = json!({"update": {"desiredReleaseChannel": {"channel": "RAPID"}}});
+        cloud.gcp("PUT", cluster, drift).ok();
+        carry_out(&second, "1 to update");
+
+        for address in [
+            format!("https://container.googleapis.com{cluster}"),
+            "https://monitoring.googleapis.com/v3/projects/sandbox/alertPolicies".into(),
+            "AWS::IAM::Role/warehouse-worker".into(),
+        ] {
+            let exported = rig.run(&["export", &address]).exits(0).stdout;
+            rig.check(&exported).exits(0).says("1 unchanged");
+        }
+
+        rig.delete(&second)
+            .exits(0)
+            .says("it cannot be deleted, so it stays as it is");
+        let state = cloud.state().to_string();
+        for name in [
+            "shop",
+            "warehouse",
+            "payments",
+            "shipments",
+            "checkout",
+            "alertPolicies",
+        ] {
+            assert!(!state.contains(name), "{name} is left in {state}");
+        }
+        cloud.take_writes();
+        rig.delete(&second).exits(0);
+        assert!(cloud.take_writes().is_empty());
+    }
+}
+
 impl Contract {
     fn run(&self) {
         let rig = rig();

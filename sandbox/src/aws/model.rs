@@ -32,6 +32,7 @@ impl Models<'_> {
             "EC2::Subnet" => format!("aws/{region}/subnet"),
             "SecretsManager::Secret" => format!("aws/{region}/secret"),
             "S3::Bucket" => s3::BUCKETS.to_owned(),
+            "IAM::Role" => "aws/global/role".to_owned(),
             _ => format!("aws/{region}/{}", self.of.name),
         }
     }
@@ -122,6 +123,13 @@ impl Models<'_> {
                     "QueueUrl": format!("https://sqs.{region}.amazonaws.com/{ACCOUNT}/{name}"), "Arn": self.arn("sqs", &name),
                     "QueueName": name, "DelaySeconds": 0, "VisibilityTimeout": 30, "MaximumMessageSize": 262_144,
                     "MessageRetentionPeriod": 345_600, "ReceiveMessageWaitTimeSeconds": 0, "SqsManagedSseEnabled": true,
+                })
+            }
+            "IAM::Role" => {
+                let name = name("RoleName");
+                json!({
+                    "Arn": format!("arn:aws:iam::{ACCOUNT}:role/{name}"), "RoleId": format!("AROA{}", stamps::hex(17).to_uppercase()),
+                    "RoleName": name, "Path": "/", "MaxSessionDuration": 3600,
                 })
             }
             "SNS::Topic" => {

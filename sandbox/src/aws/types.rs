@@ -44,6 +44,12 @@ const TYPES: &[Type] = &[
             SqsManagedSseEnabled:boolean ContentBasedDeduplication:boolean KmsMasterKeyId RedrivePolicy:object Tags:tags",
     },
     Type {
+        name: "AWS::IAM::Role",
+        identifier: "RoleName",
+        properties: "RoleName= Path= Arn! RoleId! AssumeRolePolicyDocument:object* Description MaxSessionDuration:integer \
+            ManagedPolicyArns:array Policies:array Tags:tags",
+    },
+    Type {
         name: "AWS::SNS::Topic",
         identifier: "TopicArn",
         properties: "TopicArn! TopicName= FifoTopic:boolean= DisplayName KmsMasterKeyId Tags:tags",

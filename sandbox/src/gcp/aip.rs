@@ -1,10 +1,10 @@
-//! Pub/Sub, Secret Manager and Redis. Any other collection of a project follows the AIP conventions, unchecked.
+//! Pub/Sub, Secret Manager, Redis and alert policies. Any other collection of a project follows the AIP conventions, unchecked.
 
 use serde_json::{Value, json};
 
 use super::message::{self, INVALID};
 use super::services::{SERVICES, Service, Style};
-use super::{PROJECT_NUMBER, no_route};
+use super::{PROJECT_NUMBER, gke, no_route};
 use crate::PROJECT;
 use crate::conditions::Cloud;
 use crate::json::Json;
@@ -15,10 +15,10 @@ use crate::wire::{Outcome, Refusal, Reply, Request, require};
 use crate::world::World;
 
 /// What a path names.
-struct Target<'a> {
+pub(super) struct Target<'a> {
     /// From `projects` on, without the verb.
-    parts: Vec<&'a str>,
-    verb: Option<&'a str>,
+    pub parts: Vec<&'a str>,
+    pub verb: Option<&'a str>,
     service: Option<&'static Service>,
 }
 
@@ -50,19 +50,26 @@ impl<'a> Target<'a> {
         })
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         self.parts.join("/")
     }
 
-    fn key(&self) -> String {
+    pub fn key(&self) -> String {
         let api = match self.service {
             None if self.parts.get(2) == Some(&"secrets") => "secretmanager",
+            // Folders of format 1 may hold these from when they were served unchecked.
+            _ if [Style::Numbered, Style::Gke, Style::Switched]
+                .into_iter()
+                .any(|it| self.is(it)) =>
+            {
+                "other"
+            }
             service => service.map_or("other", |service| service.api),
         };
         format!("gcp/{api}/{}", self.name())
     }
 
-    fn is_collection(&self) -> bool {
+    pub fn is_collection(&self) -> bool {
         !self.parts.len().is_multiple_of(2)
     }
 
@@ -79,11 +86,11 @@ impl<'a> Target<'a> {
         self.service.is_some_and(|service| service.style == style)
     }
 
-    fn schema(&self) -> Value {
+    pub fn schema(&self) -> Value {
         self.service.map(Service::describe).unwrap_or_default()
     }
 
-    fn find(&self, store: &Store) -> Outcome<Value> {
+    pub fn find(&self, store: &Store) -> Outcome<Value> {
         let missing = || {
             Refusal::new(
                 404,
@@ -108,6 +115,12 @@ pub fn handle(world: &mut World, request: &Request) -> Outcome {
     let body = request.json(INVALID)?;
     let answer = match (request.method.as_str(), target.verb) {
         ("GET", None) if target.is_collection() => list(world, request, &target),
+        (method, _) if target.is(Style::Gke) => {
+            gke::cluster(&mut world.store, method, &target, &body)?
+        }
+        (method, _) if target.is(Style::Switched) => {
+            gke::service(&mut world.store, method, &target)?
+        }
         ("GET", None) if target.collection() == "operations" => poll(world, &target)?,
         ("GET", None) => target.find(&world.store)?,
         ("GET" | "POST", Some(verb)) => act(&mut world.store, target, verb, &body)?,
@@ -120,7 +133,10 @@ pub fn handle(world: &mut World, request: &Request) -> Outcome {
             };
             let id =
                 url::form_urlencoded::parse(request.query.as_bytes()).find(|(name, _)| named(name));
-            let id = id.map(|(_, id)| id.into_owned()).unwrap_or_default();
+            let id = match target.is(Style::Numbered) {
+                true => fastrand::u64(..).to_string(),
+                false => id.map(|(_, id)| id.into_owned()).unwrap_or_default(),
+            };
             let parts = [std::mem::take(&mut target.parts), vec![id.as_str()]].concat();
             create(world, &Target { parts, ..target }, &body)?
         }
@@ -288,6 +304,12 @@ fn add_defaults(target: &Target, record: &mut Value) {
             "persistenceConfig": {"persistenceMode": "DISABLED"}, "maintenanceVersion": "20230821_00_00",
             "nodes": [{"id": "node-0", "zone": format!("{region}-a")}],
         })),
+        (Some("AlertPolicy"), _) => {
+            for condition in record.list_mut("conditions") {
+                let name = format!("{}/conditions/{}", target.name(), fastrand::u64(..));
+                condition.fill(&json!({"name": name}));
+            }
+        }
         (Some("Secret"), _) => record.set("etag", etag()),
         _ => {}
     }

@@ -8,22 +8,24 @@ use crate::json::Json;
 use crate::wire::{Outcome, Refusal, Reply, Request};
 
 pub fn answer(request: &Request) -> Option<Outcome> {
-    let api = match request.parts()[..] {
-        ["discovery", "v1", "apis", api, "v1", "rest"] => api,
+    let (api, version) = match request.parts()[..] {
+        ["discovery", "v1", "apis", api, version, "rest"] => (api, version),
         // The other form names its API only in the host, which one origin cannot tell apart.
-        ["discovery" | "$discovery", ..] => "",
+        ["discovery" | "$discovery", ..] => ("", ""),
         _ => return None,
     };
     let missing = || Refusal::new(404, "NOT_FOUND", "Requested entity was not found.");
     Some(
-        document(api)
+        document(api, version)
             .map(|document| Reply::json(200, &document))
             .ok_or_else(missing),
     )
 }
 
-fn document(api: &str) -> Option<Value> {
-    let services = SERVICES.iter().filter(|service| service.api == api);
+fn document(api: &str, version: &str) -> Option<Value> {
+    let services = SERVICES
+        .iter()
+        .filter(|it| (it.api, it.version()) == (api, version));
     let own_path = matches!(
         services.clone().next()?.style,
         Style::Compute | Style::Storage
@@ -35,8 +37,8 @@ fn document(api: &str) -> Option<Value> {
         String::new()
     };
     let mut document = json!({
-        "kind": "discovery#restDescription", "discoveryVersion": "v1", "id": format!("{api}:v1"), "name": api,
-        "version": "v1", "revision": "sandbox", "protocol": "rest", "baseUrl": format!("{root}{path}"),
+        "kind": "discovery#restDescription", "discoveryVersion": "v1", "id": format!("{api}:{version}"), "name": api,
+        "version": version, "revision": "sandbox", "protocol": "rest", "baseUrl": format!("{root}{path}"),
         "rootUrl": root, "servicePath": path, "parameters": {}, "schemas": {}, "resources": {},
     });
     for service in services {
@@ -50,7 +52,9 @@ fn document(api: &str) -> Option<Value> {
         match service.style {
             Style::Compute => builder.compute(),
             Style::Storage => builder.storage(),
-            Style::PubSub | Style::Aip | Style::AipLongRunning => builder.aip(),
+            Style::PubSub | Style::Aip | Style::AipLongRunning | Style::Numbered => builder.aip(),
+            Style::Gke => builder.gke(),
+            Style::Switched => builder.switched(),
         }
     }
     Some(document)
@@ -88,9 +92,9 @@ impl Builder<'_> {
         let (child, name) = name.split_once('.').unwrap_or(("", name));
         resources.extend((!child.is_empty()).then_some(child));
         let version = if matches!(style, Style::Compute | Style::Storage) {
-            ""
+            String::new()
         } else {
-            "v1/"
+            format!("{}/", self.service.version())
         };
         let path = format!("{version}{path}{suffix}");
         let order: Vec<&str> = path.split(['{', '}']).skip(1).step_by(2).collect();
@@ -203,6 +207,41 @@ impl Builder<'_> {
         );
     }
 
+    fn gke(&mut self) {
+        let (member, operation) = ("/{clustersId}", Some("Operation"));
+        self.reads(member, "clusters", "");
+        self.schema("Operation", "name! operationType! status!");
+        self.schema(
+            "ClusterUpdate",
+            "etag desiredReleaseChannel.channel desiredWorkloadIdentityConfig.workloadPool",
+        );
+        self.method("delete", ("DELETE", member, ""), None, operation);
+        let labels = format!("{member}:setResourceLabels");
+        for (name, verb, path, fields) in [
+            ("create", "POST", "", "cluster:Cluster"),
+            ("update", "PUT", member, "update:ClusterUpdate"),
+            (
+                "setResourceLabels",
+                "POST",
+                &labels,
+                "resourceLabels:map labelFingerprint",
+            ),
+        ] {
+            let request = format!("{name}Request");
+            self.schema(&request, fields);
+            self.method(name, (verb, path, ""), Some(&request), operation);
+        }
+    }
+
+    fn switched(&mut self) {
+        self.reads("/{servicesId}", "services", "pageSize pageToken");
+        self.schema("Empty", "");
+        for verb in ["enable", "disable"] {
+            let path = format!("/{{servicesId}}:{verb}");
+            self.method(verb, ("POST", &path, ""), Some("Empty"), None);
+        }
+    }
+
     fn aip(&mut self) {
         let (schema, collection) = (self.service.schema, self.service.collection());
         let (member, singular) = (format!("/{{{collection}Id}}"), schema.to_lowercase());
@@ -225,12 +264,9 @@ impl Builder<'_> {
             self.method("create", ("PUT", &member, ""), Some(schema), written);
             self.method("patch", ("PATCH", &member, ""), Some(&update), written);
         } else {
-            self.method(
-                "create",
-                ("POST", "", &format!("{singular}Id")),
-                Some(schema),
-                written,
-            );
+            let id = (self.service.style != Style::Numbered).then(|| format!("{singular}Id"));
+            let create = ("POST", "", id.as_deref().unwrap_or_default());
+            self.method("create", create, Some(schema), written);
             self.method(
                 "patch",
                 ("PATCH", &member, "updateMask"),
@@ -244,7 +280,7 @@ impl Builder<'_> {
             ""
         };
         self.method("delete", ("DELETE", &member, guard), None, deleted);
-        if self.service.style != Style::AipLongRunning {
+        if matches!(self.service.style, Style::PubSub | Style::Aip) {
             let [get, set] = ["get", "set"].map(|verb| format!("{member}:{verb}IamPolicy"));
             self.schema("SetIamPolicyRequest", "policy:Policy");
             let get = ("GET", &*get, "options.requestedPolicyVersion");

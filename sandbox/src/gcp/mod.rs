@@ -5,6 +5,7 @@ mod compute;
 mod discovery;
 mod filter;
 mod firewall;
+mod gke;
 mod iam;
 mod message;
 mod network;

@@ -12,6 +12,12 @@ pub enum Style {
     Storage,
     Aip,
     AipLongRunning,
+    /// The server chooses the name.
+    Numbered,
+    /// The create wraps the resource, and an update is a request of its own.
+    Gke,
+    /// It always exists, and is only enabled and disabled.
+    Switched,
 }
 
 pub struct Service {
@@ -123,6 +129,30 @@ pub const SERVICES: &[Service] = &[
             nodes[].id! nodes[].zone!",
     },
     Service {
+        api: "monitoring",
+        style: Style::Numbered,
+        schema: "AlertPolicy",
+        path: "projects/{projectsId}/alertPolicies",
+        fields: "name displayName combiner severity userLabels:map notificationChannels[] documentation.content \
+            documentation.mimeType conditions[].name conditions[].displayName conditions[].conditionThreshold:any",
+    },
+    Service {
+        api: "serviceusage",
+        style: Style::Switched,
+        schema: "Service",
+        path: "projects/{projectsId}/services",
+        fields: "name parent state:DISABLED|ENABLED",
+    },
+    Service {
+        api: "container",
+        style: Style::Gke,
+        schema: "Cluster",
+        path: "projects/{projectsId}/locations/{locationsId}/clusters",
+        fields: "name description network subnetwork initialNodeCount:int32 autopilot.enabled:boolean releaseChannel.channel \
+            workloadIdentityConfig.workloadPool ipAllocationPolicy.clusterSecondaryRangeName resourceLabels:map \
+            labelFingerprint etag location! status! endpoint! createTime!",
+    },
+    Service {
         api: "storage",
         style: Style::Storage,
         schema: "Bucket",
@@ -143,6 +173,10 @@ const ADDRESS_FIELDS: &str = "address addressType ipVersion networkTier prefixLe
 impl Service {
     pub fn collection(&self) -> &'static str {
         self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn version(&self) -> &'static str {
+        if self.api == "monitoring" { "v3" } else { "v1" }
     }
 
     /// The resource's schema, as a discovery document has it.
@@ -185,6 +219,9 @@ fn leaf(kind: &str) -> Value {
         "int32" | "uint32" => json!({"type": "integer", "format": kind}),
         "map" => json!({"type": "object", "additionalProperties": {"type": "string"}}),
         "any" => json!({"type": "object", "additionalProperties": {"type": "any"}}),
+        _ if kind.contains('|') => {
+            json!({"type": "string", "enum": Vec::from_iter(kind.split('|'))})
+        }
         _ if kind.starts_with(char::is_uppercase) => json!({"$ref": kind}),
         format => json!({"type": "string", "format": format}),
     }

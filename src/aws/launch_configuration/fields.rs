@@ -173,7 +173,7 @@ pub(super) fn creation(view: &Value, kept_data: Option<&str>) -> Query {
     let mut query = Api::AUTO_SCALING.query("CreateLaunchConfiguration");
     for (key, field) in OWN_KEYS {
         match &view[key] {
-            value if typed::is_empty(value) => {}
+            value if crate::http::json::is_empty(value) => {}
             Value::String(text) if key == "user_data" => {
                 query.push(field, kept_data.unwrap_or(&BASE64_STANDARD.encode(text)))
             }

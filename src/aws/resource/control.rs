@@ -14,6 +14,7 @@ use crate::aws::{Client, typed};
 use crate::context::{self, Poller, Task, Waiting};
 use crate::error::{Error, Result};
 use crate::http::{all_pages, json, unexpected_answer};
+pub(super) use crate::matching::Found;
 
 pub(super) const RUNNING: [&str; 3] = ["PENDING", "IN_PROGRESS", "CANCEL_IN_PROGRESS"];
 /// `RetryAfter` is a time by AWS's clock, which a wrong clock here could put days ahead.
@@ -24,12 +25,6 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 pub(super) struct Control<'a> {
     pub client: Client<'a>,
     pub type_name: &'a str,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Found {
-    pub identifier: String,
-    pub properties: Value,
 }
 
 /// A `ProgressEvent`.

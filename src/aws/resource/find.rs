@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::control::{Control, Found, Progress, RUNNING};
 use super::lookup::Lookup;
@@ -12,33 +12,18 @@ use super::schema::Schema;
 use super::spelling::is_arn_of;
 use crate::aws::client::read_all;
 use crate::context::Task;
-use crate::engine::{Document, Intent};
+use crate::engine::Document;
 use crate::error::{Error, Result};
-use crate::http::{Lookups, json};
+use crate::http::Lookups;
 use crate::load::State;
-use crate::merge::{Dialect, Path, matches};
+use crate::matching::{Finding, Search};
+use crate::merge::matches;
 
 pub(super) const READS_AT_ONCE: usize = 16;
 /// For how long after its create a resource may be missing from lists.
 const LIST_LAG: Duration = Duration::from_secs(3 * 3600);
 /// For how long a read may miss a resource whose create has succeeded.
 const GET_LAG: Duration = Duration::from_secs(30);
-
-/// What a lookup found, and what it had to pass over.
-#[derive(Default)]
-pub(super) struct Finding {
-    pub found: Option<Found>,
-    pub warnings: Vec<String>,
-}
-
-impl From<Option<Found>> for Finding {
-    fn from(found: Option<Found>) -> Self {
-        Self {
-            found,
-            ..Self::default()
-        }
-    }
-}
 
 /// One round's reads, shared by all documents of the type.
 pub(super) struct Finder<'a> {
@@ -98,10 +83,15 @@ impl<'a> Finder<'a> {
         parents: Option<&Value>,
         document: &Document<S>,
     ) -> Result<Finding> {
-        let state = document.state();
-        let (mut seen, mut denied) = self.candidates(schema, wanted, parents).await?;
-        let is_it = |one: &Found| matches(&one.properties, wanted, schema);
-        if !seen.iter().any(is_it) && state != State::Check {
+        let search = Search {
+            wanted,
+            dialect: schema,
+            is_alias: is_arn_of,
+            naming_key: "identifier",
+        };
+        let (mut seen, denied) = self.candidates(&search, parents).await?;
+        let is_it = |one: &Found| search.is_it(&one.properties);
+        if !seen.iter().any(is_it) && document.state() != State::Check {
             let mut new = self.just_created.get((), self.just_created()).await?;
             new.retain(|new| {
                 parents.is_none_or(|parents| matches(&new.properties, parents, schema))
@@ -109,21 +99,13 @@ impl<'a> Finder<'a> {
             });
             seen.extend(new);
         }
-        let (found, mut alike): (Vec<_>, Vec<_>) = seen.into_iter().partition(is_it);
-        alike.retain(|one| matches(&one.properties, wanted, &Respelling(schema)));
-        // The run has found the resource itself, so no doubt about others may leave it deleted and not made again.
-        if document.recreated || document.has_sent(&Intent::Delete) {
-            alike.clear();
-            denied.clear();
-        }
-        judge(wanted, state, found, &alike, denied)
+        search.judge(document, seen, denied)
     }
 
     /// The listed resources that may be the wanted one, and those of them that the credentials may not read.
     async fn candidates(
         &self,
-        schema: &Schema,
-        wanted: &Value,
+        search: &Search<'_>,
         parents: Option<&Value>,
     ) -> Result<(Vec<Found>, Vec<(String, Error)>)> {
         let list = async { self.control.list(parents).await.map(Arc::new) };
@@ -133,7 +115,7 @@ impl<'a> Finder<'a> {
             .await?;
         let candidates = listed
             .iter()
-            .filter(|entry| !ruled_out(schema, &entry.properties, wanted));
+            .filter(|entry| !search.rules_out(&entry.properties));
         let identifiers: BTreeSet<_> = candidates.map(|entry| &entry.identifier).collect();
         let reads = identifiers
             .into_iter()
@@ -224,91 +206,4 @@ impl<'a> Finder<'a> {
         }
         Ok(found)
     }
-}
-
-/// Only a resource that matches is ever written or deleted. One that merely might be it stops a create.
-fn judge(
-    wanted: &Value,
-    state: State,
-    mut found: Vec<Found>,
-    alike: &[Found],
-    denied: Vec<(String, Error)>,
-) -> Result<Finding> {
-    let names =
-        |all: &[Found]| Vec::from_iter(all.iter().map(|it| it.identifier.as_str())).join(", ");
-    if found.len() > 1 {
-        let message = format!("{} resources have {wanted}: {}", found.len(), names(&found));
-        return Err(Error::input(message)
-            .hint("add to `match` until only one is left, or name one with `identifier`"));
-    }
-    let mut finding = Finding::from(found.pop());
-    let count = denied.len();
-    if let Some((first, error)) = denied.into_iter().next() {
-        let unread = match count {
-            1 => first,
-            _ => format!("{first} and {} more", count - 1),
-        };
-        let doubt = format!("{unread} cannot be read, and may have {wanted}");
-        if finding.found.is_none() {
-            return Err(error.during(doubt));
-        }
-        finding.warnings.push(doubt + " too");
-    }
-    if finding.found.is_none() && !alike.is_empty() {
-        let doubt = format!(
-            "nothing has {wanted}, but {} has it in another spelling",
-            names(alike)
-        );
-        if state == State::Present {
-            return Err(Error::input(doubt).hint(
-                "if that is the one, spell it as `cloudbare get` does; to create another, give `match` a tag of its own",
-            ));
-        }
-        finding.warnings.push(doubt + ", and is left alone");
-    }
-    Ok(finding)
-}
-
-/// Also takes a text for what AWS may have made of it. AWS never makes `Web` of `web`, or `web-1` of `web1`.
-struct Respelling<'a>(&'a Schema);
-
-impl Dialect for Respelling<'_> {
-    fn same(&self, path: &Path, live: &Value, written: &Value) -> bool {
-        let is_respelled = |(live, written): (&str, &str)| {
-            let [bare, name] = [live, written].map(|text| text.trim().trim_end_matches('.'));
-            bare == name
-                || bare == name.to_lowercase()
-                || bare == name.to_uppercase()
-                || is_arn_of(live, written)
-                || is_arn_of(written, live)
-        };
-        let is_tag = matches!(path.field(), "Key" | "Value" | "TagKey" | "TagValue");
-        self.0.same(path, live, written)
-            || !is_tag
-                && live
-                    .as_str()
-                    .zip(written.as_str())
-                    .is_some_and(is_respelled)
-    }
-
-    fn free_form(&self, path: &Path) -> bool {
-        self.0.free_form(path)
-    }
-
-    fn list_keys(&self, path: &Path) -> &[&[&str]] {
-        self.0.list_keys(path)
-    }
-
-    fn ordered(&self, path: &Path) -> bool {
-        self.0.ordered(path)
-    }
-}
-
-/// Whether the little that a listing gives already says no. Lists and maps may be cut short there, so only text counts.
-fn ruled_out(schema: &Schema, listed: &Value, wanted: &Value) -> bool {
-    let mut fields = wanted.as_object().into_iter().flatten();
-    fields.any(|(key, value)| {
-        json::text(listed, key).is_some()
-            && !matches(listed, &json!({key: value}), &Respelling(schema))
-    })
 }

@@ -7,7 +7,7 @@ use super::schema::{Pointer, Schema};
 use crate::aws::action::folded;
 use crate::error::{Error, Place, Result};
 use crate::load::{Node, UnknownPaths};
-use crate::merge;
+use crate::matching::{self, fill};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Lookup {
@@ -216,19 +216,7 @@ fn pin(
     definition: &mut Value,
     unknown: &UnknownPaths,
 ) -> Result<Option<Error>> {
-    let writable = merge::writable(found_by, schema);
-    fill(definition, &writable);
-    for (key, value) in writable.as_object().into_iter().flatten() {
-        let wanted = Pointer::top(key).holding(value.clone());
-        if unknown.under(key).is_empty() && !merge::matches(definition, &wanted, schema) {
-            let message = format!(
-                "the definition gives {key} another value, so the next run would not find the resource"
-            );
-            return Err(Error::input(message).hint(
-                "make the two agree, or find the resource by something that does not change",
-            ));
-        }
-    }
+    matching::pin(found_by, definition, unknown, schema)?;
     let by_aws = Pointer::first_in(&schema.read_only, found_by);
     let own_tag = schema
         .tags()
@@ -244,25 +232,6 @@ fn pin(
         ))
         .hint("to create one, match on a tag or on a property that you choose")
     }))
-}
-
-/// Copies into `target` the properties and tags of `extra` that it lacks.
-fn fill(target: &mut Value, extra: &Value) {
-    match (target, extra) {
-        (Value::Object(target), Value::Object(extra)) => {
-            for (key, value) in extra {
-                fill(target.entry(key).or_insert_with(|| value.clone()), value);
-            }
-        }
-        (Value::Array(target), Value::Array(extra)) => {
-            for tag in extra.iter().filter(|item| item.get("Key").is_some()) {
-                if !target.iter().any(|item| item.get("Key") == tag.get("Key")) {
-                    target.push(tag.clone());
-                }
-            }
-        }
-        _ => {}
-    }
 }
 
 fn by_name(schema: &Schema, definition: &Value) -> Result<Lookup> {

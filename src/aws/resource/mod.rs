@@ -48,7 +48,9 @@ use crate::engine::{
     BatchPlan, Collection, Delta, Document, Done, Files, Identity, Intent, Kind, Sibling, Source,
 };
 use crate::error::{Error, Place, Result};
+use crate::http::json;
 use crate::load::State;
+use crate::matching;
 
 pub(crate) struct Resource;
 
@@ -102,7 +104,7 @@ impl Kind for Resource {
             let location = &document.spec.location;
             match &document.spec.target {
                 Target::Action(call) => {
-                    let input = Some(&call.input).filter(|input| !typed::is_empty(input));
+                    let input = Some(&call.input).filter(|input| !json::is_empty(input));
                     let write = Write::Action(location.clone(), call.clone());
                     Ok(Delta::default().post(&call.action, input, &document.source, write))
                 }
@@ -174,7 +176,6 @@ async fn read_one(finder: &Finder<'_>, document: &Document<Spec>) -> Result<Read
     })
 }
 
-/// Two documents may name one resource in ways that only the schema or the cloud shows to be the same.
 fn claim(
     claimed: &mut Vec<(Lookup, Place)>,
     document: &Document<Spec>,
@@ -184,15 +185,8 @@ fn claim(
         Some(found) => Lookup::Identifier(found.identifier.clone()),
         None => reading.desired.lookup.clone(),
     };
-    if document.state() == State::Check || lookup == Lookup::Later {
-        return Ok(());
+    match lookup {
+        Lookup::Later => Ok(()),
+        lookup => matching::claim(claimed, lookup, document),
     }
-    if let Some((_, other)) = claimed.iter().find(|(other, _)| *other == lookup) {
-        let message = format!("this is the same resource as the one at {other}");
-        return Err(Error::input(message)
-            .at(&document.source.node.place)
-            .hint("merge the two documents into one"));
-    }
-    claimed.push((lookup, document.source.node.place.clone()));
-    Ok(())
 }

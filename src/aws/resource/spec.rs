@@ -13,11 +13,11 @@ use crate::aws::Aws;
 use crate::aws::action::{Call, Service, folded};
 use crate::aws::api::only_reads;
 use crate::aws::location::Location;
-use crate::aws::typed::{id_segment, is_empty};
+use crate::aws::typed::id_segment;
 use crate::engine::{Identity, Source};
 use crate::error::{Error, Result};
-use crate::http::json::items;
 use crate::load::{Located, State};
+use crate::matching::{self, sorted};
 
 /// Any resource that AWS Cloud Control can manage, or with `state: special-post`, any Query or JSON action.
 #[derive(Deserialize, JsonSchema)]
@@ -153,14 +153,10 @@ fn parse_resource(keys: Keys, source: &Source, location: &Location) -> Result<(T
             return Err(identifier.error("`identifier` is empty"));
         }
         (Some(identifier), ..) => (identifier.value.clone(), identifier.value.clone()),
-        (_, Some(wanted), _) if !wanted.is_object() || has_gaps(wanted) => {
-            let error = source.node.error(
-                "match",
-                "`match` must be a map of properties, none of them empty",
-            );
-            return Err(error.hint("write it like `match: {Tags: {Name: web}}`"));
+        (_, Some(wanted), _) => {
+            matching::check(&source.node, wanted, "{Tags: {Name: web}}")?;
+            (matching::name(wanted), sorted(wanted))
         }
-        (_, Some(wanted), _) => (name_in_match(wanted), sorted(wanted)),
         (.., Some(definition)) => name_in_definition(&type_name, definition),
         (None, None, None) => {
             return Err(written
@@ -177,35 +173,6 @@ fn parse_resource(keys: Keys, source: &Source, location: &Location) -> Result<(T
         ..Identity::default()
     };
     Ok((Target::Resource(type_name), identity))
-}
-
-/// An empty value equals an absent one, so it would match resources that have nothing to do with the document.
-fn has_gaps(wanted: &Value) -> bool {
-    is_empty(wanted)
-        || items(wanted).any(has_gaps)
-        || (wanted.as_object()).is_some_and(|fields| fields.values().any(has_gaps))
-}
-
-fn sorted(value: &Value) -> String {
-    let mut value = value.clone();
-    value.sort_all_objects();
-    value.to_string()
-}
-
-/// The Name tag if there is one, else the first value.
-fn name_in_match(wanted: &Value) -> String {
-    let inner = match wanted {
-        Value::Object(fields) => ["Tags", "Name", "Value"]
-            .iter()
-            .find_map(|key| fields.get(*key))
-            .or(fields.values().next()),
-        Value::Array(tags) => tags
-            .iter()
-            .find(|tag| tag["Key"] == "Name")
-            .or(tags.first()),
-        _ => None,
-    };
-    inner.map_or_else(|| text(wanted), name_in_match)
 }
 
 /// Only the schema knows which properties name a resource, but nearly all types follow one convention.

@@ -203,11 +203,11 @@ impl Candidate<'_> {
     /// Whether someone else has deleted the member and made another at its address.
     pub fn is_succeeded(&self) -> bool {
         let is_there = matches!(self.outcome.action, Action::None | Action::Update);
-        let live = self.run.unique_id(self.outcome);
-        is_there
-            && self
-                .old
-                .is_some_and(|(_, old)| old.is_succeeded_by(live.as_ref()))
+        let marked = self
+            .old
+            .filter(|(_, old)| is_there && old.unique_id.is_some());
+        marked
+            .is_some_and(|(_, old)| old.is_succeeded_by(self.run.unique_id(self.outcome).as_ref()))
     }
 
     /// The member as the documents describe it now, with what `known` remembers.

@@ -173,7 +173,9 @@ impl Stack {
 
     fn members(&self) -> &Members {
         static NONE: Members = Members::new();
-        self.loaded.as_ref().map_or(&NONE, |loaded| &*loaded.members)
+        self.loaded
+            .as_ref()
+            .map_or(&NONE, |loaded| &*loaded.members)
     }
 
     /// An item's member, with its key. A document that was respelled finds it by the address or an alias that the read gave.
@@ -218,6 +220,9 @@ impl Stack {
             !item.is_pruned && (item.defines() || item.status == Status::Released)
         };
         for outcome in outcomes.filter(|it| it.item.as_ref().is_some_and(speaks)) {
+            if protected.is_empty() {
+                break;
+            }
             if let Some((key, _)) = self.member_of(outcome) {
                 protected.remove(key);
             }

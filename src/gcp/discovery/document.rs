@@ -183,6 +183,12 @@ impl Operation {
         self.query().any(|(name, _)| name == parameter)
     }
 
+    /// The name of the variable at the end of its URL.
+    pub fn last_variable(&self) -> Option<&str> {
+        let (_, name) = self.template().0.strip_suffix('}')?.rsplit_once('{')?;
+        Some(name.trim_start_matches('+'))
+    }
+
     /// Whether its URL ends in a fixed word, as an action's does, and not in a resource's name.
     pub fn ends_in_word(&self) -> bool {
         let (path, verb) = self.template();

@@ -97,7 +97,7 @@ impl Kind for Firewall {
             name: spec.link.name().to_owned(),
             account: account(&spec.project),
             batch: Some(spec.link.parent().id()),
-            needs: vec![spec.network.id()],
+            needs: [spec.link.prerequisites(None), vec![spec.network.id()]].concat(),
             ..Identity::default()
         }
     }

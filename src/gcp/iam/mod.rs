@@ -133,8 +133,7 @@ impl Kind for Iam {
     }
 
     fn identity(spec: &Spec) -> Identity {
-        let project = spec.project.iter();
-        let project = project.map(|id| format!("cloudresourcemanager{DOMAIN}/projects/{id}"));
+        let project = spec.resource.prerequisites(spec.project.as_deref());
         Identity {
             id: spec.id(),
             address: spec.resource.clone().calling(Some(GET)).to_string(),

@@ -4,10 +4,12 @@
 //! "MM" is a file under `mmv1/products/` in GoogleCloudPlatform/magic-modules, and "KCC" a recording under
 //! `pkg/test/resourcefixture/testdata/basic/` in GoogleCloudPlatform/k8s-config-connector.
 
+mod methods;
 mod naming;
 #[cfg(test)]
 mod tests;
 
+pub(super) use methods::{SWITCHES, setters};
 pub(super) use naming::{Named, OTHER_IDS, named};
 
 use super::Link;
@@ -69,6 +71,7 @@ pub(super) const READ_ONLY: Table = &[
         "gatewayIPv4 peerings subnetworks firewallPolicy",
     ),
     ("compute", "subnetworks", "gatewayAddress state"),
+    ("container", "clusters", "labelFingerprint"),
     (
         "iam",
         "serviceAccounts",
@@ -127,6 +130,18 @@ pub(super) const IMMUTABLE: Table = &[
     ),
     // Discovery: "can be set only at resource creation time".
     ("compute", "subnetworks", "description network ipCidrRange"),
+    // Discovery: no request but the create has them.
+    (
+        "container",
+        "clusters",
+        "description network subnetwork clusterIpv4Cidr enableKubernetesAlpha",
+    ),
+    // Discovery: the update of a tag's key or value takes only its description and what it allows.
+    (
+        "cloudresourcemanager",
+        "tagKeys tagValues",
+        "shortName parent",
+    ),
     // MM dns/ManagedZone.yaml
     ("dns", "managedZones", "dnsName visibility"),
     // MM pubsub/Subscription.yaml
@@ -284,38 +299,20 @@ pub(super) fn is_org_policy(link: &Link) -> bool {
     link.api() == "orgpolicy" && link.collection() == "policies"
 }
 
+/// Whether a read of it is forbidden while it is missing, as KCC's recordings of projects and tag keys show.
+pub(super) fn hides_absence(link: &Link) -> bool {
+    link.api() == "cloudresourcemanager" && link.relative().len() == 2
+}
+
+/// Discovery: the name of a tag binding holds the names of its resource and its value, slashes and all.
+pub(super) fn is_tag_binding(link: &Link) -> bool {
+    link.api() == "cloudresourcemanager"
+        && matches!(link.relative(), [first, _, ..] if first == "tagBindings")
+}
+
 /// Discovery: these have `addRule`, `patchRule` and `removeRule`, and a security policy's PATCH refuses `rules`.
 pub(super) fn has_rule_methods(link: &Link) -> bool {
     is_compute(link, "securityPolicies") || is_compute(link, "firewallPolicies")
-}
-
-/// Dotted fields that change through a method of their own, each with that method and the field's name in its request.
-/// Discovery is the source of each. Most other Compute methods are found there by their names.
-pub(super) fn setters(link: &Link) -> &'static [[&'static str; 3]] {
-    match (link.api(), collection(link)) {
-        ("compute", "backendServices") => &[
-            ["securityPolicy", "setSecurityPolicy", "securityPolicy"],
-            [
-                "edgeSecurityPolicy",
-                "setEdgeSecurityPolicy",
-                "securityPolicy",
-            ],
-        ],
-        ("compute", "disks") => &[["sizeGb", "resize", "sizeGb"]],
-        ("compute", "networks") => &[["autoCreateSubnetworks", "switchToCustomMode", ""]],
-        ("compute", "reservations") => {
-            &[["specificReservation.count", "resize", "specificSkuCount"]]
-        }
-        ("compute", "subnetworks") => &[
-            ["ipCidrRange", "expandIpCidrRange", "ipCidrRange"],
-            [
-                "privateIpGoogleAccess",
-                "setPrivateIpGoogleAccess",
-                "privateIpGoogleAccess",
-            ],
-        ],
-        _ => &[],
-    }
 }
 
 /// Lists whose order means nothing.
@@ -336,6 +333,7 @@ pub(super) const SETS: Table = &[
         "*",
         "items tags ports srcIpRanges destIpRanges hosts healthChecks instances targetPools licenses guestOsFeatures",
     ),
+    ("container", "*", "locations tags"),
     ("dns", "*", "rrdatas"),
     // MM compute/Firewall.yaml
     ("compute", "firewalls", "*"),
@@ -358,6 +356,8 @@ pub(super) fn list_keys(link: &Link, list: &str) -> &'static [&'static [&'static
         ("compute", _, "backends") => &[&["group"]],
         ("compute", _, "items") => &[&["key"]],
         ("compute", "firewallPolicies" | "securityPolicies", "rules") => &[&["priority"]],
+        // Discovery: a condition's `name` is Google's, and one that is sent without it is made anew.
+        ("monitoring", "alertPolicies", "conditions") => &[&["name"], &["displayName"]],
         ("sqladmin", "instances", "authorizedNetworks") => &[&["value"]],
         ("storage", "b", "acl" | "defaultObjectAcl") => &[&["entity"]],
         _ => &[&["name"], &["id"]],

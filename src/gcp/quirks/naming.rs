@@ -40,7 +40,9 @@ pub fn named(link: &Link) -> Option<Named> {
         ("cloudbuild", "triggers" | "workerPools") => Short("name"),
         ("cloudfunctions", "functions") => Full,
         ("cloudresourcemanager", "projects") => Short("projectId"),
-        ("cloudresourcemanager", "folders" | "liens" | "tagKeys" | "tagValues") => ByGoogle,
+        ("cloudresourcemanager", "folders" | "liens" | "tagBindings" | "tagKeys" | "tagValues") => {
+            ByGoogle
+        }
         ("cloudscheduler", "jobs") => Full,
         ("cloudtasks", "queues" | "tasks") => Full,
         ("cloudtrace", "traceSinks") => Full,

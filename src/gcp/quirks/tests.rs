@@ -12,6 +12,7 @@ fn sample(api: &str, collection: &str) -> (Link, &'static str) {
         ("bigquery", "datasets") => ("v2", "bigquery/v2/projects/p"),
         ("bigquery", _) => ("v2", "bigquery/v2/projects/p/datasets/d"),
         ("bigtableadmin", _) => ("v2", "v2/projects/p/instances/i"),
+        ("cloudresourcemanager", _) => ("v3", "v3"),
         ("cloudscheduler" | "container" | "redis", _) => ("v1", "v1/projects/p/locations/l"),
         ("compute", "disks" | "reservations") => ("v1", "compute/v1/projects/p/zones/z"),
         ("compute", "addresses" | "serviceAttachments" | "subnetworks" | "vpnTunnels") => {

@@ -1,8 +1,9 @@
 //! Builds a recipe without a discovery document, from the conventions of Compute and of Google's API guidelines.
 
 use http::Method;
+use serde_json::Value;
 
-use super::{Recipe, Route, Setter, Slot, naming, no_project};
+use super::{Body, Recipe, Route, Setter, Slot, naming, no_project};
 use crate::error::{Error, Result};
 use crate::gcp::Link;
 use crate::gcp::quirks::{self, Named};
@@ -83,7 +84,7 @@ pub fn recipe(link: &Link, project: Option<&str>) -> Result<Recipe> {
         _ => Ok(create),
     };
 
-    let irregular = quirks::setters(link).iter().copied();
+    let irregular = (quirks::setters(link).iter().copied()).filter(|_| api == "compute");
     let setters = irregular
         .chain((api == "compute").then_some(["labels", "setLabels", "labels"]))
         .map(|[field, method, key]| {
@@ -93,10 +94,15 @@ pub fn recipe(link: &Link, project: Option<&str>) -> Result<Recipe> {
             route.retry_key.take_if(|_| guard.is_some());
             Ok(Setter {
                 field: field.into(),
-                key: key.into(),
                 route,
-                bare: false,
-                guard,
+                body: match key {
+                    "" => Body::Nothing,
+                    key => Body::At {
+                        key: key.into(),
+                        blank: Value::Null,
+                    },
+                },
+                guard: guard.map(|guard| (guard, guard.to_owned())),
             })
         });
     let named = known.filter(|named| !matches!(named, Named::ByGoogle));
@@ -109,5 +115,7 @@ pub fn recipe(link: &Link, project: Option<&str>) -> Result<Recipe> {
             .then_some(Ok(update)),
         delete: Ok(route(Method::DELETE, link.clone())),
         setters: setters.collect::<Result<_>>()?,
+        is_only_listed: false,
+        is_fixture: false,
     })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::Method;
 use serde_json::Value;
 
-use super::{Recipe, Route, Setter, Slot, naming, no_project};
+use super::{Namer, Recipe, Route, Slot, naming, no_project};
 use crate::error::{Error, Result};
 use crate::gcp::Link;
 use crate::gcp::discovery::{Api, Collection, Operation, Shape};
@@ -19,41 +19,70 @@ const MASKS: [&str; 4] = [
     "updateTransferJobFieldMask",
 ];
 
-struct Deriver<'a> {
-    api: &'a Api,
-    collection: &'a Collection,
-    link: &'a Link,
+pub(super) struct Deriver<'a> {
+    pub api: &'a Api,
+    pub collection: &'a Collection,
+    pub link: &'a Link,
     project: Option<&'a str>,
     /// The name of the resource's schema.
-    schema: &'a str,
+    pub schema: &'a str,
+    /// What follows `get` and `update` in the names of a singleton's methods.
+    suffix: &'a str,
+    namer: Namer,
 }
 
-pub fn recipe(api: Arc<Api>, link: &Link, project: Option<&str>) -> Result<Recipe> {
-    let found = api.method_at(link, "get");
-    let (get, collection) = found.ok_or_else(|| no_such_resource(&api, link))?;
-    let schema = get.response().unwrap_or_default();
-    let deriver = Deriver {
-        api: &api,
-        collection,
-        link,
-        project,
-        schema,
-    };
+pub fn recipe(api: Arc<Api>, link: &Link, project: Option<&str>, namer: Namer) -> Result<Recipe> {
+    let deriver = Deriver::new(&api, link, project, namer)?;
     deriver.check_query()?;
     let (create, named) = match deriver.create() {
         Ok((route, named)) => (Ok(route), named),
         Err(error) => (Err(error), None),
     };
-    let read = deriver.with_given(get, link.bare());
+    let get = deriver.method(&["get"]);
     Ok(Recipe {
-        link: deriver.with_required(get, read)?,
+        link: match get {
+            Some(get) => deriver.with_required(get, deriver.with_given(get, link.bare()))?,
+            None => link.bare(),
+        },
         names: deriver.names(named),
         create,
         update: deriver.update_method().map(|it| deriver.update(it)),
         delete: deriver.delete(),
         setters: deriver.setters(),
-        schema: Some((api.clone(), schema.to_owned())),
+        is_only_listed: get.is_none(),
+        is_fixture: deriver.method(&["create", "insert", "delete"]).is_none(),
+        schema: Some((api.clone(), deriver.schema.to_owned())),
     })
+}
+
+/// Whether a GET of `link` gives one resource.
+pub fn is_readable(api: &Api, link: &Link) -> bool {
+    reader(api, link).is_some()
+}
+
+/// The `get`, or a singleton's `getX` that has an `updateX`, with that `X`.
+fn reader<'a>(api: &'a Api, link: &Link) -> Option<(&'a str, &'a Operation, &'a Collection)> {
+    api.at(link)
+        .into_iter()
+        .find_map(|(name, get, collection)| {
+            let suffix = name.strip_prefix("get")?;
+            let update = collection.methods.get(&format!("update{suffix}"));
+            let is_singleton = get.method() == Method::GET
+                && update.is_some_and(|it| api.fill(it, link) == Some(link.bare()));
+            (suffix.is_empty() || is_singleton).then_some((suffix, get, collection))
+        })
+}
+
+/// For a resource that has no get: its collection, and the schema of what that lists.
+fn listed<'a>(api: &'a Api, link: &Link) -> Option<(&'a Collection, &'a str)> {
+    let link = match quirks::is_tag_binding(link) {
+        true => link.first(link.root().segments().len() + 2),
+        false => link.clone(),
+    };
+    let (_, collection) = api.method_at(&link, "delete")?;
+    let page = api.shape(collection.methods.get("list")?.response()?)?;
+    let schema = page.fields().find_map(|(_, it)| it.item()?.reference())?;
+    Some((collection, schema)).filter(|_| !collection.methods.contains_key("get"))
 }
 
 fn no_such_resource(api: &Api, link: &Link) -> Error {
@@ -61,7 +90,7 @@ fn no_such_resource(api: &Api, link: &Link) -> Error {
     let error = Error::input(format!("the {} API has no resource at {path}", link.api()));
     let word = link.collection();
     if api.method_at(link, "list").is_some() {
-        error.hint("this is a collection: add the resource's name")
+        error.hint("this is a collection: add the resource's name, or `match` if Google chooses it")
     } else if api.words().any(|known| known == word) {
         error.hint("write the resource's whole path, as a GET takes it; an action needs `state: special-post`")
     } else {
@@ -72,29 +101,53 @@ fn no_such_resource(api: &Api, link: &Link) -> Error {
 }
 
 impl<'a> Deriver<'a> {
-    fn method(&self, names: &[&str]) -> Option<&'a Operation> {
-        names
-            .iter()
-            .find_map(|name| self.collection.methods.get(*name))
+    pub fn new(
+        api: &'a Api,
+        link: &'a Link,
+        project: Option<&'a str>,
+        namer: Namer,
+    ) -> Result<Self> {
+        let (suffix, (collection, schema)) = match reader(api, link) {
+            Some((suffix, get, it)) => (suffix, (it, get.response().unwrap_or_default())),
+            None => (
+                "",
+                listed(api, link).ok_or_else(|| no_such_resource(api, link))?,
+            ),
+        };
+        Ok(Self {
+            api,
+            collection,
+            link,
+            project,
+            schema,
+            suffix,
+            namer,
+        })
+    }
+
+    pub fn method(&self, names: &[&str]) -> Option<&'a Operation> {
+        let method = |name| (self.collection.methods).get(&format!("{name}{}", self.suffix));
+        names.iter().find_map(method)
     }
 
     /// Where there is a `partialUpdate…`, as in Bigtable, `update` writes only some of the fields.
     fn update_method(&self) -> Option<&'a Operation> {
         let mut methods = self.collection.methods.iter();
         let partial = methods.find(|(name, _)| name.starts_with("partialUpdate"));
+        let partial = partial.filter(|_| self.suffix.is_empty());
         (self.method(&["patch"]))
             .or(partial.map(|(_, operation)| operation))
             .or(self.method(&["update"]))
     }
 
-    fn shape(&self) -> Option<Shape<'a>> {
+    pub fn shape(&self) -> Option<Shape<'a>> {
         self.api.shape(self.schema)
     }
 
     /// A parameter in `path` goes to each method that takes it.
     fn check_query(&self) -> Result<()> {
-        let methods = ["get", "create", "insert", "patch", "update", "delete"];
-        let methods = methods.iter().filter_map(|name| self.method(&[name]));
+        let methods = "get create insert patch update delete list".split(' ');
+        let methods = methods.filter_map(|name| self.method(&[name]));
         let known = Vec::from_iter(methods.flat_map(Operation::query).map(|(name, _)| name));
         for (name, _) in self.link.query() {
             if !known.contains(&name.as_str()) {
@@ -107,14 +160,14 @@ impl<'a> Deriver<'a> {
     }
 
     /// Adds those of the user's query parameters that the method takes.
-    fn with_given(&self, operation: &Operation, link: Link) -> Link {
+    pub fn with_given(&self, operation: &Operation, link: Link) -> Link {
         let given = self.link.query().iter();
         given
             .filter(|(name, _)| operation.takes(name))
             .fold(link, |link, (name, value)| link.with(name, value))
     }
 
-    fn route(&self, operation: &Operation) -> Option<Route> {
+    pub fn route(&self, operation: &Operation) -> Option<Route> {
         let request = operation.request().filter(|name| *name != self.schema);
         let shape = request.and_then(|name| self.api.shape(name));
         let mut fields = shape.into_iter().flat_map(Shape::fields);
@@ -129,11 +182,11 @@ impl<'a> Deriver<'a> {
         })
     }
 
-    fn request(&self, route: &Route) -> Option<Shape<'a>> {
+    pub fn request(&self, route: &Route) -> Option<Shape<'a>> {
         self.api.shape(route.request.as_ref()?)
     }
 
-    fn with_required(&self, operation: &Operation, mut link: Link) -> Result<Link> {
+    pub fn with_required(&self, operation: &Operation, mut link: Link) -> Result<Link> {
         for (name, _) in operation.query().filter(|(_, required)| *required) {
             if link.has_parameter(name) || MASKS.contains(&name) {
                 continue;
@@ -151,6 +204,12 @@ impl<'a> Deriver<'a> {
 
     fn create(&self) -> Result<(Route, Option<Named>)> {
         let unsupported = || self.unsupported("create");
+        if let Some(update) = self.update_method()
+            && !self.suffix.is_empty()
+            && self.method(&["delete"]).is_some()
+        {
+            return Ok((self.update(update)?, None));
+        }
         let operation = self.method(&["create", "insert"]).ok_or_else(|| {
             Error::input("it does not exist, and the API has no method that creates one")
                 .hint("check `path`")
@@ -168,9 +227,31 @@ impl<'a> Deriver<'a> {
             return Err(unsupported());
         }
 
-        let parameters: Vec<_> = operation.query().map(|(name, _)| name).collect();
-        let known = quirks::named(self.link);
-        let mut named = None;
+        let named = match (
+            self.name_in(&mut route, operation, &request_fields),
+            self.namer,
+        ) {
+            (Ok(named), Namer::User) => named,
+            (Err(error), Namer::User) => return Err(error),
+            (Ok(_), Namer::Google) => return Err(naming::chosen_by_user(self.link)),
+            (Err(_), Namer::Google) if route.link.segments().starts_with(self.link.segments()) => {
+                return Err(unsupported());
+            }
+            (Err(_), Namer::Google) => None,
+        };
+        route.link = self.with_required(operation, route.link)?;
+        Ok((route, named))
+    }
+
+    /// Puts the name into a create request, or says where in the resource it goes.
+    fn name_in(
+        &self,
+        route: &mut Route,
+        create: &Operation,
+        request_fields: &[&str],
+    ) -> Result<Option<Named>> {
+        let parameters: Vec<_> = create.query().map(|(name, _)| name).collect();
+        let (known, id) = (quirks::named(self.link), naming::id(self.link));
         if route.link.bare() == self.link.bare() && route.method == Method::PUT {
             // The URL names it.
         } else if matches!(known, Some(Named::ByGoogle))
@@ -180,19 +261,14 @@ impl<'a> Deriver<'a> {
         } else if let Some(name) =
             naming::id_parameter(self.link, &parameters).filter(|_| !self.has_short_names())
         {
-            route.link = route.link.with(name, naming::id(self.link));
-        } else if let Some(name) = naming::id_among(self.link, &request_fields) {
-            route
-                .envelope
-                .insert(name.to_owned(), naming::id(self.link).into());
+            route.link = route.link.clone().with(name, id);
+        } else if let Some(name) = naming::id_among(self.link, request_fields) {
+            route.envelope.insert(name.to_owned(), id.into());
         } else {
-            named = known.filter(|named| self.has_fields_for(*named));
-            if named.is_none() {
-                return Err(naming::chosen_by_google(self.link));
-            }
+            let named = known.filter(|named| self.has_fields_for(*named));
+            return (named.map(Some)).ok_or_else(|| naming::chosen_by_google(self.link));
         }
-        route.link = self.with_required(operation, route.link)?;
-        Ok((route, named))
+        Ok(None)
     }
 
     /// In these APIs no parameter of a create is the id.
@@ -206,13 +282,16 @@ impl<'a> Deriver<'a> {
             .all(|(field, _)| self.field(field).is_some())
     }
 
-    fn field(&self, dotted: &str) -> Option<Shape<'a>> {
+    pub fn field(&self, dotted: &str) -> Option<Shape<'a>> {
         dotted.split('.').try_fold(self.shape()?, Shape::field)
     }
 
     /// The fields that repeat the URL. If the id is sent outside the body, `name` reads back as the whole path. If
     /// Google picks the id, `name` may be only a label.
     fn names(&self, named: Option<Named>) -> Vec<(&'static str, Value)> {
+        if self.namer == Namer::Google {
+            return Vec::new();
+        }
         let is_path = |name: Shape| {
             name.is_read_only() || name.says(&["resource name", "identifier.", "projects/"])
         };
@@ -233,12 +312,17 @@ impl<'a> Deriver<'a> {
         let unsupported = || self.unsupported("update");
         let mut route = self.route(operation).ok_or_else(unsupported)?;
         if operation.request().is_none() || route.request.is_some() != route.wrapper.is_some() {
-            return Err(unsupported());
+            return Err(match self.link.api() {
+                "container" => Error::input("GKE has no request that changes this in place").hint(
+                    "keep the live value, or write the node pool as a document of its own, at CLUSTER/nodePools/NAME",
+                ),
+                _ => unsupported(),
+            });
         }
         let in_query = |name: &&str| operation.takes(name);
         if route.link.bare() != self.link.bare() {
-            // Autoscalers and Cloud SQL users are updated on their collection.
-            let name = ["autoscaler", "name"].into_iter().find(in_query);
+            // Autoscalers, Cloud SQL users and a few others are updated on their collection.
+            let name = ["autoscaler", "name", "id"].into_iter().find(in_query);
             let name = name.filter(|_| route.link.bare() == self.link.parent());
             route = route.with(name.ok_or_else(unsupported)?, self.link.name());
         }
@@ -263,64 +347,15 @@ impl<'a> Deriver<'a> {
         })?;
         let unsupported = || self.unsupported("delete");
         let mut route = self.route(operation).ok_or_else(unsupported)?;
-        if route.link.bare() == self.link.parent() && operation.takes("name") {
+        if quirks::is_tag_binding(self.link) {
+            route.link = self.link.bare();
+        } else if route.link.bare() == self.link.parent() && operation.takes("name") {
             route.link = route.link.with("name", self.link.name());
         } else if route.link.bare() != self.link.bare() && route.link.parent() != self.link.bare() {
             return Err(unsupported());
         }
         route.link = self.with_required(operation, route.link)?;
         Ok(route)
-    }
-
-    fn setters(&self) -> Vec<Setter> {
-        let irregular = quirks::setters(self.link).iter();
-        let irregular =
-            irregular.filter_map(|[field, method, key]| self.setter(field, method, key));
-        let moves = self.field("parent").is_some_and(|it| !it.is_read_only());
-        let moved = self.setter("parent", "move", "destinationParent");
-        let mut setters: Vec<_> = irregular.chain(moved.filter(|_| moves)).collect();
-        let methods = self.collection.methods.keys();
-        let named = methods.filter(|_| self.link.api() == "compute");
-        for setter in named.filter_map(|method| self.named_setter(method)) {
-            if setters.iter().all(|known| known.field != setter.field) {
-                setters.push(setter);
-            }
-        }
-        setters
-    }
-
-    /// Compute's `setX` changes the field `x`. If there is none, it changes the one field that its request has.
-    fn named_setter(&self, method: &str) -> Option<Setter> {
-        let subject = method.strip_prefix("set")?;
-        let mut fields = self.shape()?.fields().map(|(name, _)| name);
-        let own = fields.find(|name| name.eq_ignore_ascii_case(subject));
-        let request = self.api.shape(self.method(&[method])?.request()?)?;
-        let keys: Vec<_> = request.fields().map(|(name, _)| name).collect();
-        let only = keys.first().copied().filter(|_| keys.len() == 1);
-        let field = own.or(only)?;
-        self.setter(field, method, only.unwrap_or(field))
-    }
-
-    fn setter(&self, name: &str, method: &str, key: &str) -> Option<Setter> {
-        let (field, operation) = self.field(name).zip(self.method(&[method]))?;
-        let route = self.route(operation)?;
-        let subject = match route.link.verb() {
-            Some(_) => route.link.bare(),
-            None => route.link.parent(),
-        };
-        let request = self.request(&route);
-        let has = |name: &str| request.is_some_and(|request| request.field(name).is_some());
-        let bare = field.reference().is_some() && field.reference() == operation.request();
-        let takes_it = bare || has(key) || key.is_empty();
-        (takes_it && subject == self.link.bare()).then(|| Setter {
-            field: name.to_owned(),
-            key: key.to_owned(),
-            guard: ["labelFingerprint", "fingerprint"]
-                .into_iter()
-                .find(|guard| !bare && has(guard)),
-            bare,
-            route,
-        })
     }
 
     fn unsupported(&self, verb: &str) -> Error {

@@ -2,7 +2,9 @@
 
 mod convention;
 mod derive;
+mod listing;
 mod naming;
+mod setters;
 
 use std::sync::Arc;
 
@@ -10,12 +12,15 @@ use http::Method;
 use serde_json::{Map, Value};
 
 pub(super) use convention::is_resource;
+pub(super) use derive::is_readable;
+pub(super) use listing::Listing;
 
 use super::discovery::{Api, Shape};
 use super::{Call, Link};
 use crate::error::{Error, Result};
 use crate::http::{json, unexpected_answer};
 
+#[derive(Clone)]
 pub(super) struct Recipe {
     pub link: Link,
     /// The document, and the name of the resource's schema in it.
@@ -28,6 +33,10 @@ pub(super) struct Recipe {
     pub update: Option<Result<Route>>,
     pub delete: Result<Route>,
     pub setters: Vec<Setter>,
+    /// It has no get, and is read from its collection's list.
+    pub is_only_listed: bool,
+    /// Google makes and removes it with its parent, as it does a setting or a project's service.
+    pub is_fixture: bool,
 }
 
 /// One API method, with the parts of its request that do not depend on the definition.
@@ -53,23 +62,53 @@ enum Slot {
 }
 
 /// A method that changes one field.
+#[derive(Clone)]
 pub(super) struct Setter {
     /// Dotted.
     pub field: String,
-    /// The field's name in the request.
-    pub key: String,
     pub route: Route,
-    /// The body is the field's value, and not an object that holds it.
-    pub bare: bool,
-    /// The resource's fingerprint that goes with it.
-    pub guard: Option<&'static str>,
+    pub body: Body,
+    /// The resource's fingerprint or etag that goes with it, and its dotted place in the request.
+    pub guard: Option<(&'static str, String)>,
+}
+
+/// What a setter sends.
+#[derive(Clone)]
+pub(super) enum Body {
+    Nothing,
+    /// The field's value, and not an object that holds it.
+    Value,
+    /// The value at this dotted place. `blank` is sent for a field that is removed, and has the type that is wanted.
+    At {
+        key: String,
+        blank: Value,
+    },
+    /// An empty request, since the method itself stands for this value.
+    Switch {
+        value: Value,
+        is_on: bool,
+    },
+}
+
+impl Setter {
+    /// Whether it changes the field at these keys, or one that holds it.
+    pub fn covers(&self, keys: &[&str]) -> bool {
+        keys.starts_with(&Vec::from_iter(self.field.split('.')))
+    }
+}
+
+/// Who chooses the name of a new resource.
+#[derive(Clone, Copy, PartialEq)]
+enum Namer {
+    User,
+    Google,
 }
 
 impl Recipe {
     /// `project` is for the few resources whose URL has none.
     pub fn new(api: Option<Arc<Api>>, link: &Link, project: Option<&str>) -> Result<Self> {
         match api {
-            Some(api) => derive::recipe(api, link, project),
+            Some(api) => derive::recipe(api, link, project, Namer::User),
             None => convention::recipe(link, project),
         }
     }
@@ -105,6 +144,21 @@ impl Recipe {
         self.setters.iter().any(|setter| setter.field == field)
     }
 
+    /// The values that methods such as `pause` give this field, each with whether it means "on".
+    pub fn switches(&self, field: &str) -> impl Iterator<Item = (&Value, bool)> {
+        let own = self.setters.iter().filter(move |it| it.field == field);
+        own.filter_map(|setter| match &setter.body {
+            Body::Switch { value, is_on } => Some((value, *is_on)),
+            _ => None,
+        })
+    }
+
+    /// Whether only its setter may write this field at the top.
+    pub fn is_set_apart(&self, field: &str) -> bool {
+        let shape = self.shape().and_then(|shape| shape.field(field));
+        self.has_setter(field) && shape.is_some_and(Shape::is_read_only)
+    }
+
     /// The create request, where it is more than the resource.
     fn create_request(&self) -> Option<Shape<'_>> {
         let (api, _) = self.schema.as_ref()?;
@@ -126,14 +180,17 @@ impl Recipe {
         fields.filter(|(name, _)| self.create_option(name).is_some())
     }
 
+    /// Whether the create request has room for this field at the top of the resource.
+    pub fn create_carries(&self, field: &str) -> bool {
+        let is_wrapped = self.create.as_ref().is_ok_and(|it| it.wrapper.is_some());
+        let request = self.create_request().filter(|_| !is_wrapped);
+        !self.is_set_apart(field) && request.is_none_or(|it| it.field(field).is_some())
+    }
+
     pub fn create_call(&self, body: &Value) -> Result<Call> {
         let mut route = self.create.clone()?;
         let mut resource = Map::new();
-        let is_set_later = |key: &str| {
-            let field = self.shape().and_then(|shape| shape.field(key));
-            self.has_setter(key) && field.is_some_and(Shape::is_read_only)
-        };
-        for (key, value) in json::fields(body).filter(|(key, _)| !is_set_later(key)) {
+        for (key, value) in json::fields(body) {
             match self.create_option(key) {
                 Some(_) => route.envelope.insert(key.clone(), value.clone()),
                 None => resource.insert(key.clone(), value.clone()),
@@ -144,12 +201,12 @@ impl Recipe {
             self.add_names(&mut resource);
         }
         // Fields that the create request cannot carry are written by a later update.
-        if let (None, Some(request), Value::Object(fields)) =
-            (&route.wrapper, self.create_request(), &mut resource)
-        {
-            fields.retain(|key, _| request.field(key).is_some());
+        if let Value::Object(fields) = &mut resource {
+            fields.retain(|key, _| self.create_carries(key));
         }
-        Ok(route.call(Some(resource), &[]))
+        // A setting that has never been written is made by its update, which needs a mask.
+        let mask = Vec::from_iter(json::fields(body).map(|(key, _)| key.clone()));
+        Ok(route.call(Some(resource), &mask))
     }
 
     pub fn add_names(&self, resource: &mut Value) {

@@ -79,10 +79,18 @@ pub fn chosen_by_google(link: &Link) -> Error {
         "it does not exist, and a request to create one of the {} has no known place for a name: Google would pick one, and every run would make another",
         quirks::collection(link)
     ))
-    .hint("create it once, with `cloudbare post COLLECTION --body …`, and put the name that Google gave it in `path`")
+    .hint("write its collection as `path`, and what tells it from the others as `match`, like `match: {displayName: NAME}`")
 }
 
-fn singular(plural: &str) -> String {
+pub fn chosen_by_user(link: &Link) -> Error {
+    Error::input(format!(
+        "nothing matches, and Google does not choose the names of {}",
+        quirks::collection(link)
+    ))
+    .hint("to create one, add its name to `path` and leave `match` out")
+}
+
+pub fn singular(plural: &str) -> String {
     const ENDINGS: &[(&str, &str)] = &[
         ("ies", "y"),
         ("sses", "ss"),

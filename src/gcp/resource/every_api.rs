@@ -7,49 +7,72 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::read::Reading;
+use super::search::{self, Wanted};
 use super::{Live, Spec, Write, plan};
 use crate::engine::Document;
-use crate::error::{Place, Result};
+use crate::error::{Error, Place, Result};
 use crate::gcp::discovery::Api;
 use crate::gcp::iam::Methods;
 use crate::gcp::recipe::Recipe;
 use crate::gcp::{Call, Link};
 use crate::load::{Node, State};
-use crate::merge::Options;
+use crate::merge::{self, Options};
 
-/// The first request of the plan; null when there is nothing to send.
+fn shown(call: &Call) -> Value {
+    json!({"method": call.method.as_str(), "url": call.link.to_string(), "body": call.body})
+}
+
+fn refusal(error: Error) -> Value {
+    json!({"refusal": error.message(), "hint": error.0.hint})
+}
+
+/// The first request of the plan; null when there is nothing to send. With `by_match` the resource is found in its
+/// collection, and the list's request goes into the case.
 fn request(
     api: &Arc<Api>,
-    case: &Value,
-    state: State,
-    definition: &str,
-    live: Option<&Value>,
+    case: &mut Value,
+    by_match: bool,
+    (state, definition, exists): (State, &str, bool),
 ) -> Result<Value> {
-    let link = Link::parse(case["url"].as_str().unwrap())?;
-    let recipe = Recipe::new(Some(api.clone()), &link, Some("parent"))?;
+    let mut link = Link::parse(case["url"].as_str().unwrap())?;
     let spec = Spec {
-        link,
-        project: None,
+        link: if by_match {
+            search::collection_of(&link)
+        } else {
+            link.clone()
+        },
+        wanted: by_match.then(|| case["match"].clone()),
+        project: Some("parent".into()),
         state,
         definition: Some(case[definition].clone()),
         options: Options::default(),
         vocabulary: None,
     };
-    let node = Node::from_json(json!({}), &Place::whole("case"));
-    let live = Live::Resource {
-        recipe: recipe.into(),
-        resource: live.cloned(),
-        projects: Default::default(),
-        lacks: None,
+    let node = Node::from_json(json!({"match": spec.wanted}), &Place::whole("case"));
+    let wanted = by_match.then(|| Wanted::new(Some(api.clone()), &spec, &node));
+    let wanted = wanted.transpose()?;
+    let mut live = case["live"].clone();
+    if let Some(wanted) = &wanted {
+        case["list"] = json!({"method": "GET", "url": wanted.list.to_string(), "body": null});
+        merge::overlay(&mut live, &case["listed"]);
+        let found = wanted.candidates(std::slice::from_ref(&live), None)?;
+        link = search::with_query(found[0].0.clone(), &link);
+    }
+    let recipe = match &wanted {
+        Some(wanted) if !exists => wanted.listing.unnamed.clone(),
+        _ => Recipe::new(Some(api.clone()), &link, Some("parent"))?,
+    };
+    let reading = Reading {
+        wanted,
+        ..Reading::new(recipe, exists.then_some(live))
     };
     let (_, steps) = plan::plan(
         &Document::first_round(spec, node, state, Options::default()),
-        &live,
+        &Live::Resource(reading.into()),
     )?;
     Ok(match steps.first() {
-        Some((_, Write::Change(call))) => {
-            json!({"method": call.method.as_str(), "url": call.link.to_string(), "body": call.body})
-        }
+        Some((_, Write::Change(call))) => shown(call),
         _ => Value::Null,
     })
 }
@@ -109,12 +132,7 @@ fn judged([cases, judge]: [&str; 2], answer: impl Fn(&Arc<Api>, &mut Value)) -> 
 fn a_read_and_a_write_are_derived_for_every_iam_policy() {
     let answer = |api: &Arc<Api>, case: &mut Value| {
         let link = Link::parse(case["url"].as_str().unwrap()).unwrap();
-        let shown = |call: Result<Call>| match call {
-            Ok(call) => {
-                json!({"method": call.method.as_str(), "url": call.link.to_string(), "body": call.body})
-            }
-            Err(error) => json!({"refusal": error.message()}),
-        };
+        let shown = |call: Result<Call>| call.map_or_else(refusal, |call| shown(&call));
         for (source, api) in [("derived", Some(&**api)), ("conventional", None)] {
             let methods = Methods::new(api, &link);
             let methods = || methods.as_ref().map_err(Clone::clone);
@@ -134,16 +152,22 @@ fn a_read_and_a_write_are_derived_for_every_iam_policy() {
 }
 
 #[test]
-fn requests_are_derived_for_nine_in_ten_user_named_resources_and_the_rest_refused() {
+fn requests_are_derived_for_nine_in_ten_resources_and_the_rest_refused() {
     let answer = |api: &Arc<Api>, case: &mut Value| {
-        let live = case["live"].clone();
-        for (step, state, definition, live) in [
-            ("create", State::Present, "before", None),
-            ("update", State::Present, "after", Some(&live)),
-            ("delete", State::Absent, "after", Some(&live)),
+        let create = (State::Present, "before", false);
+        // A user does as the refusal of a create says.
+        let hint = request(api, case, false, create)
+            .err()
+            .and_then(|it| it.0.hint);
+        let by_match = hint.is_some_and(|it| it.contains("`match`")) && case["match"].is_object();
+        for (step, plan) in [
+            ("create", create),
+            ("update", (State::Present, "after", true)),
+            ("delete", (State::Absent, "after", true)),
         ] {
-            case[step] = request(api, case, state, definition, live)
-                .unwrap_or_else(|error| json!({"refusal": error.message(), "hint": error.0.hint}));
+            // The field that it is found by can change only under its name.
+            let by_match = by_match && (step != "update" || case["match"] != case["before"]);
+            case[step] = request(api, case, by_match, plan).unwrap_or_else(refusal);
         }
     };
     let Some(verdict) = judged(["cases", "judge"], answer) else {
@@ -151,7 +175,6 @@ fn requests_are_derived_for_nine_in_ten_user_named_resources_and_the_rest_refuse
     };
     println!("refused: {:#}\n{:#}", verdict["refused"], verdict["tally"]);
     assert!(verdict["faults"] == json!([]), "{:#}", verdict["faults"]);
-    let [work, all] =
-        ["work", "all"].map(|count| verdict["tally"]["user"][count].as_u64().unwrap());
-    assert!(all > 1000 && work * 10 >= all * 9, "{work} of {all}");
+    let [work, all] = ["work", "all"].map(|count| verdict["tally"]["all"][count].as_u64().unwrap());
+    assert!(all > 2500 && work * 10 >= all * 9, "{work} of {all}");
 }

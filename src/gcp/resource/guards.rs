@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use crate::gcp::Link;
 use crate::gcp::error::text;
 use crate::gcp::quirks::is_compute;
+use crate::gcp::recipe::Recipe;
 use crate::merge::Merged;
 
 const SOURCES: [&str; 3] = ["sourceRanges", "sourceTags", "sourceServiceAccounts"];
@@ -22,6 +23,17 @@ pub fn is_soft_deleted(live: &Value) -> bool {
 pub fn soft_deleted() -> Error {
     Error::input("it has been deleted, and Google keeps its name taken for a while")
         .hint("restore it with `cloudbare post ADDRESS:undelete`, or choose another name")
+}
+
+pub fn staying(recipe: &Recipe) -> String {
+    let off = recipe.switches("state").find(|(_, is_on)| !is_on);
+    let how = off.and_then(|(state, _)| state.as_str());
+    let how =
+        how.map(|state| format!("; to switch it off, write `definition: {{state: {state}}}`"));
+    format!(
+        "it cannot be deleted, so it stays as it is{}",
+        how.unwrap_or_default()
+    )
 }
 
 pub fn check_write(link: &Link, Merged { after, unknown, .. }: &Merged) -> Result<()> {

@@ -5,16 +5,19 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::search::Wanted;
 use super::{ResourceKeys, Spec, action};
 use crate::conform::conform;
 use crate::engine::Source;
 use crate::error::{Error, Result};
 use crate::gcp::conform::Field;
 use crate::gcp::dialect::Google;
+use crate::gcp::error::text;
 use crate::gcp::link::{DOMAIN, is_version};
 use crate::gcp::recipe::Recipe;
 use crate::gcp::{Gcp, Link, quirks};
-use crate::load::{Node, State};
+use crate::load::{Node, State, UnknownPaths};
+use crate::matching;
 
 /// A relative path that starts with one of these is not inside the project.
 const OUTSIDE_PROJECTS: &[&str] = &[
@@ -41,6 +44,10 @@ pub(crate) struct Keys {
     project: Option<String>,
     /// The resource as the REST API takes it. Only what is written here is compared.
     definition: Option<Value>,
+    /// Fields that pick out one resource, where Google chooses the name. `path` is then its collection. A new one
+    /// gets them.
+    #[serde(rename = "match")]
+    wanted: Option<Value>,
 }
 
 #[async_trait]
@@ -53,7 +60,16 @@ impl ResourceKeys for Keys {
         let at_path = |error: Error| error.at(node.place_of(["path"]));
         let link = self.link(node, gcp).await;
         let mut link = link.and_then(with_address).map_err(at_path)?;
-        if state == State::SpecialPost || state == State::Check && self.definition.is_none() {
+        if let Some(wanted) = &self.wanted {
+            if state == State::SpecialPost {
+                let error = node.error("match", "`match` does not go with this `state`");
+                return Err(
+                    error.hint("register the resource, and use its `name` in the action's `path`")
+                );
+            }
+            matching::check(node, wanted, "{displayName: Errors}")?;
+        } else if state == State::SpecialPost || state == State::Check && self.definition.is_none()
+        {
             link = link.with_verb().map_err(at_path)?;
         }
         let project = self.project(&link, node, gcp).await?;
@@ -74,11 +90,17 @@ impl ResourceKeys for Keys {
         };
         let mut options = source.merge.clone();
         options.secret.extend(quirks::secret_paths(&link));
+        if let Some(wanted) = node.get("match") {
+            for (key, _) in wanted.entries().iter().filter(|(_, it)| it.holds_unknown()) {
+                options.unknown.nest(&key.name, UnknownPaths::whole());
+            }
+        }
         if let Some(definition) = &definition {
             (gcp.http.context.secrets).learn(&options.unknown.cleared(definition), &options.secret);
         }
         let spec = Spec {
             link,
+            wanted: self.wanted,
             project,
             state,
             definition,
@@ -198,10 +220,15 @@ pub(super) async fn check_schema(spec: &Spec, node: &Node, gcp: &Gcp) -> Result<
     let api = gcp.discover(&spec.link).await?;
     if spec.state == State::SpecialPost {
         action(api.as_deref(), &spec.link, node.get("definition"))?;
+    } else if api.is_some() && spec.wanted.is_some() {
+        let wanted = Wanted::new(api, spec, node)?;
+        if spec.state != State::Absent {
+            prepare(spec, &wanted.listing.unnamed, Some(&wanted), None, node)?;
+        }
     } else if api.is_some() && (spec.state != State::Check || spec.definition.is_some()) {
         let recipe = Recipe::new(api, &spec.link, spec.project.as_deref())?;
         if spec.state != State::Absent {
-            prepare(spec, &recipe, None, node)?;
+            prepare(spec, &recipe, None, None, node)?;
         }
     }
     Ok(())
@@ -211,6 +238,7 @@ pub(super) async fn check_schema(spec: &Spec, node: &Node, gcp: &Gcp) -> Result<
 pub(super) fn prepare(
     spec: &Spec,
     recipe: &Recipe,
+    wanted: Option<&Wanted>,
     live: Option<&Value>,
     node: &Node,
 ) -> Result<Value> {
@@ -245,12 +273,42 @@ pub(super) fn prepare(
         }
         None => quote_labels(&mut definition),
     }
+    if let Some(wanted) = wanted {
+        let pinned = wanted.pin(&mut definition, &spec.options.unknown, live.is_some());
+        pinned.map_err(|error| error.at(node.place_of(["match"])))?;
+    }
+    if spec.state == State::Present {
+        check_state(recipe, &definition, live, &spec.options.unknown, node)?;
+    }
     let dialect = Google::new(recipe, live);
     remove_inner_guards(&mut definition, &dialect);
     if let Value::Object(fields) = &mut definition {
         fields.retain(|key, value| !dialect.repeats_place(key, value));
     }
     Ok(definition)
+}
+
+/// Only Google puts a resource into a state that no method stands for.
+fn check_state(
+    recipe: &Recipe,
+    definition: &Value,
+    live: Option<&Value>,
+    unknown: &UnknownPaths,
+    node: &Node,
+) -> Result<()> {
+    let states = Vec::from_iter(recipe.switches("state").filter_map(|(it, _)| it.as_str()));
+    match text(definition, "state").filter(|_| unknown.under("state").is_empty()) {
+        Some(state)
+            if !states.is_empty()
+                && !states.contains(&state)
+                && live.and_then(|live| text(live, "state")) != Some(state) =>
+        {
+            let message = format!("the API has no method that makes `state` {state}");
+            Err((node.error("definition.state", message))
+                .hint(format!("write {}", states.join(" or "))))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn quote_labels(definition: &mut Value) {

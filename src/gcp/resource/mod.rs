@@ -8,7 +8,9 @@ mod guards;
 mod keys;
 mod order;
 mod plan;
+mod read;
 mod rules;
+mod search;
 mod unheeded;
 mod unmanaged;
 mod update;
@@ -17,6 +19,7 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -24,23 +27,17 @@ use serde_json::Value;
 pub(super) use action::action;
 pub(super) use keys::{locate, remove_inner_guards};
 
-use super::error::{is_not_found, text};
-use super::projects::Projects;
-use super::recipe::Recipe;
+use read::{READS_AT_ONCE, Reader, Reading};
+
 use super::{Call, Gcp, Link};
 use crate::context::Task;
 use crate::engine::{
-    BatchPlan, Child, Collection, Delta, Document, Done, Files, Identity, Intent, Kind, Sibling,
-    Source,
+    BatchPlan, Child, Collection, Delta, Document, Done, Files, Identity, Kind, Sibling, Source,
 };
 use crate::error::{Error, Result};
 use crate::load::State;
+use crate::matching;
 use crate::merge::Options;
-
-/// For how long a new resource may still read as missing, as Pub/Sub's and IAM's do.
-const CREATE_LAG: Duration = Duration::from_secs(60);
-/// States that an operation, perhaps of a run that died, is about to end.
-const IN_TRANSITION: &[&str] = &["CREATING", "UPDATING", "DELETING", "PENDING_CREATE"];
 
 pub(crate) type Resource = ResourceKind<keys::Keys>;
 
@@ -57,7 +54,10 @@ pub(crate) trait ResourceKeys: DeserializeOwned + JsonSchema + Send + 'static {
 }
 
 pub(crate) struct Spec {
+    /// With `wanted`, that of its collection.
     pub(super) link: Link,
+    /// What `match` says.
+    pub(super) wanted: Option<Value>,
     /// Also for a bucket, whose URL has none.
     pub(super) project: Option<String>,
     pub(super) state: State,
@@ -77,19 +77,9 @@ pub(super) struct Vocabulary {
     pub show: fn(&Value) -> Value,
 }
 
-#[expect(
-    private_interfaces,
-    reason = "only the engine sees it outside this cloud, and never looks inside"
-)]
 pub(crate) enum Live {
     Action(Call),
-    Resource {
-        recipe: Box<Recipe>,
-        resource: Option<Value>,
-        projects: Projects,
-        /// Says that its network neither exists nor is declared.
-        lacks: Option<Error>,
-    },
+    Resource(Box<Reading>),
     /// What `state: check` read, where there is nothing to compare it with.
     Answer(Option<Value>),
 }
@@ -108,7 +98,8 @@ impl<K: ResourceKeys> Kind for ResourceKind<K> {
     type Cloud = Gcp;
     type Keys = K;
     type Spec = Spec;
-    type Live = Live;
+    /// One for each document.
+    type Live = Vec<Result<Live>>;
     type Write = Write;
 
     async fn parse(keys: Self::Keys, source: &Source, gcp: &Gcp) -> Result<Spec> {
@@ -124,51 +115,24 @@ impl<K: ResourceKeys> Kind for ResourceKind<K> {
         documents: &[Document<Spec>],
         files: &Files,
         task: &Task,
-    ) -> Result<Live> {
-        let document = Document::only(documents)?;
-        let spec = &*document.spec;
-        let at_path = |error: Error| error.at(document.source.node.place_of(["path"]));
-        if spec.state == State::Check && spec.definition.is_none() {
-            return match gcp.pages(&spec.link).await {
-                Err(error) if is_not_found(&error) => Ok(Live::Answer(None)),
-                answer => Ok(Live::Answer(Some(answer?))),
-            };
-        }
-        let api = match spec.vocabulary {
-            Some(_) => None,
-            None => gcp.discover(&spec.link).await?,
-        };
-        if spec.state == State::SpecialPost {
-            let body = document.source.node.get("definition");
-            let call = action(api.as_deref(), &spec.link, body);
-            return Ok(Live::Action(call.map_err(at_path)?));
-        }
-        let recipe = Recipe::new(api, &spec.link, spec.project.as_deref()).map_err(at_path)?;
-        let resource = read_settled(gcp, &recipe.link, document, task).await?;
-        let resource = resource.map(|it| recipe.recognise(it)).transpose()?;
-        let projects = match (&resource, &spec.definition) {
-            (Some(live), Some(written)) if spec.state != State::Absent => {
-                gcp.projects(&recipe.link, live, written).await?
-            }
-            _ => Projects::default(),
-        };
-        let mut lacks = None;
-        if resource.is_none() && spec.state == State::Present && document.history.is_empty() {
-            lacks = missing_network(gcp, spec, files).await;
-        }
-        Ok(Live::Resource {
-            recipe: Box::new(recipe),
-            resource,
-            projects,
-            lacks,
-        })
+    ) -> Result<Self::Live> {
+        let reader = Reader::new(gcp, task);
+        let reads = Vec::from_iter(documents.iter().map(|it| reader.read(it, files)));
+        Ok(stream::iter(reads).buffered(READS_AT_ONCE).collect().await)
     }
 
-    fn plan(documents: &[Document<Spec>], live: &Live, _: &Files) -> BatchPlan<Write> {
-        documents
-            .iter()
-            .map(|document| plan::plan(document, live))
-            .collect()
+    fn plan(documents: &[Document<Spec>], live: &Self::Live, _: &Files) -> BatchPlan<Write> {
+        let mut claimed = Vec::new();
+        let plan = |(document, live): (&Document<Spec>, &Result<Live>)| {
+            let live = live.as_ref().map_err(Error::clone)?;
+            if let Live::Resource(reading) = live
+                && reading.resource.is_some()
+            {
+                matching::claim(&mut claimed, reading.recipe.link.id(), document)?;
+            }
+            plan::plan(document, live)
+        };
+        documents.iter().zip(live).map(plan).collect()
     }
 
     async fn children(gcp: &Gcp, spec: &Spec, replaced: bool) -> Result<Vec<Child>> {
@@ -209,19 +173,6 @@ impl<K: ResourceKeys> Kind for ResourceKind<K> {
     }
 }
 
-/// Compute would say so only after the run's other writes have begun.
-async fn missing_network(gcp: &Gcp, spec: &Spec, files: &Files) -> Option<Error> {
-    let written = text(spec.definition.as_ref()?, "network")?;
-    let network =
-        Link::reference(spec.project.as_deref()?, &["global", "networks"], written).ok()?;
-    let is_known = spec.options.unknown.under("network").is_empty();
-    if spec.link.api() != "compute" || !is_known || files.defined.contains(&network.id()) {
-        return None;
-    }
-    // A role may cover the resource and not its network, so a refusal says nothing.
-    matches!(gcp.read(&network).await, Ok(None)).then(|| no_network(&network))
-}
-
 pub(super) fn no_network(network: &Link) -> Error {
     let project = network.project().unwrap_or_default();
     Error::missing(format!(
@@ -229,38 +180,4 @@ pub(super) fn no_network(network: &Link) -> Error {
         network.name()
     ))
     .hint("correct `network`, or define it as a gcp.network")
-}
-
-/// Reads again while a new resource is not yet visible, or an earlier run's operation is still at work on it.
-async fn read_settled(
-    gcp: &Gcp,
-    link: &Link,
-    document: &Document<Spec>,
-    task: &Task,
-) -> Result<Option<Value>> {
-    let last = document.history.last().map(|(intent, _)| intent);
-    let waits =
-        last.is_none() && document.state() != State::Check && !document.source.common.force_async;
-    let confidential = !document.spec.options.secret.is_empty();
-    let mut waiting = task.waiting(None);
-    loop {
-        match (gcp.poll(link, confidential).await, last) {
-            (Ok(resource), _) => match text(&resource, "state") {
-                Some(state) if waits && IN_TRANSITION.contains(&state) => {
-                    waiting.pause(state, None).await?
-                }
-                _ => return Ok(Some(resource)),
-            },
-            // Permissions on a resource go with it.
-            (Err(error), Some(Intent::Delete)) if error.status() == Some(403) => return Ok(None),
-            (Err(error), _) if !is_not_found(&error) => return Err(error),
-            (_, None | Some(Intent::Delete)) => return Ok(None),
-            _ if waiting.elapsed() < CREATE_LAG => waiting.pause("not visible", None).await?,
-            (Err(error), _) => {
-                return Err(error
-                    .during("the write went through, but the resource cannot be read")
-                    .hint("before running again, see whether Google gave it another name"));
-            }
-        }
-    }
 }

@@ -9,6 +9,7 @@ use crate::gcp::spelling::segments;
 use crate::gcp::{Link, account, quirks};
 use crate::http::json;
 use crate::load::State;
+use crate::matching;
 
 pub fn identity(spec: &Spec) -> Identity {
     let is_action = spec.state == State::SpecialPost;
@@ -21,8 +22,21 @@ pub fn identity(spec: &Spec) -> Identity {
     if let Some(definition) = &spec.definition {
         mentions(definition, &subject, &mut needs);
     }
-    if let Some(project) = &spec.project {
-        needs.push(format!("cloudresourcemanager{DOMAIN}/projects/{project}"));
+    needs.extend(subject.prerequisites(spec.project.as_deref()));
+    if let Some(wanted) = &spec.wanted {
+        mentions(wanted, &subject, &mut needs);
+        let (name, distinction) = (matching::name(wanted), matching::sorted(wanted));
+        // A slash would make it another's child.
+        let distinction = format!("{distinction}{:?}", spec.link.query()).replace('/', "%2F");
+        return Identity {
+            id: format!("{}/{distinction}", subject.id()),
+            address: format!("{subject}[{name}]"),
+            account: subject.account(spec.project.as_deref()),
+            batch: Some(subject.id()),
+            name,
+            needs,
+            ..Identity::default()
+        };
     }
     let id = subject.id();
     needs.retain(|need| !format!("{need}/").starts_with(&format!("{id}/")));
@@ -38,7 +52,32 @@ pub fn identity(spec: &Spec) -> Identity {
     }
 }
 
+/// Whether it is a project or one of its services, without which Google forbids what lies in them.
+pub fn is_prerequisite(link: &Link) -> bool {
+    matches!(
+        (link.api(), link.collection()),
+        ("cloudresourcemanager", "projects") | ("serviceusage", "services")
+    )
+}
+
 impl Link {
+    /// The ids of the project and of the API's service in it, which come first if the files define them.
+    pub(in crate::gcp) fn prerequisites(&self, project: Option<&str>) -> Vec<String> {
+        let Some(project) = self.project().or(project) else {
+            return Vec::new();
+        };
+        let service = format!(
+            "serviceusage{DOMAIN}/projects/{project}/services/{}{DOMAIN}",
+            self.api()
+        );
+        let project = format!("cloudresourcemanager{DOMAIN}/projects/{project}");
+        Vec::from_iter(
+            [project]
+                .into_iter()
+                .chain((!is_prerequisite(self)).then_some(service)),
+        )
+    }
+
     /// For the line that names what a run uses: the project, or else what the path starts with.
     pub(in crate::gcp) fn account(&self, project: Option<&str>) -> String {
         match self.project().or(project) {

@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::search::Wanted;
 use super::update::Update;
 use super::{Live, Spec, Write, action, guards, keys, order, unheeded, unmanaged};
+use crate::engine::stack::UniqueId;
 use crate::engine::{Delta, Document, Intent, Lifecycle, Sides, Writes, decide};
 use crate::error::{Error, Place, Result};
 use crate::gcp::dialect::Google;
+use crate::gcp::error::text;
 use crate::gcp::projects::Projects;
 use crate::gcp::recipe::{Recipe, put};
 use crate::gcp::{Call, export};
@@ -20,12 +23,13 @@ struct Planner<'a> {
     document: &'a Document<Spec>,
     spec: &'a Spec,
     recipe: &'a Recipe,
+    wanted: Option<&'a Wanted>,
     projects: &'a Projects,
 }
 
 pub(super) fn plan(document: &Document<Spec>, live: &Live) -> Result<(Delta, Writes<Write>)> {
     let spec = &*document.spec;
-    let (recipe, resource, projects, lacks) = match live {
+    let reading = match live {
         Live::Action(call) => {
             let (name, write) = (action::name(&call.link), Write::Action(call.clone()));
             return Ok(observe(spec, None).post(name, call.body.as_ref(), &document.source, write));
@@ -35,27 +39,30 @@ pub(super) fn plan(document: &Document<Spec>, live: &Live) -> Result<(Delta, Wri
             delta.action = Action::Read;
             return Ok((delta, Vec::new()));
         }
-        Live::Resource {
-            recipe,
-            resource,
-            projects,
-            lacks,
-        } => (recipe, resource.as_ref(), projects, lacks),
+        Live::Resource(reading) => reading,
     };
+    let (recipe, resource) = (&reading.recipe, reading.resource.as_ref());
     let planner = Planner {
         document,
         spec,
         recipe,
-        projects,
+        wanted: reading.wanted.as_ref(),
+        projects: &reading.projects,
     };
+    let stays = spec.state == State::Absent && recipe.is_fixture && resource.is_some();
     let planned = match (spec.state, resource.is_some_and(guards::is_soft_deleted)) {
         (State::Present, true) => Err(guards::soft_deleted()),
-        (State::Absent, true) => decide(document, None, &planner),
+        (State::Absent, is_gone) if is_gone || stays => decide(document, None, &planner),
         _ => decide(document, resource, &planner),
     };
     let (mut delta, writes) =
         planned.map_err(|error| error.at(document.source.node.place_of(["path"])))?;
-    delta.lacks.clone_from(lacks);
+    delta.lacks.clone_from(&reading.lacks);
+    delta.warnings.extend_from_slice(&reading.warnings);
+    delta
+        .warnings
+        .extend(stays.then(|| guards::staying(recipe)));
+    delta.unlocks = order::is_prerequisite(&spec.link);
     Ok((delta, writes))
 }
 
@@ -77,22 +84,38 @@ impl Lifecycle for Planner<'_> {
     fn observe(&self, live: Option<&Value>) -> Delta {
         let message = self.recipe.shape().filter(|shape| shape.is_message());
         let names = message.map(|it| it.fields().map(|(name, _)| name.to_owned()).collect());
-        Delta {
+        let mut delta = Delta {
             response_gains: names.map_or(More::Any, More::Named),
             ..observe(self.spec, live)
+        };
+        if let (Some(_), Some(live)) = (self.wanted, live) {
+            let link = self.recipe.link.bare();
+            let path = text(live, "name").filter(|name| name.contains('/'));
+            delta.aliases = Vec::from_iter(path.map(str::to_owned).into_iter().chain([link.id()]));
+            delta.unique_id = Some(UniqueId(
+                "name".into(),
+                merge::checksum(&link.name().into()),
+            ));
+            delta.address = Some(link.to_string());
         }
+        delta
+    }
+
+    fn describes(&self) -> bool {
+        self.spec.definition.is_some()
     }
 
     fn compare(&self, live: Option<&Value>, delta: &mut Delta) -> Result<Merged> {
         let node = &self.document.source.node;
-        let definition = keys::prepare(self.spec, self.recipe, live, node)?;
+        let definition = keys::prepare(self.spec, self.recipe, self.wanted, live, node)?;
         let merged = self.merge(live, &definition)?;
         delta.show_merged(&merged);
         for item in &mut delta.findings.unwritten {
             item.id = item
                 .names()
-                .map(|(list, name)| unmanaged::child_id(&self.spec.link, list, name));
+                .map(|(list, name)| unmanaged::child_id(&self.recipe.link, list, name));
         }
+        (delta.findings.claims).retain(|claim| self.can_be_dropped(&claim.pointer, &definition));
         unheeded::report(&self.dialect(live), &definition, delta);
         delta.warnings.extend(self.projects.warnings());
         self.reword(delta);
@@ -115,7 +138,11 @@ impl Lifecycle for Planner<'_> {
     }
 
     fn create(&self, merged: Merged, delta: &mut Delta) -> Result<Writes<Write>> {
-        let link = &self.recipe.link;
+        // The replacement of a resource that Google has named gets a new name.
+        let recipe = self.wanted.map_or(self.recipe, |it| &it.listing.unnamed);
+        let link = &recipe.link;
+        let call = recipe.create_call(&merged.body)?;
+        self.wanted.map(Wanted::check_findable).transpose()?;
         let mut required = self.spec.vocabulary.iter().flat_map(|it| it.required);
         if let Some(missing) = required.find(|field| merged.after.get(field).is_none()) {
             let key = self.key(missing);
@@ -126,12 +153,14 @@ impl Lifecycle for Planner<'_> {
         }
         guards::check_create(link, &merged, self.spec.vocabulary.is_some())?;
         delta.predict(&merged);
-        self.recipe.add_names(&mut delta.response);
-        if link.api() == "compute" {
+        recipe.add_names(&mut delta.response);
+        if self.wanted.is_some() && merged.after.get("name").is_none() {
+            delta.will_learn(&["name"]);
+        } else if self.wanted.is_none() && link.api() == "compute" {
             let link = format!("https://www.googleapis.com{}", link.bare().target());
             put(&mut delta.response, &["selfLink"], link.into());
         }
-        Ok(self.writes(Intent::Create, self.recipe.create_call(&merged.body)?))
+        Ok(self.writes(Intent::Create, call))
     }
 
     fn update(&self, live: &Value, merged: Merged, delta: &mut Delta) -> Result<Writes<Write>> {
@@ -168,6 +197,9 @@ impl Lifecycle for Planner<'_> {
     fn undo(&self, live: Option<&Value>, delta: &mut Delta) -> Result<Value> {
         let Spec { link, options, .. } = self.spec;
         let mut document = json!({"kind": "gcp.resource", "path": link.to_string()});
+        if let Some(wanted) = &self.spec.wanted {
+            document["match"] = wanted.clone();
+        }
         if let (None, Some(project)) = (link.project(), &self.spec.project) {
             document["project"] = project.as_str().into();
         }
@@ -202,6 +234,16 @@ impl Lifecycle for Planner<'_> {
 impl Planner<'_> {
     fn dialect<'d>(&'d self, live: Option<&'d Value>) -> Google<'d> {
         Google::new(self.recipe, live).knowing(self.projects, &self.spec.options)
+    }
+
+    /// Whether a stack may take back what is written here. A switch can go back to "on", which is how a new resource
+    /// starts. A project's service starts disabled, but others may have come to need it, so it stays as it is.
+    fn can_be_dropped(&self, pointer: &str, definition: &Value) -> bool {
+        let field = pointer.trim_start_matches('/');
+        let mut switches = self.recipe.switches(field).peekable();
+        switches.peek().is_none()
+            || !self.recipe.is_fixture
+                && switches.any(|(value, is_on)| !is_on && definition[field] == *value)
     }
 
     /// A field that cannot change in place stays as it is if it is merely alike, or may well be the same.

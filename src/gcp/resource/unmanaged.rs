@@ -14,6 +14,8 @@ use crate::http::json;
 fn list_of(spec: &Spec) -> Option<Link> {
     let link = &spec.link;
     match (link.api(), link.relative()) {
+        (_, [] | [_]) if spec.wanted.is_some() => None,
+        _ if spec.wanted.is_some() => Some(link.clone()),
         ("storage", [_, _]) => Some(link.parent().with("project", spec.project.as_deref()?)),
         (_, [] | [_] | [_, _]) => None,
         // A record set is named by two segments.

@@ -14,7 +14,7 @@ use crate::gcp::dialect::Google;
 use crate::gcp::discovery::Shape;
 use crate::gcp::error::text;
 use crate::gcp::quirks;
-use crate::gcp::recipe::{Recipe, Route, Setter, put};
+use crate::gcp::recipe::{Body, Recipe, Route, Setter, put};
 use crate::http::json;
 use crate::merge::{Merged, Path, Step};
 
@@ -53,10 +53,16 @@ impl<'a> Update<'a> {
         self.merged.changes.iter().filter_map(fixed).collect()
     }
 
-    /// The changes that no request can make in place: the fixed ones, or all if the API's update cannot be used.
+    /// The changes that no request can make in place: the fixed ones, or all without a setter if the API's update
+    /// cannot be used.
     pub fn stuck(&self) -> Vec<Path> {
         match self.recipe.update {
-            Some(Err(_)) => self.merged.changes.clone(),
+            Some(Err(_)) => {
+                let changes = self.merged.changes.iter().cloned();
+                Vec::from_iter(
+                    changes.filter(|it| self.setter(&Field::from_iter(it.keys())).is_none()),
+                )
+            }
             _ => Vec::from_iter(self.fixed().into_iter().map(|(path, _)| path.clone())),
         }
     }
@@ -131,15 +137,21 @@ impl<'a> Update<'a> {
             !shape.is_some_and(Shape::is_message) && !holds_setter
                 || quirks::lists(quirks::MASKED_WHOLE, &self.recipe.link, top)
         };
+        let inside = |key: &'a String| {
+            let shape = shape.and_then(|shape| shape.field(key));
+            self.differences(&before[key], &after[key], shape, &[at, &[key]].concat())
+        };
         match (before, after) {
             _ if before == after => Vec::new(),
             (Value::Object(old), Value::Object(new)) if !at.first().is_some_and(is_whole) => {
-                let inside = |key: &'a String| {
-                    let shape = shape.and_then(|shape| shape.field(key));
-                    self.differences(&before[key], &after[key], shape, &[at, &[key]].concat())
-                };
                 let removed = old.keys().filter(|key| !new.contains_key(*key));
                 new.keys().chain(removed).flat_map(inside).collect()
+            }
+            // A message that comes or goes whole may hold fields with a method each.
+            (Value::Object(fields), Value::Null) | (Value::Null, Value::Object(fields))
+                if holds_setter =>
+            {
+                fields.keys().flat_map(inside).collect()
             }
             _ => vec![at.to_vec()],
         }
@@ -182,6 +194,9 @@ impl<'a> Update<'a> {
         let link = &self.recipe.link;
         let merges = route.method == Method::PATCH && MERGE_PATCH.contains(&link.api());
         let mut body = merged.clone();
+        if let Value::Object(fields) = &mut body {
+            fields.retain(|key, _| !self.recipe.is_set_apart(key));
+        }
         if route.method == Method::PATCH && (merges || !route.has_mask()) {
             mark_removed(&self.merged.before, &self.merged.after, &mut body);
         }
@@ -234,28 +249,42 @@ impl<'a> Update<'a> {
                 .is_none_or(|(old, new)| new.contains(&old)),
             _ => true,
         };
-        self.recipe
-            .setters
-            .iter()
-            .find(|setter| possible && path.starts_with(&Field::from_iter(setter.field.split('.'))))
+        // Without the field, a resource is as a new one is: switched on.
+        let leads_there = |setter: &Setter| match &setter.body {
+            Body::Switch { value, is_on } => after.map_or(*is_on, |after| after == value),
+            _ => true,
+        };
+        let mut setters = self.recipe.setters.iter();
+        setters.find(|setter| possible && setter.covers(path) && leads_there(setter))
     }
 
     fn set(&self, setter: &Setter) -> Call {
         let mut keys = setter.field.split('.');
         let value = keys.try_fold(&self.merged.body, Value::get).cloned();
         let mut body = Value::Object(Map::new());
-        match value {
-            _ if setter.key.is_empty() => return setter.route.call(None, &[]),
-            Some(value) if setter.bare => body = value,
-            Some(value) => put(&mut body, &[&setter.key], value),
-            None => {}
+        let put = |body: &mut Value, key: &str, value: Option<Value>| {
+            if let Some(value) = value.filter(|it| !it.is_null()) {
+                put(body, &Field::from_iter(key.split('.')), value);
+            }
+        };
+        match &setter.body {
+            Body::Nothing => return setter.route.call(None, &[]),
+            Body::Switch { .. } => {}
+            Body::Value => {
+                body = value.unwrap_or(body);
+                let own = self.live[&setter.field].get("fingerprint");
+                put(&mut body, "fingerprint", own.cloned());
+            }
+            Body::At { key, blank } => {
+                let value = match value.unwrap_or_else(|| blank.clone()) {
+                    Value::Number(number) if blank.is_string() => number.to_string().into(),
+                    value => value,
+                };
+                put(&mut body, key, Some(value));
+            }
         }
-        let own = self.live.get(&setter.field).filter(|_| setter.bare);
-        let own = own.map(|holder| ("fingerprint", holder));
-        if let Some((guard, holder)) = own.or(setter.guard.map(|guard| (guard, self.live)))
-            && let Some(value) = holder.get(guard)
-        {
-            put(&mut body, &[guard], value.clone());
+        if let Some((guard, place)) = &setter.guard {
+            put(&mut body, place, self.live.get(guard).cloned());
         }
         setter.route.call(Some(body), &[])
     }

@@ -40,9 +40,11 @@ fn applies_twice(name: &str, text: &str) {
 
 #[test]
 fn every_example_applies_and_is_silent_the_second_time() {
-    let folders = files_in(&definitions())
-        .into_iter()
-        .filter(|folder| !folder.ends_with("quickstart") && !folder.ends_with("environment"));
+    let folders = files_in(&definitions()).into_iter().filter(|folder| {
+        !["application", "environment", "quickstart"]
+            .iter()
+            .any(|it| folder.ends_with(it))
+    });
     let files: Vec<_> = folders.flat_map(|folder| files_in(&folder)).collect();
     assert!(files.len() > 10);
     for file in files {

@@ -238,15 +238,9 @@ fn an_input_only_field_is_compared_where_it_is_returned() {
 fn a_read_only_value_that_differs_is_warned_of() {
     for (address, live, written, field) in [
         (
-            "iam/v1/projects/shop/serviceAccounts/ci@shop.iam.gserviceaccount.com",
-            json!({"name": "ci"}),
-            "{disabled: true}",
-            "disabled",
-        ),
-        (
-            "cloudscheduler/v1/projects/shop/locations/l/jobs/j",
-            json!({"name": "j", "state": "ENABLED"}),
-            "{state: PAUSED}",
+            "redis/v1/projects/shop/locations/l/instances/i",
+            json!({"name": "i", "state": "READY"}),
+            "{state: MAINTENANCE}",
             "state",
         ),
         (

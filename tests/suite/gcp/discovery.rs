@@ -117,7 +117,7 @@ fn a_resource_that_google_would_name_is_not_created() {
         rig.apply(&policy)
             .exits(2)
             .says("Google would pick one")
-            .says("cloudbare post");
+            .says("`match`");
         assert!(mock.requests().iter().all(|seen| seen.method == "GET"));
     }
 }

@@ -262,3 +262,76 @@ fn a_firewall_policys_own_last_rules_are_left_alone() {
     ));
     assert_eq!(brief(&writes[0]), ("POST", "addRule", deny));
 }
+
+const CLUSTER: &str = "container/v1/projects/shop/locations/l/clusters/x";
+const JOB: &str = "cloudscheduler/v1/projects/shop/locations/l/jobs/x";
+
+#[test]
+fn gke_switches_and_singletons_change_through_the_request_that_their_api_has() {
+    let pool = format!("{CLUSTER}/nodePools/x");
+    let account = "iam/v1/projects/shop/serviceAccounts/x@y.z";
+    let service = "serviceusage/v1/projects/shop/services/x";
+    let yaml = |text: &str| serde_saphyr::from_str::<Value>(&format!("{{{text}}}")).unwrap();
+    #[rustfmt::skip]
+    let cases = [
+        (CLUSTER, "etag: e", "addonsConfig: {dnsCacheConfig: {enabled: true}}", "PUT x",
+            "update: {desiredAddonsConfig: {dnsCacheConfig: {enabled: true}}, etag: e}"),
+        (CLUSTER, "", "networkConfig: {gatewayApiConfig: {channel: CHANNEL_STANDARD}}", "PUT x",
+            "update: {desiredGatewayApiConfig: {channel: CHANNEL_STANDARD}}"),
+        (CLUSTER, "", "autoscaling: {autoscalingProfile: BALANCED}", "PUT x",
+            "update: {desiredClusterAutoscaling: {autoscalingProfile: BALANCED}}"),
+        (CLUSTER, "labelFingerprint: f, resourceLabels: {a: b}", "resourceLabels: {a: b, c: d}", "POST x:setResourceLabels",
+            "resourceLabels: {a: b, c: d}, labelFingerprint: f"),
+        (&pool, "config: {diskSizeGb: 50}", "config: {diskSizeGb: 99}", "PUT x", "diskSizeGb: '99'"),
+        (&pool, "config: {}", "config: {labels: {a: b}}", "PUT x", "labels: {labels: {a: b}}"),
+        (&pool, "initialNodeCount: 1", "initialNodeCount: 3", "POST x:setSize", "nodeCount: 3"),
+        (&pool, "", "management: {autoRepair: true}", "POST x:setManagement", "management: {autoRepair: true}"),
+        (JOB, "state: ENABLED", "state: PAUSED", "POST x:pause", ""),
+        (JOB, "state: PAUSED", "state: ENABLED", "POST x:resume", ""),
+        (account, "", "disabled: true", "POST x@y.z:disable", ""),
+        (account, "disabled: true", "disabled: false", "POST x@y.z:enable", ""),
+        (service, "state: DISABLED", "state: ENABLED", "POST x:enable", ""),
+        ("logging/v2/folders/1/settings", "", "storageLocation: eu", "PATCH settings",
+            "storageLocation: eu, name: folders/1/settings"),
+    ];
+    for (address, before, after, call, body) in cases {
+        let Some(stub) = Stub::start(address, &[named(yaml(before)), named(yaml(after))]) else {
+            return;
+        };
+        let writes = stub.converge(&format!("{{{after}}}"));
+        let (method, last, sent) = brief(&writes[0]);
+        assert_eq!(
+            (format!("{method} {last}"), sent),
+            (call.into(), yaml(body))
+        );
+    }
+}
+
+#[test]
+fn check_promises_no_change_that_no_method_can_make() {
+    let pool = format!("{CLUSTER}/nodePools/x");
+    for (address, written, message) in [
+        (CLUSTER, "{network: other}", "cannot change in place"),
+        (
+            CLUSTER,
+            "{nodeConfig: {imageType: UBUNTU}}",
+            "no request that changes this",
+        ),
+        (
+            CLUSTER,
+            "{privateClusterConfig: {masterIpv4CidrBlock: 10.0.0.0/28}}",
+            "no request that changes this",
+        ),
+        (
+            &pool,
+            "{config: {serviceAccount: a@b.c}}",
+            "no request that changes this",
+        ),
+        (JOB, "{state: DISABLED}", "write ENABLED or PAUSED"),
+    ] {
+        let Some(stub) = Stub::start(address, &[named(json!({}))]) else {
+            return;
+        };
+        stub.check(written).exits(2).says(message);
+    }
+}

@@ -5,6 +5,7 @@ mod comparing;
 mod discovery;
 mod iam;
 mod life_cycles;
+mod matching;
 mod methods;
 mod networks;
 mod recordings;
@@ -35,7 +36,7 @@ fn not_found() -> Answer {
 }
 
 /// Makes the rig use Google's own discovery documents. False without the test tools.
-fn use_real_documents(rig: &mut Rig) -> bool {
+pub fn use_real_documents(rig: &mut Rig) -> bool {
     tool("CLOUDBARE_TEST_DISCOVERY")
         .map(|folder| rig.env("CLOUDBARE_GCP_DISCOVERY", folder))
         .is_some()
