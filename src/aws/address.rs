@@ -8,12 +8,14 @@ use serde_json::Value;
 use super::action::{Call, Service};
 use super::location::Location;
 use super::typed::Described;
-use super::{Aws, Client, KeyPair, LaunchConfiguration, NetworkAcl, RouteTable, S3Bucket};
+use super::{
+    Aws, Client, KeyPair, LaunchConfiguration, NetworkAcl, RouteTable, S3Bucket, SecurityGroup,
+};
 use super::{
     firewall, key_pair, launch_configuration, network_acl, resource, route_table, s3_bucket,
 };
 use crate::context::Task;
-use crate::engine::{Address, Addresses, Exported, Kind};
+use crate::engine::{Address, Addresses, Exported, Kind, not_one_resource};
 use crate::error::{Error, Result};
 
 const TYPED: [&str; 5] = [
@@ -22,6 +24,22 @@ const TYPED: [&str; 5] = [
     NetworkAcl::NAME,
     RouteTable::NAME,
     S3Bucket::NAME,
+];
+
+/// The address that stands for the run's region.
+const REGION: &str = "aws";
+/// What `export aws` reads. AWS has no list of all that a region holds.
+const EVERYDAY: [&str; 10] = [
+    "AWS::EC2::VPC",
+    "AWS::EC2::Subnet",
+    SecurityGroup::NAME,
+    NetworkAcl::NAME,
+    RouteTable::NAME,
+    KeyPair::NAME,
+    S3Bucket::NAME,
+    "AWS::SQS::Queue",
+    "AWS::SNS::Topic",
+    "AWS::Logs::LogGroup",
 ];
 
 enum Form<'a> {
@@ -57,7 +75,13 @@ impl<'a> Form<'a> {
 }
 
 fn not_readable(address: &str) -> Error {
-    Error::input(format!("`{address}` is an action, not a resource")).hint("use `cloudbare post`")
+    match Form::of(address) {
+        Some(_) => Error::input(format!("`{address}` is an action, not a resource"))
+            .hint("use `cloudbare post`"),
+        None => {
+            Error::input(format!("`{address}` is a whole region")).hint("use `cloudbare export`")
+        }
+    }
 }
 
 pub(super) fn not_found(kind: &str, name: &str, location: &Location) -> Error {
@@ -108,7 +132,7 @@ impl Client<'_> {
 #[async_trait]
 impl Addresses for Aws {
     fn recognises(address: &str) -> bool {
-        Form::of(address).is_some()
+        Form::of(address).is_some() || address.eq_ignore_ascii_case(REGION)
     }
 
     async fn account(&self, _: &Address) -> Result<String> {
@@ -152,6 +176,26 @@ impl Addresses for Aws {
         call.send(self.at(&location)).await
     }
 
+    async fn document(&self, address: &Address, task: &Task) -> Result<Value> {
+        let is_group = address.text.to_ascii_lowercase().starts_with("sg-");
+        let document = match Form::of(&address.text) {
+            Some(Form::CloudControl) => resource::naming(&address.text)?,
+            Some(Form::Firewall) if !is_group => None,
+            Some(Form::Firewall | Form::Typed(_, Some(_))) => self
+                .export(address, task)
+                .await?
+                .pop()
+                .map(|it| it.document),
+            Some(Form::Typed(_, None) | Form::Action(_)) | None => None,
+        };
+        document.ok_or_else(|| not_one_resource(address))
+    }
+
+    fn collections(&self, address: &Address) -> Result<Option<Vec<String>>> {
+        let is_region = address.text.eq_ignore_ascii_case(REGION);
+        Ok(is_region.then(|| EVERYDAY.map(str::to_owned).into()))
+    }
+
     async fn export(&self, address: &Address, task: &Task) -> Result<Vec<Exported>> {
         let location = self.default_location().await?;
         let client = self.at(&location);
@@ -165,7 +209,7 @@ impl Addresses for Aws {
                         Err(error) if name.is_none() => {
                             task.context.warn(&format!("left out: {}", error.message()))
                         }
-                        exported => all.push(exported?),
+                        exported => all.push(exported?.known_by(&["id"], &found.response)),
                     }
                 }
                 Ok(all)

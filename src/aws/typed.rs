@@ -98,10 +98,8 @@ pub(super) fn done(answer: impl Into<Value>) -> Done {
 pub(super) fn exported(kind: &str, location: &Location, keys: Value) -> Exported {
     let name = keys["name"].as_str().unwrap_or_default();
     let head = json!({"kind": kind, "name": name, "region": location.region});
-    Exported {
-        name: format!("{}-{name}", kind.trim_start_matches("aws.")),
-        document: extended(head, keys),
-    }
+    let name = format!("{}-{name}", kind.trim_start_matches("aws."));
+    Exported::new(name, extended(head, keys))
 }
 
 /// A live resource, for `get` and `export`.

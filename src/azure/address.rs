@@ -12,7 +12,7 @@ use super::types::Schema;
 use super::versions::ARM_VERSION;
 use super::{app_service, export, order, secrets};
 use crate::context::Task;
-use crate::engine::{Address, Addresses, Exported};
+use crate::engine::{Address, Addresses, Exported, not_one_resource};
 use crate::error::{Error, Result};
 use crate::http::json;
 
@@ -69,6 +69,17 @@ impl Addresses for Azure {
         Ok(self.write(&write, task).await?.answer)
     }
 
+    async fn document(&self, address: &Address, _: &Task) -> Result<Value> {
+        let target = self.target(address)?;
+        // An empty variable leaves a final slash, and a parent must not be deleted for that.
+        let is_cut_short = address.text.split('?').any(|part| part.ends_with('/'));
+        if is_cut_short || !target.id.is_resource() || target.id.segments().len() < 4 {
+            return Err(not_one_resource(address));
+        }
+        let (_, api_version) = target.locate(self).await?;
+        Ok(export::address(&target.id, &api_version))
+    }
+
     async fn export(&self, address: &Address, task: &Task) -> Result<Vec<Exported>> {
         let target = self.target(address)?;
         let fetched = self.fetch(&target, target.id.is_resource()).await?;
@@ -112,7 +123,7 @@ impl Azure {
     }
 
     fn target(&self, address: &Address) -> Result<Target> {
-        // No command that takes an address deletes, so a final slash can do no harm.
+        // Only `delete` must refuse a final slash.
         let text = if address.text.contains('?') {
             &address.text
         } else {

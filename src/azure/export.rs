@@ -32,10 +32,9 @@ pub fn document(
         .provider()
         .and_then(|(_, types)| types.last().copied())
         .unwrap_or("group");
-    Ok(Exported {
-        name: format!("{kind}-{}", id.name()),
-        document,
-    })
+    let exported = Exported::new(format!("{kind}-{}", id.name()), document);
+    // A group's id is the start of every other, and nothing refers to it.
+    Ok(exported.known_by(if id.is_group() { &[] } else { &["id"] }, live))
 }
 
 fn raw(id: &Id, api_version: &str, live: &Value, schema: Option<&Schema>, task: &Task) -> Value {

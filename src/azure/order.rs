@@ -24,7 +24,7 @@ const ONE_AT_A_TIME: &[&str] = &[
 ];
 
 /// The segments of `/subscriptions/S/resourceGroups/G/providers/NAMESPACE/TYPE/NAME`.
-const TOP_LEVEL: usize = 8;
+pub(super) const TOP_LEVEL: usize = 8;
 
 /// An id is a path, so children follow their parents and a group is deleted last with nothing more said.
 pub fn identity(id: &Id) -> Identity {

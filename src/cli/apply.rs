@@ -5,12 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use indexmap::IndexSet;
+
 use super::arguments::{ApplyArguments, CheckArguments, DeleteArguments, PlanArguments};
-use super::{Exit, Input, Invocation, view};
+use super::{Exit, Input, Invocation};
 use crate::ansible::Playbook;
-use crate::engine::{Journal, Mode, Options, Responses, Run, SavedPlan};
+use crate::context::Polling;
+use crate::engine::{Address, Journal, Mode, Options, Responses, Run, SavedPlan};
 use crate::error::{Error, Place, Result};
-use crate::load;
+use crate::load::{self, Node};
 use crate::report::Report;
 
 pub(super) async fn apply(arguments: ApplyArguments, invocation: &Invocation) -> Result<Exit> {
@@ -127,8 +130,13 @@ pub(super) async fn delete(arguments: DeleteArguments, invocation: &Invocation) 
         return Err(Error::input("there is no terminal to ask on")
             .hint("pass --yes to delete, or --check to see what would go"));
     }
-    let options = options(&arguments.plan, Mode::Delete, arguments.check, invocation);
-    let mut run = preview(invocation.read(&arguments.plan.files)?, options, invocation).await?;
+    let mut options = options(&arguments.plan, Mode::Delete, arguments.check, invocation);
+    options.rendered = !arguments.addresses.is_empty();
+    let input = match options.rendered {
+        true => addressed(&arguments, invocation).await?,
+        false => invocation.read(&arguments.plan.files)?,
+    };
+    let mut run = preview(input, options, invocation).await?;
     if arguments.check {
         run.show();
         return conclude(&run, invocation);
@@ -143,7 +151,29 @@ pub(super) async fn delete(arguments: DeleteArguments, invocation: &Invocation) 
     conclude(&run, invocation)
 }
 
+/// A document for each address, so that its delete has the same diff, order and guards as any other.
+async fn addressed(arguments: &DeleteArguments, invocation: &Invocation) -> Result<Input> {
+    let (engine, mut documents) = (&invocation.session.engine, Vec::new());
+    for text in IndexSet::<&str>::from_iter(arguments.addresses.iter().map(|it| it.trim())) {
+        let address = Address {
+            text: text.to_owned(),
+            api_version: arguments.api_version.clone(),
+        };
+        let (cloud, task) = (
+            engine.cloud_of(&address).await?,
+            engine.task(Polling::default()),
+        );
+        let document = cloud.document(&address, &task).await?;
+        documents.push(Node::from_json(document, &Place::whole("the command line")));
+    }
+    Ok(Input::Documents(
+        documents,
+        invocation.session.variables([]),
+    ))
+}
+
 fn options(arguments: &PlanArguments, mode: Mode, check: bool, invocation: &Invocation) -> Options {
+    invocation.view.set_brief(arguments.summary);
     Options {
         force_update: arguments.force_update,
         cascade: arguments.cascade,
@@ -171,7 +201,7 @@ async fn confirmed(run: &Run, invocation: &Invocation) -> bool {
     if output.wants_data() || !io::stdout().is_terminal() {
         resources
             .iter()
-            .for_each(|resource| output.status_painted(&view::planned(resource, false)));
+            .for_each(|resource| output.status_painted(&invocation.view.planned(resource)));
     }
     let count = resources.iter().filter(|resource| resource.changed).count();
     output.status_painted(&format!(

@@ -30,7 +30,7 @@ pub(super) enum Command {
     /// Show what `apply` would do, as a unified diff; exits 1 if there is any
     #[command(after_help = "Example:\n  cloudbare check -f firewalls/ --unmanaged")]
     Check(CheckArguments),
-    /// Delete what the files define, dependants first
+    /// Delete what the files define, dependants first, or the resources at some addresses
     #[command(after_help = "Example:\n  cloudbare delete -f shop/ --vars staging.yaml --yes")]
     Delete(DeleteArguments),
     /// Print one resource, or every page of a list
@@ -153,6 +153,9 @@ pub(super) struct PlanArguments {
     /// Let a delete or a replacement take resources inside it that the files do not account for
     #[arg(long)]
     pub cascade: bool,
+    /// Print one line for each change, without diffs
+    #[arg(long)]
+    pub summary: bool,
     /// How long to wait for another run that holds the stack's lock
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     pub lock_timeout: u32,
@@ -208,7 +211,14 @@ pub(super) struct CheckArguments {
 }
 
 #[derive(Args)]
+#[command(mut_arg("files", |files| files.required(false).required_unless_present("addresses")))]
 pub(super) struct DeleteArguments {
+    /// In place of files, the addresses of single resources, as for `get`
+    #[arg(value_name = "ADDRESS", conflicts_with_all = ["files", "var", "vars", "only"])]
+    pub addresses: Vec<String>,
+    /// The API version of the addresses; by default the newest stable one
+    #[arg(long, value_name = "VERSION", conflicts_with = "files")]
+    pub api_version: Option<String>,
     #[command(flatten)]
     pub plan: PlanArguments,
     /// Do not ask; needed without a terminal
@@ -239,7 +249,7 @@ pub(super) struct PostArguments {
 
 #[derive(Args)]
 pub(super) struct ExportArguments {
-    /// As for `get`, or a collection: an Azure resource group, a Google collection URL, or vpc-… for its groups
+    /// As for `get`, or a collection: an Azure resource group, a Google collection URL, an AWS type, gcp:PROJECT or aws
     #[arg(required = true, value_name = "ADDRESS")]
     pub addresses: Vec<String>,
     /// The API version; by default the newest stable one

@@ -5,28 +5,46 @@ use std::fs;
 use std::path::Path;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::Value;
 
 use super::arguments::ExportArguments;
-use super::{Exit, Invocation};
+use super::{Exit, Invocation, references};
 use crate::context::Polling;
 use crate::engine::{Address, Exported};
 use crate::error::{Error, Place, Result};
-use crate::load::{Protected, to_yaml};
+use crate::load::{Linked, to_yaml};
 
 /// Leaves room for a number and the extension within the usual 255 bytes.
 const MAX_FILE_NAME: usize = 150;
 
 pub(super) async fn run(arguments: ExportArguments, invocation: &Invocation) -> Result<Exit> {
     let (engine, output) = (&invocation.session.engine, &invocation.output);
-    let exports = stream::iter(&arguments.addresses).map(async |text| {
-        let address = Address {
-            text: text.trim().to_owned(),
-            api_version: arguments.api_version.clone(),
-        };
-        let cloud = engine.cloud_of(&address).await?;
+    let address = |text: &str| Address {
+        text: text.trim().to_owned(),
+        api_version: arguments.api_version.clone(),
+    };
+    // Each with whether the user has named it. Of the others, one that cannot be read is only left out.
+    let mut addresses = Vec::new();
+    for named in arguments.addresses.iter().map(|text| address(text)) {
+        match engine.cloud_of(&named).await?.collections(&named)? {
+            Some(all) => {
+                let list = String::from_iter(all.iter().map(|it| format!("\n  {it}")));
+                output.status(&format!("Exporting these, and no other types:{list}"));
+                addresses.extend(all.iter().map(|text| (address(text), false)));
+            }
+            None => addresses.push((named, true)),
+        }
+    }
+    let exports = stream::iter(&addresses).map(async |(address, is_named)| {
+        let cloud = engine.cloud_of(address).await?;
         let task = engine.task(Polling::default());
-        cloud.export(&address, &task).await
+        match cloud.export(address, &task).await {
+            Err(error) if !is_named && matches!(error.status(), Some(400 | 403 | 404)) => {
+                let warning = format!("left out {}: {}", address.text, error.message());
+                engine.context.warn(&warning);
+                Ok(Vec::new())
+            }
+            exported => exported,
+        }
     });
     let mut exported: Vec<Exported> = exports
         .buffered(invocation.common.parallel.into())
@@ -40,29 +58,33 @@ pub(super) async fn run(arguments: ExportArguments, invocation: &Invocation) -> 
             .context
             .warn("there is nothing to export at that address");
     }
+    let expressions = references::link(&mut exported);
+    let linked = |tags| {
+        let documents = exported.iter().zip(&expressions);
+        Vec::from_iter(documents.map(move |(export, expressions)| Linked {
+            value: &export.document,
+            tags,
+            expressions,
+        }))
+    };
+    let texts = || Vec::from_iter(linked(true).iter().map(to_yaml));
     match &arguments.out {
-        Some(folder) => write_files(&exported, folder, invocation)?,
-        None if output.wants_json() => {
-            output.data(&Vec::from_iter(exported.iter().map(|export| Protected {
-                value: &export.document,
-                tags: false,
-            })))?;
-        }
-        None => output.write(
-            &Vec::from_iter(exported.iter().map(|export| yaml(&export.document))).join("---\n"),
-        ),
+        Some(folder) => write_files(&exported, texts(), folder, invocation)?,
+        None if output.wants_json() => output.data(&linked(false))?,
+        None => output.write(&texts().join("---\n")),
     }
     Ok(Exit::Same)
 }
 
-fn yaml(value: &Value) -> String {
-    to_yaml(&Protected { value, tags: true })
-}
-
-fn write_files(exported: &[Exported], folder: &Path, invocation: &Invocation) -> Result<()> {
+fn write_files(
+    exported: &[Exported],
+    texts: Vec<String>,
+    folder: &Path,
+    invocation: &Invocation,
+) -> Result<()> {
     let at = |path: &Path| Place::whole(&path.display().to_string());
     let mut taken = HashSet::new();
-    let files = Error::gather(exported.iter().map(|export| {
+    let files = Error::gather(exported.iter().zip(texts).map(|(export, text)| {
         let is_unsafe = |c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c);
         let mut safe = export.name.replace(is_unsafe, "_");
         safe.truncate(MAX_FILE_NAME);
@@ -76,7 +98,7 @@ fn write_files(exported: &[Exported], folder: &Path, invocation: &Invocation) ->
         let name = names
             .find(|name| taken.insert(name.to_lowercase()))
             .unwrap_or_default();
-        let (path, text) = (folder.join(format!("{name}.yaml")), yaml(&export.document));
+        let path = folder.join(format!("{name}.yaml"));
         match fs::read(&path) {
             Ok(old) if old != text.as_bytes() => Err(Error::input("exists with other content")
                 .hint("remove it, or export into another folder")

@@ -8,6 +8,7 @@ mod explain;
 mod export;
 mod output;
 mod progress;
+mod references;
 mod render;
 #[cfg(feature = "sandbox")]
 mod sandbox;
@@ -131,7 +132,7 @@ async fn in_session(command: Command, common: Common, output: Arc<Output>) -> Re
             .unwrap_or(Details::Debug),
         ..Settings::default()
     };
-    let view = Arc::new(View::new(output.clone(), common.verbose > 0));
+    let view = View::new(output.clone(), common.verbose > 0);
     let observer = view.clone();
     let session = Session::start(
         settings,

@@ -2,27 +2,33 @@
 
 use std::collections::HashSet;
 use std::fmt::Write;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anstyle::{AnsiColor, Style};
 use indexmap::IndexMap;
 
 use super::output::{Output, paint};
-use super::progress::Progress;
+use super::progress::{Progress, TICK};
 use crate::context::Event;
 use crate::error::{Error, Result};
 use crate::load::to_yaml;
-use crate::report::{Action, Failure, Report, Resource, Traffic};
+use crate::report::{Action, Failure, MASKED_ANSWER, Report, Resource, Traffic};
 
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 const GREEN: Style = AnsiColor::Green.on_default();
+const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 const RED: Style = AnsiColor::Red.on_default();
 
 pub(super) struct View {
     output: Arc<Output>,
     verbose: bool,
+    /// `--summary`
+    is_brief: AtomicBool,
+    /// With more than one, a short name must say which it is in.
+    subscriptions: AtomicUsize,
     progress: Mutex<Progress>,
     warned: Mutex<HashSet<String>>,
 }
@@ -32,28 +38,55 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl View {
-    pub fn new(output: Arc<Output>, verbose: bool) -> Self {
-        Self {
+    pub fn new(output: Arc<Output>, verbose: bool) -> Arc<Self> {
+        let view = Arc::new(Self {
+            is_brief: AtomicBool::new(false),
+            subscriptions: AtomicUsize::new(0),
             progress: Mutex::new(Progress::new(output.clone())),
             output,
             verbose,
             warned: Mutex::default(),
-        }
+        });
+        let watched = Arc::downgrade(&view);
+        tokio::spawn(async move {
+            while let Some(view) = watched.upgrade() {
+                locked(&view.progress).tick();
+                drop(view);
+                tokio::time::sleep(TICK).await;
+            }
+        });
+        view
+    }
+
+    pub fn set_brief(&self, is_brief: bool) {
+        self.is_brief.store(is_brief, Relaxed);
+    }
+
+    fn label(&self, resource: &Resource) -> String {
+        resource.label(self.subscriptions.load(Relaxed) > 1)
     }
 
     pub fn observe(&self, event: Event<'_>) {
         match event {
-            Event::Using(account) => self.output.status(&format!("Using {account}")),
+            Event::Using(account) => {
+                (self.subscriptions).fetch_add(account.starts_with("Azure").into(), Relaxed);
+                self.output.status(&format!("Using {account}"));
+            }
             Event::Log(line) => self.output.status(line),
             Event::Warning(line) => self.warn(line.to_owned()),
             Event::Planned(resource) => {
                 if !self.output.wants_data() {
-                    self.output.write_painted(&planned(resource, self.verbose));
+                    self.output.write_painted(&self.planned(resource));
                 }
                 self.warn_of(resource);
             }
             Event::Queued(count) => locked(&self.progress).queue(count),
-            Event::Started(number, what) => locked(&self.progress).start(number, what),
+            Event::Started(number, activity) => {
+                if self.verbose && activity.write.is_some() {
+                    (self.output).status(&format!("started {}", activity.described()));
+                }
+                locked(&self.progress).start(number, activity);
+            }
             Event::Stopped(number) => locked(&self.progress).stop(number),
             Event::Finished(resource) => {
                 let word = if resource.failed {
@@ -61,7 +94,7 @@ impl View {
                 } else {
                     resource.action.words().1
                 };
-                locked(&self.progress).finish(&format!("{word} {}", resource.title()));
+                locked(&self.progress).finish(&format!("{word} {}", self.label(resource)));
             }
         }
     }
@@ -80,7 +113,7 @@ impl View {
         resource
             .warnings
             .iter()
-            .for_each(|warning| self.warn(format!("{}: {warning}", resource.title())));
+            .for_each(|warning| self.warn(format!("{}: {warning}", self.label(resource))));
     }
 
     /// Warnings and errors, with one error for all the resources that share it.
@@ -143,11 +176,13 @@ impl View {
             let asked_for = resource.register.is_none()
                 && (resource.action == Action::Read
                     || (report.applied && resource.action == Action::Post));
-            if asked_for && !resource.response.is_null() {
+            // Where nothing has happened, an answer whose secrets are masked says nothing either.
+            let is_idle = !report.changed && resource.notes.iter().any(|it| it == MASKED_ANSWER);
+            if asked_for && !resource.response.is_null() && !is_idle {
                 let _ = write!(
                     text,
                     "{}\n{}{}\n",
-                    heading("answer of", resource, BOLD),
+                    paint(BOLD, &format!("answer of {}", self.label(resource))),
                     paint(PLAIN, &to_yaml(&resource.response)),
                     notes(resource)
                 );
@@ -159,7 +194,7 @@ impl View {
                         DIM,
                         &format!(
                             "skipped {}: {}",
-                            resource.title(),
+                            self.label(resource),
                             resource.notes.join("; ")
                         )
                     )
@@ -199,13 +234,6 @@ pub(super) fn failure(output: &Output, error: Error, as_report: bool) {
     }
 }
 
-fn heading(verb: &str, resource: &Resource, style: Style) -> String {
-    paint(
-        style,
-        &format!("{verb} {} {}", resource.kind, resource.title()),
-    )
-}
-
 fn notes(resource: &Resource) -> String {
     resource
         .notes
@@ -214,23 +242,69 @@ fn notes(resource: &Resource) -> String {
         .collect()
 }
 
-/// One resource's part of a plan; nothing for one that needs no attention.
-pub(super) fn planned(resource: &Resource, verbose: bool) -> String {
-    let quiet = resource.diff.is_empty()
-        && matches!(
-            resource.action,
-            Action::None | Action::Read | Action::Skipped
-        );
-    let is_notable = verbose || resource.conditional || resource.uncompared().next().is_some();
-    if (resource.failed && !resource.refused) || (quiet && !is_notable) {
-        return String::new();
+impl View {
+    /// One resource's part of a plan; nothing for one that needs no attention.
+    pub fn planned(&self, resource: &Resource) -> String {
+        let quiet = resource.diff.is_empty()
+            && matches!(
+                resource.action,
+                Action::None | Action::Read | Action::Skipped
+            );
+        let is_notable =
+            self.verbose || resource.conditional || resource.uncompared().next().is_some();
+        if (resource.failed && !resource.refused) || (quiet && !is_notable) {
+            return String::new();
+        }
+        let style = match resource.action {
+            Action::Delete | Action::Replace => RED.bold(),
+            _ => BOLD,
+        };
+        let verb = resource.action.words().0;
+        let heading = paint(style, &format!("{verb} {}", self.label(resource)));
+        if self.is_brief.load(Relaxed) {
+            return format!("{heading}{}\n", hazards(resource));
+        }
+        // The column says nothing about a whole document.
+        let place = resource.location.as_deref().map(|place| {
+            let line = place
+                .rsplit_once(':')
+                .filter(|(line, _)| line.contains(':'));
+            line.map_or(place, |(line, _)| line)
+        });
+        let address = Some(&*resource.address).filter(|_| self.verbose);
+        let lines = place.into_iter().chain(address);
+        let lines = String::from_iter(lines.map(|it| paint(DIM, &format!("  {it}")) + "\n"));
+        let gap = if quiet { "" } else { "\n" };
+        format!(
+            "{heading}\n{lines}{}{}{gap}",
+            changes(resource),
+            notes(resource)
+        )
     }
-    let style = if matches!(resource.action, Action::Delete | Action::Replace) {
-        RED.bold()
-    } else {
-        BOLD
-    };
-    let mut text = heading(resource.action.words().0, resource, style) + "\n";
+}
+
+/// What a line of `--summary` must not leave to the diff.
+fn hazards(resource: &Resource) -> String {
+    let mut traffic = resource.traffic.iter();
+    let hazards = [
+        (resource.conditional, "conditional"),
+        (resource.may_replace, "may replace"),
+        (resource.deletes_others, "deletes what lies in it"),
+        (
+            resource.uncompared().next().is_some(),
+            "secrets not compared",
+        ),
+        (
+            traffic.any(|it| it.internet().next().is_some()),
+            "OPEN TO THE INTERNET",
+        ),
+    ];
+    let present = hazards.into_iter().filter(|(holds, _)| *holds);
+    String::from_iter(present.map(|(_, words)| paint(YELLOW, &format!("  <- {words}"))))
+}
+
+fn changes(resource: &Resource) -> String {
+    let mut text = String::new();
     for line in resource.diff.lines() {
         let style = match line.as_bytes() {
             [b'-', b'-', b'-', b' ', ..] | [b'+', b'+', b'+', b' ', ..] | [b'@', ..] => DIM,
@@ -241,7 +315,7 @@ pub(super) fn planned(resource: &Resource, verbose: bool) -> String {
         text += &(paint(style, line) + "\n");
     }
     text.extend(resource.traffic.iter().map(traffic));
-    text + &notes(resource) + if quiet { "" } else { "\n" }
+    text
 }
 
 fn traffic(traffic: &Traffic) -> String {
@@ -250,7 +324,7 @@ fn traffic(traffic: &Traffic) -> String {
         .iter()
         .map(|line| match (line.opens, line.internet) {
             (true, true) => paint(
-                AnsiColor::Yellow.on_default().bold(),
+                YELLOW,
                 &format!("opens {}  <- OPEN TO THE INTERNET", line.text),
             ),
             (true, false) => paint(BOLD, &format!("opens {}", line.text)),

@@ -20,12 +20,22 @@ pub(crate) enum Event<'a> {
     Planned(&'a Resource),
     /// This many more resources are to be written.
     Queued(usize),
-    /// A write has started. The number identifies it in `Stopped`.
-    Started(u64, &'a str),
-    /// The write has ended, whether it succeeded or not.
+    /// A read or a write has started. The number identifies it in `Stopped`.
+    Started(u64, &'a Activity),
+    /// It has ended, whether it succeeded or not.
     Stopped(u64),
     /// Every write of a changed resource has ended.
     Finished(&'a Resource),
+}
+
+/// What a run is waiting for.
+#[derive(Debug, Clone)]
+pub(crate) struct Activity {
+    pub kind: &'static str,
+    pub address: String,
+    pub name: String,
+    /// `None` for a read.
+    pub write: Option<String>,
 }
 
 /// How much to print about a document's requests.

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::watch;
 
 pub(crate) use disk::CacheFile;
-pub(crate) use events::{Details, Event, Observer};
+pub(crate) use events::{Activity, Details, Event, Observer};
 pub(crate) use settings::{Settings, parse_endpoint};
 pub(crate) use task::{Poller, Polling, Progress, Task, Waiting};
 
@@ -25,7 +25,7 @@ pub(crate) struct Context {
     pub secrets: Arc<Secrets>,
     observer: Observer,
     interrupted: watch::Sender<bool>,
-    writes: AtomicU64,
+    activities: AtomicU64,
     hushed: AtomicBool,
 }
 
@@ -56,7 +56,7 @@ impl Context {
             secrets,
             observer,
             interrupted: watch::Sender::new(false),
-            writes: AtomicU64::new(0),
+            activities: AtomicU64::new(0),
             hushed: AtomicBool::new(false),
         })
     }
@@ -85,10 +85,14 @@ impl Context {
         self.tell(Event::Warning(&self.secrets.mask_text(line)));
     }
 
-    /// Shows a write as running until the result is dropped.
-    pub fn running(&self, what: &str) -> Running<'_> {
-        let number = self.writes.fetch_add(1, Relaxed);
-        self.tell(Event::Started(number, &self.secrets.mask_text(what)));
+    /// Shows it as running until the result is dropped.
+    pub fn running(&self, mut activity: Activity) -> Running<'_> {
+        let texts = [&mut activity.address, &mut activity.name].into_iter();
+        for text in texts.chain(&mut activity.write) {
+            *text = self.secrets.mask_text(text);
+        }
+        let number = self.activities.fetch_add(1, Relaxed);
+        self.tell(Event::Started(number, &activity));
         Running {
             context: self,
             number,

@@ -135,10 +135,12 @@ impl Batch {
         });
         let documents: Vec<_> = self.members.iter().map(|member| &member.document).collect();
         let slot = around.slots.acquire().await;
+        let first = self.members.first();
+        let running = first.map(|it| engine.context.running(it.outcome.activity(None)));
         let plan =
             (self.kind.calls).read_and_plan(&engine.clients, &documents, around.files, &task);
         let plan = details.unwrap_or_default().during(confidential, plan).await;
-        drop(slot);
+        drop((slot, running));
         self.planned_at = Instant::now();
         let deltas;
         (deltas, self.lanes) = match plan {
@@ -208,8 +210,8 @@ impl Batch {
         if !item.identity.only_fetches {
             around.run.confirm_lock().await?;
         }
-        let _running = (!item.identity.only_fetches)
-            .then(|| (task.context).running(&format!("{}: {}", outcome.address, step.intent)));
+        let write = (!item.identity.only_fetches).then(|| step.intent.to_string());
+        let _running = task.context.running(outcome.activity(write));
         let done = self
             .kind
             .calls

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::context::Task;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::http::Http;
 
 /// A cloud's client, made once a run and only when a document or an address needs it.
@@ -33,6 +33,34 @@ pub(crate) struct Exported {
     pub name: String,
     /// With `kind` first, and without secrets. Text that looks like a template is protected later.
     pub document: Value,
+    /// What other resources know it by: each a field of its response, with that field's value.
+    pub ids: Vec<(String, String)>,
+}
+
+impl Exported {
+    pub fn new(name: String, document: Value) -> Self {
+        Self {
+            name,
+            document,
+            ids: Vec::new(),
+        }
+    }
+
+    /// Takes as its ids those of these fields that `response` has as text.
+    pub fn known_by(mut self, fields: &[&str], response: &Value) -> Self {
+        let id = |field: &&str| Some((field.to_string(), response[field].as_str()?.to_owned()));
+        self.ids.extend(fields.iter().filter_map(id));
+        self
+    }
+}
+
+/// For `delete`, whose address must never stand for more than the user has named.
+pub(crate) fn not_one_resource(address: &Address) -> Error {
+    Error::input(format!(
+        "`{}` is not the address of one resource",
+        address.text
+    ))
+    .hint("name each one, or `export` them to a file and delete that with -f")
 }
 
 #[async_trait]
@@ -56,6 +84,14 @@ pub(crate) trait Addresses: Cloud {
 
     /// Sends an action once, waits for it, and gives its answer.
     async fn post(&self, address: &Address, body: Option<&Value>, task: &Task) -> Result<Value>;
+
+    /// The keys that name the one resource at this address.
+    async fn document(&self, address: &Address, task: &Task) -> Result<Value>;
+
+    /// The addresses of the everyday collections, if this one stands for a whole project or region.
+    fn collections(&self, _address: &Address) -> Result<Option<Vec<String>>> {
+        Ok(None)
+    }
 
     /// One resource, or all of a collection.
     async fn export(&self, address: &Address, task: &Task) -> Result<Vec<Exported>>;

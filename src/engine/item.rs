@@ -121,7 +121,8 @@ impl Item {
                 || !present
                 || common.register.is_some()
                 || common.until.is_some(),
-            force_update: (options.force_update || common.force_update) && present,
+            force_update: present
+                && (common.force_update || options.force_update && self.is_asked_for(options)),
             wants_undo: options.undo.is_some(),
             wants_unwritten: options.unmanaged && present,
             memory: None,

@@ -43,7 +43,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub(crate) use catalog::{Catalog, Clients, Expander, cloud, kind};
-pub(crate) use cloud::{Address, Addresses, Cloud, Exported};
+pub(crate) use cloud::{Address, Addresses, Cloud, Exported, not_one_resource};
 pub(crate) use delta::{BatchPlan, Delta, Done, Intent, Lane, Step, Writes};
 pub use guard::Forbid;
 pub(crate) use inspect::{Explanation, Question, Verdict};

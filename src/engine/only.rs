@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Options;
 use super::dependencies::{Dependency, Reason};
-use super::item::{Unit, items_of};
+use super::item::{Item, Unit, items_of};
 use crate::error::{Error, Result};
 
 /// For each unit, whether `--only` names it or something named needs it.
@@ -14,22 +14,7 @@ pub(super) fn select(
     options: &Options,
 ) -> Result<Vec<bool>> {
     fn names(unit: &Unit) -> impl Iterator<Item = &str> {
-        unit.items.iter().flat_map(|item| {
-            let register = item
-                .source
-                .common
-                .register
-                .as_ref()
-                .map(|name| name.as_str());
-            [
-                Some(item.identity.name.as_str()),
-                Some(&item.identity.address),
-                item.origin.as_deref(),
-                register,
-            ]
-            .into_iter()
-            .flatten()
-        })
+        unit.items.iter().flat_map(|item| item.names())
     }
     let mut queue = Vec::new();
     for name in &options.only {
@@ -76,6 +61,26 @@ pub(super) fn select(
         }
     }
     Ok(selected)
+}
+
+impl Item {
+    fn names(&self) -> impl Iterator<Item = &str> {
+        let register = self.source.common.register.as_ref();
+        [
+            Some(self.identity.name.as_str()),
+            Some(&self.identity.address),
+            self.origin.as_deref(),
+            register.map(|name| name.as_str()),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    /// Whether it is in the run for its own sake, and not because something that `--only` names needs it.
+    pub(super) fn is_asked_for(&self, options: &Options) -> bool {
+        let is_named = |name: &str| options.only.iter().any(|it| it.eq_ignore_ascii_case(name));
+        options.only.is_empty() || self.names().any(is_named)
+    }
 }
 
 pub(super) fn warn_of_left_out(selected: &mut [Unit], left_out: &[Unit]) {

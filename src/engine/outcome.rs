@@ -9,6 +9,7 @@ use super::item::{Item, Status, Unit};
 use super::plan::{Change, Key, Sides};
 use super::template::Template;
 use super::{Delta, Mode, Run, Stage, control, diff, unknown};
+use crate::context::Activity;
 use crate::error::{Cause, Error};
 use crate::load::{Partial, State};
 use crate::placeholder::UNKNOWN;
@@ -178,6 +179,15 @@ impl Outcome {
             outcome.effect = Effect::Pending;
         }
         Some(outcome)
+    }
+
+    pub(super) fn activity(&self, write: Option<String>) -> Activity {
+        Activity {
+            kind: self.kind,
+            address: self.address.clone(),
+            name: (self.item.as_ref()).map_or_else(String::new, |it| it.identity.name.clone()),
+            write,
+        }
     }
 
     pub(super) fn key(&self) -> Key {
@@ -410,9 +420,7 @@ impl Outcome {
             notes.push("conditional: its `when` is known only after apply".into());
         }
         if self.action == Action::Post && !response.is_null() && response != *self.response {
-            notes.push(
-                "the answer is masked; --show-secrets, --query or `cloudbare post` shows it".into(),
-            );
+            notes.push(crate::report::MASKED_ANSWER.into());
         }
         let async_url = self.async_url.as_ref().map(|url| match responses {
             Responses::Revealed => url.clone(),

@@ -102,7 +102,7 @@ fn document(gcp: &Gcp, api: Option<Arc<Api>>, link: &Link, live: &Value) -> Resu
     let name = format!("{}-{}", quirks::collection(link), link.name());
     if quirks::is_compute(link, "firewalls") {
         let document = firewall::export(live, link.project().unwrap_or_default())?;
-        return Ok(Exported { name, document });
+        return Ok(Exported::new(name, document));
     }
     let recipe = Recipe::new(api, link, link.project())?;
     let live = &recipe.recognise(live.clone())?;
@@ -117,7 +117,9 @@ fn document(gcp: &Gcp, api: Option<Arc<Api>>, link: &Link, live: &Value) -> Resu
     if !owned.is_empty() {
         document["ignore"] = owned.into();
     }
-    Ok(Exported { name, document })
+    let is_path = text(live, "name").is_some_and(|name| name.contains('/'));
+    let ids: &[&str] = if is_path { &["name"] } else { &["selfLink"] };
+    Ok(Exported::new(name, document).known_by(ids, live))
 }
 
 pub(super) fn definition(recipe: &Recipe, live: &Value) -> Definition {

@@ -26,3 +26,14 @@ pub(crate) fn is_empty(value: &Value) -> bool {
         _ => false,
     }
 }
+
+pub(crate) fn each_text(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, visit)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| each_text(field, visit)),
+        _ => {}
+    }
+}

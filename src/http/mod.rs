@@ -23,6 +23,8 @@ use crate::error::{Cause, Error, Result};
 
 /// The largest answer that is read, after decompression.
 const MAX_RESPONSE_BYTES: usize = 64 << 20;
+/// A pause that a person would take for a hang.
+const LONG_PAUSE: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the 60 s that Azure waits for a slow provider before it answers.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(90);
@@ -136,6 +138,10 @@ impl Http {
                     return Err(error.because(Cause::Failed));
                 }
                 (pause, brief_retries) = (pause.min(BRIEF_PAUSE), brief_retries + 1);
+            }
+            if retry_after.is_some() && pause >= LONG_PAUSE {
+                let host = request.url.host_str().unwrap_or_default();
+                context.warn(&format!("{host} asks for a pause of {} s", pause.as_secs()));
             }
             context.log(Details::Info, || {
                 format!("{request}: trying again in {pause:.1?}")

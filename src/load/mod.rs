@@ -16,7 +16,7 @@ pub(crate) use files::{
 };
 pub(crate) use node::{Data, Key, Node, Style};
 pub(crate) use partial::{More, Partial, UnknownPaths};
-pub(crate) use print::{Protected, to_yaml, to_yaml_line};
+pub(crate) use print::{Linked, Protected, to_yaml, to_yaml_line};
 pub(crate) use template::{Part, Variables, has_templates, names_used, parts, protect};
 pub(crate) use wrappers::{Located, Many};
 pub(crate) use yaml::MAX_VALUES;

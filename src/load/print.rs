@@ -33,13 +33,32 @@ pub(crate) struct Protected<'a> {
     pub tags: bool,
 }
 
+/// The same, but for some texts that are meant as expressions.
+pub(crate) struct Linked<'a> {
+    pub value: &'a Value,
+    pub tags: bool,
+    pub expressions: &'a [String],
+}
+
 impl Serialize for Protected<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let inner = |value| Protected {
+        let Self { value, tags } = *self;
+        Linked {
             value,
-            tags: self.tags,
-        };
+            tags,
+            expressions: &[],
+        }
+        .serialize(serializer)
+    }
+}
+
+impl Serialize for Linked<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let inner = |value| Linked { value, ..*self };
         match self.value {
+            Value::String(text) if self.expressions.contains(text) => {
+                Text(text.clone()).serialize(serializer)
+            }
             Value::String(text) if text.contains("{{") && self.tags => {
                 Tagged(Text(text.clone()), Some("!unsafe".into())).serialize(serializer)
             }

@@ -336,6 +336,11 @@ impl File<'_> {
             Error::input(message).hint("a comment starts with #, not //")
         } else if line.contains('\t') {
             Error::input(message).hint("YAML is indented with spaces, not tabs")
+        } else if self.is_anchored_before(line, place.column as usize) {
+            Error::input(
+                "this alias has its anchor in another document, and an anchor ends at `---`",
+            )
+            .hint("share the value through a `kind: variables` document")
         } else if message.contains("alias") || line.trim_end().ends_with('*') {
             // The alias that the parser would name may be a password.
             let message = if message.contains("alias") {
@@ -348,6 +353,19 @@ impl File<'_> {
             Error::input(message)
         };
         error.at(&place)
+    }
+
+    /// Whether an alias starts at this column whose anchor the file has, where the parser has not found it.
+    fn is_anchored_before(&self, line: &str, column: usize) -> bool {
+        let rest = String::from_iter(line.chars().skip(column.saturating_sub(1)));
+        let alias = rest
+            .strip_prefix('*')
+            .and_then(|it| it.split([' ', ',', ']', '}']).next());
+        let earlier = self
+            .text
+            .rsplit_once("\n---")
+            .map_or("", |(earlier, _)| earlier);
+        alias.is_some_and(|name| !name.is_empty() && earlier.contains(&format!("&{name}")))
     }
 }
 

@@ -1,12 +1,13 @@
 //! What a run did or would do. `-o json` prints these types.
 
+mod label;
 mod markdown;
 mod words;
 
 use serde::Serialize;
 use serde_json::Value;
 
-pub(crate) use words::harmless;
+pub(crate) use words::{MASKED_ANSWER, harmless};
 
 use crate::error::Error;
 use crate::secret::Secrets;

@@ -5,6 +5,9 @@ use std::fmt::Write;
 use super::{Action, Failure, Report, Resource, Traffic};
 use crate::merge::WRITE_ONLY;
 
+pub(crate) const MASKED_ANSWER: &str =
+    "the answer is masked; --show-secrets, --query or `cloudbare post` shows it";
+
 /// The text with control characters and bidirectional overrides spelled out as JSON would.
 pub(crate) fn harmless(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());

@@ -11,16 +11,17 @@ use super::text::parse_id;
 use super::view::Naming;
 use super::vpc::VpcName;
 use super::written::Reference;
-use crate::aws::{Aws, Client};
-use crate::engine::{Delta, Document, Exported, Files, Sides};
+use crate::aws::{Aws, Client, SecurityGroup};
+use crate::engine::{Delta, Document, Exported, Files, Kind, Sides};
 use crate::error::{Error, Result};
 use crate::firewall::{Direction, Protocol};
 
-/// A group, or a VPC for all its groups.
+/// A group, a VPC for all its groups, or the kind for those of the region.
 pub(crate) fn recognises(address: &str) -> bool {
     parse_id("sg-", address)
         .or(parse_id("vpc-", address))
         .is_some()
+        || address == SecurityGroup::NAME
 }
 
 pub(crate) async fn get(ec2: Client<'_>, address: &str) -> Result<Value> {
@@ -39,9 +40,9 @@ pub(crate) async fn export(ec2: Client<'_>, address: &str) -> Result<Vec<Exporte
     let peers = groups.iter().flat_map(Group::peer_ids);
     let unread = peers.filter(|id| !live.groups.contains_key(*id)).collect();
     live.add(ec2.groups_with_ids(unread).await?);
-    let exported = groups.iter().map(|group| Exported {
-        name: group.name.clone(),
-        document: Naming::new(&live, group, &[]).definition(&ec2.location.region),
+    let exported = groups.iter().map(|group| {
+        let document = Naming::new(&live, group, &[]).definition(&ec2.location.region);
+        Exported::new(group.name.clone(), document).known_by(&["group_id"], &group.response())
     });
     Ok(exported.collect())
 }
@@ -51,10 +52,12 @@ async fn read(ec2: Client<'_>, address: &str) -> Result<Vec<Group>> {
     let id = address.trim().to_ascii_lowercase();
     let mut groups = match parse_id("sg-", address) {
         Some(_) => ec2.groups_with_ids(BTreeSet::from([id.as_str()])).await?,
+        None if id == SecurityGroup::NAME => ec2.all_groups().await?,
         None => ec2.groups_of(&id).await?,
     };
-    groups.retain(|group| group.id == id || group.vpc == id);
-    if groups.is_empty() {
+    let is_all = id == SecurityGroup::NAME;
+    groups.retain(|group| is_all || group.id == id || group.vpc == id);
+    if groups.is_empty() && !is_all {
         return Err(
             Error::failed(format!("{id} does not exist in {}", ec2.location))
                 .hint("check --region and --profile"),

@@ -8,10 +8,12 @@ use super::control::{Control, Found};
 use super::find::READS_AT_ONCE;
 use super::registry::parse_type;
 use super::schema::Schema;
+use crate::aws::SecurityGroup;
 use crate::aws::address::not_found;
 use crate::aws::client::read_all;
 use crate::aws::{Client, firewall};
 use crate::engine::Exported;
+use crate::engine::Kind;
 use crate::error::{Error, Place, Result};
 use crate::export::{Definition, Exception, Field};
 use crate::load::Node;
@@ -86,8 +88,7 @@ pub(in crate::aws) async fn export(client: Client<'_>, address: &str) -> Result<
     if type_name == "AWS::EC2::SecurityGroup" {
         return match selection {
             Selection::One(id) => firewall::export(client, id).await,
-            Selection::All(_) => Err(Error::input("security groups are exported by their VPC")
-                .hint("run `cloudbare export vpc-…`")),
+            Selection::All(_) => firewall::export(client, SecurityGroup::NAME).await,
         };
     }
     let mut found = match selection {
@@ -102,11 +103,27 @@ pub(in crate::aws) async fn export(client: Client<'_>, address: &str) -> Result<
     let schema = control.current_schema().await?;
     let noun = type_name.rsplit("::").next().unwrap_or_default();
     let noun = noun.to_lowercase();
-    let exported = found.iter().map(|found| Exported {
-        name: format!("{noun}-{}", found.identifier.trim_start_matches('/')),
-        document: document(client, &schema, found),
+    let invented = schema
+        .identifier
+        .iter()
+        .filter(|it| schema.read_only.contains(it));
+    let ids = Vec::from_iter(invented.map(|it| it.dotted()).chain(["Arn".to_owned()]));
+    let ids = Vec::from_iter(ids.iter().map(String::as_str));
+    let exported = found.iter().map(|found| {
+        let name = format!("{noun}-{}", found.identifier.trim_start_matches('/'));
+        Exported::new(name, document(client, &schema, found)).known_by(&ids, &found.properties)
     });
     Ok(exported.collect())
+}
+
+/// `None` for a whole type.
+pub(in crate::aws) fn naming(address: &str) -> Result<Option<Value>> {
+    Ok(match parse(address)? {
+        (type_name, Selection::One(identifier)) => {
+            Some(json!({"kind": "aws.resource", "type": type_name, "identifier": identifier}))
+        }
+        (_, Selection::All(_)) => None,
+    })
 }
 
 fn document(client: Client, schema: &Schema, found: &Found) -> Value {

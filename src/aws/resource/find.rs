@@ -31,6 +31,7 @@ pub(super) struct Finder<'a> {
     task: &'a Task,
     listings: Lookups<Option<String>, Arc<Vec<Found>>>,
     resources: Lookups<String, Option<Found>>,
+    vpcs: Lookups<String, Option<Found>>,
     running: Lookups<(), Vec<Progress>>,
     just_created: Lookups<(), Vec<Found>>,
 }
@@ -42,6 +43,7 @@ impl<'a> Finder<'a> {
             task,
             listings: Lookups::default(),
             resources: Lookups::default(),
+            vpcs: Lookups::default(),
             running: Lookups::default(),
             just_created: Lookups::default(),
         }
@@ -51,6 +53,18 @@ impl<'a> Finder<'a> {
         self.resources
             .get(identifier.to_owned(), self.control.get(identifier))
             .await
+    }
+
+    /// A role may cover a resource and not its VPC, so a refusal says nothing.
+    pub async fn lacks_vpc(&self, id: &str) -> bool {
+        let control = Control {
+            type_name: "AWS::EC2::VPC",
+            ..self.control
+        };
+        matches!(
+            self.vpcs.get(id.to_owned(), control.get(id)).await,
+            Ok(None)
+        )
     }
 
     /// Unless the document only reads, finding nothing also means that no create of it is under way.

@@ -32,7 +32,7 @@ use serde_json::Value;
 
 use control::Control;
 pub(crate) use describe::describe;
-pub(super) use export::{export, get};
+pub(super) use export::{export, get, naming};
 use find::{Finder, READS_AT_ONCE};
 use lookup::{Desired, Lookup};
 use plan::Reading;
@@ -164,10 +164,18 @@ async fn read_one(finder: &Finder<'_>, document: &Document<Spec>) -> Result<Read
         .history
         .last()
         .filter(|(intent, _)| *intent != Intent::Delete || document.state() == State::Absent);
-    let finding = match written.and_then(|(_, answer)| answer.as_str()) {
+    let mut finding: matching::Finding = match written.and_then(|(_, answer)| answer.as_str()) {
         Some(identifier) => finder.get(identifier).await?.into(),
         None => finder.find(&schema, &desired.lookup, document).await?,
     };
+    if finding.found.is_none() && document.state() == State::Present && written.is_none() {
+        let vpc = (desired.definition.as_ref()).and_then(|it| json::text(it, "VpcId"));
+        if let Some(vpc) = vpc.filter(|it| it.starts_with("vpc-"))
+            && finder.lacks_vpc(vpc).await
+        {
+            (finding.warnings).push(format!("the VPC {vpc} does not exist in this region"));
+        }
+    }
     Ok(Reading {
         schema,
         desired,

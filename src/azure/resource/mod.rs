@@ -5,6 +5,7 @@ mod keys;
 mod knowledge;
 mod plan;
 mod read;
+mod references;
 mod unmanaged;
 
 use std::time::Duration;

@@ -4,7 +4,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::knowledge::Knowledge;
-use super::{Live, Spec};
+use super::{Live, Spec, references};
 use crate::azure::client::{Found, get};
 use crate::azure::id::Id;
 use crate::azure::{Azure, app_service, error};
@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::http::Request;
 use crate::load::State;
 
+const NETWORK_VERSION: &str = "2024-05-01";
 const MANAGEMENT_VERSION: &str = "2021-04-01";
 
 pub(super) async fn read(
@@ -71,6 +72,21 @@ pub(super) async fn read(
         task.context.secrets.suspect(live, &knowledge.secret);
     } else {
         knowledge.check_fields(spec, node, &Value::Null);
+    }
+    if spec.state == State::Present && document.history.is_empty() {
+        let live = match &found {
+            Some(Found::Resource(live, _)) => live,
+            _ => &Value::Null,
+        };
+        for named in references::undeclared_networks(spec, live, files) {
+            // A role may cover the resource and not its network, so a refusal says nothing.
+            if matches!(
+                azure.read(&azure.url(&named, NETWORK_VERSION)?).await,
+                Ok(None)
+            ) {
+                (knowledge.doubts).push(format!("{named} does not exist, and no file defines it"));
+            }
+        }
     }
     if spec.target.api_version.is_none() && spec.state == State::Present {
         knowledge

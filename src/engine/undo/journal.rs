@@ -13,6 +13,7 @@ use tempfile::NamedTempFile;
 use crate::engine::locked;
 use crate::engine::plan::Key;
 use crate::error::{Error, Place, Result};
+use crate::http::json::each_text;
 use crate::load::{Protected, to_yaml};
 use crate::secret::Secrets;
 
@@ -273,16 +274,5 @@ fn extend(target: &mut Value, more: &Value) {
         for (key, value) in more {
             extend(target.entry(key).or_insert_with(|| value.clone()), value);
         }
-    }
-}
-
-fn each_text(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
-    match value {
-        Value::String(text) => visit(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, visit)),
-        Value::Object(fields) => fields
-            .values_mut()
-            .for_each(|field| each_text(field, visit)),
-        _ => {}
     }
 }

@@ -294,9 +294,7 @@ impl Gcp {
             resource,
             ..Spec::default()
         };
-        Ok(Exported {
-            name: format!("{}-iam", spec.resource.name()),
-            document: spec.document(&policy.grants()),
-        })
+        let name = format!("{}-iam", spec.resource.name());
+        Ok(Exported::new(name, spec.document(&policy.grants())))
     }
 }
