@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::engine::{Document, Intent};
+use crate::engine::{Delta, Document, Intent};
 use crate::error::{Error, Place, Result};
 use crate::http::json;
 use crate::load::{Node, State, UnknownPaths};
@@ -128,6 +128,36 @@ pub(crate) fn claim<K: PartialEq, S>(
     }
     claimed.push((resource, place.clone()));
     Ok(())
+}
+
+/// Refuses a write after which a resource would also be found by another document's `match`. `is_found_by` is
+/// given the two documents' positions, the writer's first, and the resource as it will be.
+pub(crate) fn refuse_overlaps<S, W>(
+    documents: &[Document<S>],
+    planned: &mut [Result<(Delta, W)>],
+    is_found_by: impl Fn(usize, usize, &Value) -> bool,
+) {
+    let searching = Vec::from_iter(documents.iter().enumerate().filter(|(_, it)| {
+        let wanted = it.source.node.get("match");
+        it.state() == State::Present && wanted.is_some_and(|it| !it.holds_unknown())
+    }));
+    for (own, (document, plan)) in documents.iter().zip(planned).enumerate() {
+        let Ok((delta, _)) = plan else { continue };
+        if !delta.action.writes() || document.state() != State::Present {
+            continue;
+        }
+        let mut others = searching.iter().filter(|(other, _)| *other != own);
+        if let Some((_, other)) =
+            others.find(|(other, _)| is_found_by(own, *other, &delta.response))
+        {
+            let place = &other.source.node.place;
+            let error = Error::input(format!(
+                "the `match` at {place} would find this resource too"
+            ));
+            *plan = Err((error.at(&document.source.node.place))
+                .hint("add to that `match` until it tells the two apart"));
+        }
+    }
 }
 
 /// One `match`, with the way in which its cloud compares values.

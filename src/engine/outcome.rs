@@ -294,8 +294,11 @@ impl Outcome {
         let (Some((kind, _)), Some(document)) = (&item.parsed, item.document(&run.options)) else {
             return;
         };
+        let memory = (run.stack.as_ref()).and_then(|it| it.memory_of_deferred(&item));
+        let document = super::Document { memory, ..document };
         match kind.calls.foresee(&run.engine.clients, &document).await {
             Ok(delta) => {
+                self.warnings.extend(delta.warnings);
                 let paths = delta.secret.iter().map(|path| format!("definition.{path}"));
                 if let Some(change) = self.changes.first_mut() {
                     Arc::make_mut(change).secret_paths.extend(paths);

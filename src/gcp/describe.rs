@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::dialect::Google;
 use super::discovery::{Api, Shape};
-use super::recipe::{Recipe, is_readable};
+use super::recipe::{Listing, Recipe, is_readable};
 use super::{Gcp, Link};
 use crate::conform::describe::{self, Described, EXAMPLE, Member, Outline, Topic, Treatment};
 use crate::error::{Error, Result};
@@ -18,12 +18,47 @@ pub(crate) async fn describe(gcp: &Gcp, url: &str, topic: &Topic) -> Result<Desc
         Error::input(format!("no discovery document describes {}", link.bare()))
             .hint("check the API's name and version, as in https://pubsub.googleapis.com/v1/projects/P/topics")
     })?;
-    let recipe = recipe(api, &link)?;
+    let recipe = recipe(api.clone(), &link)?;
+    if let (Topic::Example, Err(_)) = (topic, &recipe.create)
+        && let Ok(Listing { unnamed, .. }) = Listing::new(Some(api), &link, link.project())
+        && unnamed.create.is_ok()
+        && let Some(wanted) = example_match(&unnamed)
+        && let Described::Example(example) = described(&unnamed, &link, topic)?
+    {
+        let mut definition = example["definition"].clone();
+        if let Some(fields) = definition.as_object_mut() {
+            fields.retain(|key, _| wanted.get(key).is_none());
+        }
+        let path = link.to_string();
+        let example = json!({"kind": "gcp.resource", "path": path, "match": wanted, "definition": definition});
+        return Ok(Described::Example(example));
+    }
     if let (Topic::Example, Err(_)) = (topic, &recipe.create) {
         let warning = "a document cannot create one of these, so `path` must name one that exists";
         gcp.http.context.warn(warning);
     }
     described(&recipe, &link, topic)
+}
+
+/// A `match` for a resource that Google names, if it has one of the usual fields for that.
+fn example_match(recipe: &Recipe) -> Option<Value> {
+    let is_writable = |name: &&str| {
+        recipe
+            .shape()
+            .and_then(|it| it.field(name))
+            .is_some_and(|it| !it.is_read_only())
+    };
+    let name = [
+        "displayName",
+        "shortName",
+        "tagValue",
+        "title",
+        "description",
+    ]
+    .into_iter()
+    .find(is_writable)?;
+    let fields = [name].into_iter().chain(Some("parent").filter(is_writable));
+    Some(fields.map(|field| (field, EXAMPLE)).collect())
 }
 
 /// That of a made-up member of the collection, or else of the resource that the URL names.

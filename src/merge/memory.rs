@@ -37,6 +37,8 @@ pub struct Receipt {
 pub struct Memory {
     /// `None` for a resource that is not on record.
     pub remembered: Option<Arc<Remembered>>,
+    /// It is on record with `protect`.
+    pub is_protected: bool,
     /// This run has written the resource, so the plan is a read-back.
     pub is_written: bool,
     pub digester: Arc<Digester>,

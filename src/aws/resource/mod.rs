@@ -123,7 +123,20 @@ impl Kind for Resource {
                 }
             }
         };
-        documents.iter().enumerate().map(plan).collect()
+        let mut planned = Vec::from_iter(documents.iter().enumerate().map(plan));
+        matching::refuse_overlaps(documents, &mut planned, |_, other, resource| {
+            let reading = live.get(other).and_then(|it| it.as_ref().ok());
+            reading.is_some_and(
+                |Reading {
+                     desired, schema, ..
+                 }| match &desired.lookup {
+                    Lookup::Search { wanted, parents } => (parents.iter().chain([wanted]))
+                        .all(|part| crate::merge::matches(resource, part, &**schema)),
+                    Lookup::Identifier(_) | Lookup::Later => false,
+                },
+            )
+        });
+        planned.into_iter().collect()
     }
 
     async fn collection(

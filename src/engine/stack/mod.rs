@@ -234,11 +234,20 @@ impl Stack {
     }
 
     pub fn memory(&self, item: &Item, address: &str, aliases: &[String]) -> Option<Memory> {
-        let loaded = self.loaded.as_ref().filter(|_| item.can_be_member())?;
+        let member = || self.member(item, address, aliases);
+        item.can_be_member().then(|| self.memory_of(member()))?
+    }
+
+    /// For a document that cannot be planned yet, though its resource may be on record.
+    pub fn memory_of_deferred(&self, item: &Item) -> Option<Memory> {
+        self.memory_of(self.member(item, &item.identity.address, &[]))
+    }
+
+    fn memory_of(&self, member: Option<(&String, &Arc<Member>)>) -> Option<Memory> {
+        let loaded = self.loaded.as_ref()?;
         Some(Memory {
-            remembered: self
-                .member(item, address, aliases)
-                .map(|(_, member)| member.remembered.clone()),
+            remembered: member.map(|(_, member)| member.remembered.clone()),
+            is_protected: member.is_some_and(|(_, member)| member.protect),
             is_written: false,
             digester: loaded.digester.clone(),
             declared: loaded.declared.clone(),

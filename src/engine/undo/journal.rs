@@ -46,12 +46,14 @@ pub(in crate::engine) struct Entry {
     pub document: Value,
     pub losses: Vec<String>,
     pub precedence: Precedence,
-    /// For a create, the ids of the entries whose changes it waited for. It is taken back before them.
+    /// For a create or an update, the ids of the entries whose changes it waited for. It is taken back before them.
     pub follows: Vec<String>,
     /// For a delete, the response's field that holds the id which the cloud chose, and that id.
     pub invented_id: Option<(String, String)>,
     /// The positions of the entries that its `depends_on` names.
     pub depends_on: BTreeSet<usize>,
+    /// The `depends_on` of a delete names this update.
+    pub is_awaited: bool,
 }
 
 /// What an entry does to an earlier one for its resource, which knows better what was there first.
@@ -201,6 +203,20 @@ impl State {
                 _ => {}
             }
         }
+        // An update may have come to use a resource whose id no document of this file can mention.
+        for id in entry
+            .follows
+            .iter()
+            .filter(|_| !is_absent && !entry.document.is_null())
+        {
+            if let Some((other, _, earlier)) = self.entries.get_full_mut(id)
+                && earlier.is_absent()
+                && earlier.document.get("match").is_some()
+            {
+                earlier.depends_on.insert(position);
+                (earliest, entry.is_awaited) = (earliest.min(other), true);
+            }
+        }
         if let (Some((field, id)), false) = (&entry.invented_id, entry.document.is_null()) {
             let expression = format!("{{{{ {}.response[{}] }}}}", name(position), json!(field));
             self.successors.insert(id.clone(), expression);
@@ -248,7 +264,7 @@ impl State {
                 }
             });
         }
-        if entry.is_absent() || entry.invented_id.is_some() {
+        if entry.is_absent() || entry.invented_id.is_some() || entry.is_awaited {
             document["register"] = name(position).into();
         }
         if !entry.depends_on.is_empty() {

@@ -51,7 +51,7 @@ impl Run {
                 own.document = Value::Null;
                 own.losses.push("it stays, because of `protect`".into());
             }
-            Action::Create => own.follows.clone_from(&member.upstream.undone),
+            Action::Create | Action::Update => own.follows.clone_from(&member.upstream.undone),
             Action::Delete | Action::Replace => self.note_destruction(item, &mut own),
             _ => {}
         }

@@ -90,6 +90,8 @@ pub(crate) struct Live {
     methods: Methods,
     /// `None` while the resource does not exist.
     policy: Option<Policy>,
+    /// The grants that go with the resource, if that is replaced.
+    outgoing: Grants,
     names_declared_account: bool,
 }
 
@@ -151,8 +153,12 @@ impl Kind for Iam {
         let methods = gcp.iam_methods(&spec.resource).await.map_err(at_path)?;
         let is_declared = files.defined.contains(&spec.resource.id());
         let is_needed = batch.iter().any(|it| it.state() == State::Present);
+        let mut outgoing = Grants::new();
         let policy = match methods.fetch(gcp).await {
-            _ if batch.iter().any(|document| document.recreated) => None,
+            old if batch.iter().any(|document| document.recreated) => {
+                outgoing = old.map(|policy| policy.grants()).unwrap_or_default();
+                None
+            }
             Ok(policy) => Some(policy),
             Err(error) if is_not_found(&error) && (is_declared || !is_needed) => None,
             Err(error) if is_not_found(&error) => {
@@ -171,6 +177,7 @@ impl Kind for Iam {
         Ok(Live {
             methods,
             policy,
+            outgoing,
             names_declared_account: accounts.any(|id| files.defined.contains(&id)),
         })
     }
@@ -201,8 +208,21 @@ impl Kind for Iam {
         }
     }
 
-    async fn foresee(_: &Gcp, document: &Document<Spec>) -> Result<Delta> {
+    async fn foresee(gcp: &Gcp, document: &Document<Spec>) -> Result<Delta> {
+        let (spec, mut warnings) = (&document.spec, Vec::new());
+        let is_located = !document
+            .source
+            .node
+            .get("path")
+            .is_some_and(Node::holds_unknown);
+        if is_located && (spec.purge_members || document.memory.is_some()) {
+            // Its resource may not exist yet, and then there is nothing to lose.
+            let policy = async { gcp.iam_methods(&spec.resource).await?.fetch(gcp).await };
+            let granted = policy.await.map(|it| it.grants()).unwrap_or_default();
+            warnings.extend(plan::at_risk(document, &granted));
+        }
         Ok(Delta {
+            warnings,
             traffic: grant::exposure(&document.spec.grants, &Grants::new()),
             ..Delta::default()
         })

@@ -38,6 +38,7 @@ struct Declared<'a> {
     wanted: Grants,
     named: Grants,
     released: Grants,
+    is_protected: bool,
     /// The documents with a role or a member that is not known yet.
     open: Vec<&'a Spec>,
 }
@@ -51,6 +52,7 @@ impl<'a> Declared<'a> {
             if spec.is_open && !batch.iter().any(|it| it.source.node.place == *place) {
                 declared.open.push(spec);
             }
+            declared.is_protected |= sharer.source.common.protect;
             declared.named.extend(spec.grants.iter().cloned());
             match sharer.standing {
                 Standing::Present => declared.wanted.extend(spec.grants.iter().cloned()),
@@ -80,24 +82,47 @@ pub(super) fn plan(batch: &[Document<Spec>], live: &Live, files: &Files) -> Batc
     let granted = live.policy.as_ref().map(|it| it.grants());
     let granted = granted.unwrap_or_default();
     let memory = batch.iter().find_map(|document| document.memory.as_ref());
-    let owned = memory.map(|memory| {
-        let names = granted.iter().map(Grant::name);
-        let owned = memory.track_names(SECTION, names, [], &mut Findings::default());
-        those(&granted, |grant| owned.contains(&grant.name()))
-    });
     let id = batch.first().map(|it| it.spec.id()).unwrap_or_default();
     let planner = Planner {
         batch,
         live,
         declared: Declared::new(&id, batch, files),
         memory,
-        owned: owned.unwrap_or_default(),
+        owned: owned(memory, &granted),
         granted,
     };
     planner.plan().unwrap_or_else(|error| BatchPlan {
         deltas: vec![Err(error); batch.len()],
         lanes: Vec::new(),
     })
+}
+
+/// The live grants that the stack added.
+fn owned(memory: Option<&Memory>, granted: &Grants) -> Grants {
+    let names = granted.iter().map(Grant::name);
+    let owned = memory.map(|it| it.track_names(SECTION, names, [], &mut Findings::default()));
+    those(granted, |grant| {
+        (owned.iter()).any(|it| it.contains(&grant.name()))
+    })
+}
+
+/// For a document that cannot be planned yet: a warning that names what it may come to revoke.
+pub(super) fn at_risk(document: &Document<Spec>, granted: &Grants) -> Option<String> {
+    let spec = &document.spec;
+    let purged = those(granted, |grant| {
+        spec.purge_members && (spec.has_unknown_role || spec.roles.contains(&grant.role))
+    });
+    let lost = &(&purged | &owned(document.memory.as_ref(), granted)) - &spec.grants;
+    (!lost.is_empty()).then(|| {
+        format!(
+            "once its values are known, it revokes those of these that no document has: {}",
+            names(&lost)
+        )
+    })
+}
+
+fn names(grants: &Grants) -> String {
+    Vec::from_iter(grants.iter().map(Grant::name)).join(", ")
 }
 
 fn those(grants: &Grants, test: impl Fn(&Grant) -> bool) -> Grants {
@@ -110,6 +135,7 @@ impl Planner<'_> {
         let tidier = first(State::Present).or(first(State::Absent));
         let parts = self.batch.iter().enumerate();
         let parts = Vec::from_iter(parts.map(|(index, it)| self.part(it, Some(index) == tidier)));
+        self.check_protection(&parts)?;
         let (mut gained, mut lost) = (Grants::new(), Grants::new());
         let (mut deltas, mut intents) = (Vec::new(), Vec::new());
         for (index, (document, part)) in self.batch.iter().zip(&parts).enumerate() {
@@ -160,6 +186,26 @@ impl Planner<'_> {
         })
     }
 
+    /// The record knows `protect` only for the whole policy, so it holds for all that leaves along with it.
+    fn check_protection(&self, parts: &[Part]) -> Result<()> {
+        let has_left = self.memory.is_some_and(|it| it.is_protected) && !self.declared.is_protected;
+        let departing = parts
+            .iter()
+            .zip(self.batch)
+            .find(|(it, _)| !it.departed.is_empty());
+        match departing.filter(|_| has_left) {
+            Some((part, document)) => {
+                let message = format!(
+                    "a document with `protect` has left the files, and so would {}",
+                    names(&part.departed)
+                );
+                let hint = "put it back, and apply it without `protect` or as `released`";
+                Err((Error::input(message).hint(hint)).at(&document.source.node.place))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// The document that `tidies` also removes what has left the stack's files.
     fn part(&self, document: &Document<Spec>, tidies: bool) -> Part {
         let (spec, declared) = (&*document.spec, &self.declared);
@@ -173,6 +219,7 @@ impl Planner<'_> {
                     && spec.roles.contains(&grant.role)
                     && !spec.grants.contains(grant)
                     && !declared.wanted.contains(grant)
+                    && !declared.released.contains(grant)
             });
         }
         if tidies {
@@ -223,7 +270,13 @@ impl Planner<'_> {
         delta.show(sides(&part.purged, &nobody).labelled("(purge_members)"));
         delta.show(sides(&part.departed, &nobody).labelled("(left the stack's files)"));
         delta.traffic = grant::exposure(&part.gained, &lost);
-        let names = |grants: &Grants| Vec::from_iter(grants.iter().map(Grant::name)).join(", ");
+        let outgoing = &self.live.outgoing - &self.declared.wanted;
+        if !outgoing.is_empty() {
+            let lost = names(&outgoing);
+            (delta.warnings).push(format!(
+                "these go with the resource that is replaced: {lost}"
+            ));
+        }
         if !part.spared.is_empty() {
             delta.warnings.push(format!(
                 "these stay as long as another document about this policy has values that are not known: {}",

@@ -142,6 +142,7 @@ pub(super) const IMMUTABLE: Table = &[
         "tagKeys tagValues",
         "shortName parent",
     ),
+    ("cloudresourcemanager", "tagKeys", "purpose purposeData"),
     // MM dns/ManagedZone.yaml
     ("dns", "managedZones", "dnsName visibility"),
     // MM pubsub/Subscription.yaml

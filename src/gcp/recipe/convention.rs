@@ -99,7 +99,8 @@ pub fn recipe(link: &Link, project: Option<&str>) -> Result<Recipe> {
                     "" => Body::Nothing,
                     key => Body::At {
                         key: key.into(),
-                        blank: Value::Null,
+                        is_text: false,
+                        blank: Some(Value::Null),
                     },
                 },
                 guard: guard.map(|guard| (guard, guard.to_owned())),

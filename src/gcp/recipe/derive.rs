@@ -314,7 +314,7 @@ impl<'a> Deriver<'a> {
         if operation.request().is_none() || route.request.is_some() != route.wrapper.is_some() {
             return Err(match self.link.api() {
                 "container" => Error::input("GKE has no request that changes this in place").hint(
-                    "keep the live value, or write the node pool as a document of its own, at CLUSTER/nodePools/NAME",
+                    "keep the live value, or add a node pool that has the new one, as a document for CLUSTER/nodePools/NAME; `replace` does not apply",
                 ),
                 _ => unsupported(),
             });

@@ -78,10 +78,13 @@ pub(super) enum Body {
     Nothing,
     /// The field's value, and not an object that holds it.
     Value,
-    /// The value at this dotted place. `blank` is sent for a field that is removed, and has the type that is wanted.
+    /// The value at this dotted place.
     At {
         key: String,
-        blank: Value,
+        /// The request takes a number as text.
+        is_text: bool,
+        /// What stands for a field that is removed, where null is left out. `None` if it cannot be removed.
+        blank: Option<Value>,
     },
     /// An empty request, since the method itself stands for this value.
     Switch {
@@ -91,6 +94,11 @@ pub(super) enum Body {
 }
 
 impl Setter {
+    /// A size or a version has no value that means "none".
+    pub fn can_remove(&self) -> bool {
+        !matches!(self.body, Body::At { blank: None, .. })
+    }
+
     /// Whether it changes the field at these keys, or one that holds it.
     pub fn covers(&self, keys: &[&str]) -> bool {
         keys.starts_with(&Vec::from_iter(self.field.split('.')))

@@ -160,12 +160,16 @@ impl Deriver<'_> {
             "" => Body::Nothing,
             _ => {
                 let taken = self.taken(&route, key)?;
+                let is_gke = self.link.api() == "container";
                 Body::At {
                     key: key.to_owned(),
+                    is_text: is_gke && taken.kind() == "string",
                     // Compute removes what its request leaves out, and GKE keeps it.
-                    blank: (self.link.api() == "container")
-                        .then(|| blank(taken))
-                        .unwrap_or_default(),
+                    blank: if is_gke {
+                        blank(name, taken)
+                    } else {
+                        Some(Value::Null)
+                    },
                 }
             }
         };
@@ -185,12 +189,11 @@ fn wrapped(message: Shape<'_>) -> Option<&str> {
     (only.item().or(only.entry())).map(|_| name)
 }
 
-fn blank(shape: Shape) -> Value {
+fn blank(field: &str, shape: Shape) -> Option<Value> {
     match shape.kind() {
-        "object" => json!({}),
-        "array" => json!([]),
-        "boolean" => json!(false),
-        "string" => json!(shape.choices().first().map_or("", String::as_str)),
-        _ => json!(0),
+        "object" => Some(json!({})),
+        "array" if field != "locations" => Some(json!([])),
+        "boolean" => Some(json!(false)),
+        _ => None,
     }
 }

@@ -25,6 +25,9 @@ const OUTSIDE_PROJECTS: &[&str] = &[
     "organizations",
     "folders",
     "billingAccounts",
+    "tagKeys",
+    "tagValues",
+    "tagBindings",
     "b",
 ];
 /// APIs whose paths start with their own name.

@@ -132,7 +132,17 @@ impl<K: ResourceKeys> Kind for ResourceKind<K> {
             }
             plan::plan(document, live)
         };
-        documents.iter().zip(live).map(plan).collect()
+        let mut planned = Vec::from_iter(documents.iter().zip(live).map(plan));
+        let wanted = |index: usize| match live.get(index)? {
+            Ok(Live::Resource(reading)) => reading.wanted.as_ref(),
+            _ => None,
+        };
+        matching::refuse_overlaps(documents, &mut planned, |own, other, resource| {
+            (wanted(own).zip(wanted(other))).is_some_and(|(own, other)| {
+                own.list == other.list && other.searching(|search| search.is_it(resource))
+            })
+        });
+        planned.into_iter().collect()
     }
 
     async fn children(gcp: &Gcp, spec: &Spec, replaced: bool) -> Result<Vec<Child>> {

@@ -82,6 +82,7 @@ impl Link {
     pub(in crate::gcp) fn account(&self, project: Option<&str>) -> String {
         match self.project().or(project) {
             Some(project) => account(project),
+            None if self.api() == "cloudresourcemanager" => "Google's resource hierarchy".into(),
             None => {
                 let scope = &self.relative()[..self.relative().len().min(2)];
                 format!("Google Cloud {}", scope.join("/"))

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::search::Wanted;
+use super::search::{self, Wanted};
 use super::update::Update;
 use super::{Live, Spec, Write, action, guards, keys, order, unheeded, unmanaged};
 use crate::engine::stack::UniqueId;
@@ -154,6 +154,11 @@ impl Lifecycle for Planner<'_> {
         guards::check_create(link, &merged, self.spec.vocabulary.is_some())?;
         delta.predict(&merged);
         recipe.add_names(&mut delta.response);
+        if (link.api(), link.collection()) == ("iam", "serviceAccounts") {
+            // With its address known, the policies that name it can be planned in full.
+            let known = json!({"email": link.name(), "projectId": link.project()});
+            merge::overlay(&mut delta.response, &known);
+        }
         if self.wanted.is_some() && merged.after.get("name").is_none() {
             delta.will_learn(&["name"]);
         } else if self.wanted.is_none() && link.api() == "compute" {
@@ -197,8 +202,14 @@ impl Lifecycle for Planner<'_> {
     fn undo(&self, live: Option<&Value>, delta: &mut Delta) -> Result<Value> {
         let Spec { link, options, .. } = self.spec;
         let mut document = json!({"kind": "gcp.resource", "path": link.to_string()});
-        if let Some(wanted) = &self.spec.wanted {
-            document["match"] = wanted.clone();
+        match &self.spec.wanted {
+            Some(_) if delta.action == Action::Update => {
+                document["path"] = search::with_query(self.recipe.link.bare(), link)
+                    .to_string()
+                    .into();
+            }
+            Some(wanted) => document["match"] = wanted.clone(),
+            None => {}
         }
         if let (None, Some(project)) = (link.project(), &self.spec.project) {
             document["project"] = project.as_str().into();
@@ -218,7 +229,12 @@ impl Lifecycle for Planner<'_> {
             }
             keys
         } else {
-            let old = export::definition(self.recipe, live);
+            let mut old = export::definition(self.recipe, live);
+            if let Some(name) =
+                text(live, "name").filter(|it| self.wanted.is_some() && it.contains('/'))
+            {
+                search::forget_names(&mut old.fields, name);
+            }
             delta.undo.losses.extend(old.omissions);
             let new = match delta.action {
                 Action::Replace => self.compare(None, &mut Delta::default())?.after,
@@ -240,6 +256,12 @@ impl Planner<'_> {
     /// starts. A project's service starts disabled, but others may have come to need it, so it stays as it is.
     fn can_be_dropped(&self, pointer: &str, definition: &Value) -> bool {
         let field = pointer.trim_start_matches('/');
+        let mut setters = self.recipe.setters.iter();
+        if setters
+            .any(|it| !it.can_remove() && it.field.replace('.', "/").eq_ignore_ascii_case(field))
+        {
+            return false;
+        }
         let mut switches = self.recipe.switches(field).peekable();
         switches.peek().is_none()
             || !self.recipe.is_fixture

@@ -126,6 +126,21 @@ fn first_with(access: Access, dialect: &Google, path: &Path, value: &Value) -> O
     json::fields(value).find_map(|(key, field)| first_with(access, dialect, &path.key(key), field))
 }
 
+/// Removes the names that Google gave a resource and its parts, which a new one cannot have.
+pub(super) fn forget_names(definition: &mut Value, own: &str) {
+    match definition {
+        Value::Object(fields) => {
+            let is_given = |name: &str| format!("{name}/").starts_with(&format!("{own}/"));
+            fields.retain(|key, value| key != "name" || !value.as_str().is_some_and(is_given));
+            fields
+                .values_mut()
+                .for_each(|field| forget_names(field, own));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| forget_names(item, own)),
+        _ => {}
+    }
+}
+
 /// The members in a list's answer. An answer that is plainly something else must not pass for an empty list.
 pub(super) fn members(page: Value, list: &Link) -> Result<Vec<Value>> {
     if ["error", "message"]

@@ -252,15 +252,18 @@ impl<'a> Update<'a> {
         // Without the field, a resource is as a new one is: switched on.
         let leads_there = |setter: &Setter| match &setter.body {
             Body::Switch { value, is_on } => after.map_or(*is_on, |after| after == value),
-            _ => true,
+            _ => setter.can_remove() || self.value_for(setter).is_some(),
         };
         let mut setters = self.recipe.setters.iter();
         setters.find(|setter| possible && setter.covers(path) && leads_there(setter))
     }
 
+    fn value_for(&self, setter: &Setter) -> Option<&'a Value> {
+        (setter.field.split('.')).try_fold(&self.merged.body, Value::get)
+    }
+
     fn set(&self, setter: &Setter) -> Call {
-        let mut keys = setter.field.split('.');
-        let value = keys.try_fold(&self.merged.body, Value::get).cloned();
+        let value = self.value_for(setter).cloned();
         let mut body = Value::Object(Map::new());
         let put = |body: &mut Value, key: &str, value: Option<Value>| {
             if let Some(value) = value.filter(|it| !it.is_null()) {
@@ -275,9 +278,13 @@ impl<'a> Update<'a> {
                 let own = self.live[&setter.field].get("fingerprint");
                 put(&mut body, "fingerprint", own.cloned());
             }
-            Body::At { key, blank } => {
-                let value = match value.unwrap_or_else(|| blank.clone()) {
-                    Value::Number(number) if blank.is_string() => number.to_string().into(),
+            Body::At {
+                key,
+                is_text,
+                blank,
+            } => {
+                let value = match value.or(blank.clone()).unwrap_or_default() {
+                    Value::Number(number) if *is_text => number.to_string().into(),
                     value => value,
                 };
                 put(&mut body, key, Some(value));

@@ -2,6 +2,7 @@
 
 mod commands;
 mod describe;
+mod everyday;
 mod files;
 mod output;
 mod schema;

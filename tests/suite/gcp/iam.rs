@@ -339,3 +339,59 @@ fn a_stack_keeps_the_grants_of_a_document_that_waits_for_a_result() {
     rig.run_on(STACK, &["apply", "--prune"]).exits(0);
     assert_eq!(grants(&rig), "");
 }
+
+#[test]
+fn check_names_the_grants_that_a_new_account_an_unknown_member_or_a_replacement_takes_away() {
+    let rig = Rig::with_sandbox();
+    let secret = |replication| {
+        format!(
+            "{{kind: gcp.resource, api: secretmanager, path: secrets/s, replace: true, definition: {{replication: {replication}}}}}\n---\n"
+        )
+    };
+    let iam = |member, more| {
+        format!(
+            "{{kind: gcp.iam, api: secretmanager, path: secrets/s, bindings: [{{role: roles/v, members: ['{member}']}}], {more}}}"
+        )
+    };
+    rig.apply(&(secret("{automatic: {}}") + &iam("user:boss@x.com", "")))
+        .exits(0);
+    let account = "{kind: gcp.resource, api: iam, path: serviceAccounts/worker, definition: {}, register: new}\n---\n";
+    let purge = |member| format!("{account}{}", iam(member, "purge_members: true"));
+    let moved = secret("{userManaged: {replicas: [{location: a}]}}") + &iam("user:a@x.com", "");
+    for (yaml, line) in [
+        (
+            purge("serviceAccount:{{ new.response.email }}"),
+            "-  - {role: roles/v, member: \"user:boss@x.com\"}",
+        ),
+        (
+            purge("principal:{{ new.response.uniqueId }}"),
+            "no document has: roles/v user:boss@x.com",
+        ),
+        (moved, "is replaced: roles/v user:boss@x.com"),
+    ] {
+        rig.check(&yaml).exits(1).says(line);
+    }
+}
+
+#[test]
+fn a_protected_document_that_leaves_a_stack_keeps_its_grants() {
+    let rig = Rig::with_sandbox();
+    let iam = |member, more| {
+        format!(
+            "---\n{{kind: gcp.iam, api: cloudresourcemanager, path: projects/sandbox, bindings: [{{role: roles/v, members: ['user:{member}@x.com']}}], {more}}}\n"
+        )
+    };
+    let rest = format!(
+        "{{kind: stack, name: s, record: records}}\n{}",
+        iam("b", "")
+    );
+    rig.apply(&(rest.clone() + &iam("a", "protect: true")))
+        .exits(0);
+    rig.sandbox().take_writes();
+    rig.apply(&rest)
+        .exits(2)
+        .says("has left the files, and so would roles/v user:a@x.com");
+    assert!(rig.sandbox().take_writes().is_empty());
+    rig.apply(&(rest.clone() + &iam("a", ""))).exits(0);
+    rig.apply(&rest).exits(0).says("1 updated");
+}

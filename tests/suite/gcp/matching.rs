@@ -137,6 +137,83 @@ fn a_stack_prunes_its_own_and_not_a_namesake_made_later() {
     assert_eq!(names(&rig), ["a", "b"]);
 }
 
+#[test]
+fn two_documents_that_would_find_each_others_new_resource_are_refused_on_either_cloud() {
+    let rig = Rig::with_sandbox();
+    let by_label = policy("x", "definition: {}").replace("displayName: x", "userLabels: {id: a}");
+    let vpc = |wanted, tags| {
+        format!(
+            "{{kind: aws.resource, type: 'AWS::EC2::VPC', match: {{Tags: {{{wanted}}}}}, definition: {{CidrBlock: 10.0.0.0/16, Tags: {{{tags}}}}}}}"
+        )
+    };
+    for pair in [
+        [policy("a", "definition: {userLabels: {id: a}}"), by_label],
+        [vpc("Name: a", "id: a"), vpc("id: a", "x: y")],
+    ] {
+        rig.apply(&pair.join("\n---\n"))
+            .exits(2)
+            .says("would find this resource too");
+    }
+    assert!(rig.sandbox().take_writes().is_empty());
+}
+
+#[test]
+fn an_undo_updates_by_the_name_that_was_found_and_creates_without_it() {
+    let rig = Rig::with_sandbox();
+    let first = policy(
+        "a",
+        "definition: {combiner: OR, conditions: [{displayName: c}]}",
+    );
+    let address = applies(&rig, &first, "create")["address"].take();
+    let address = address.as_str().unwrap();
+    for (file, rest, is_named) in [
+        ("1.undo", "definition: {combiner: AND}", true),
+        ("2.undo", "state: absent", false),
+    ] {
+        rig.run_on(&policy("a", rest), &["apply", "--undo", file])
+            .exits(0);
+        let undo = std::fs::read_to_string(rig.path(file)).unwrap();
+        let lines = String::from_iter(undo.lines().filter(|it| !it.starts_with('#')));
+        assert_eq!(
+            lines.contains(address.rsplit('/').next().unwrap()),
+            is_named,
+            "{undo}"
+        );
+        rig.apply(&undo).exits(0);
+        rig.assert_settled(&first);
+    }
+}
+
+#[test]
+fn an_undo_deletes_a_new_resource_only_after_its_user_has_let_go() {
+    let rig = Rig::with_sandbox();
+    rig.apply(&policy("user", "definition: {userLabels: {uses: none}}"))
+        .exits(0);
+    let used = policy("used", "definition: {}\nregister: used");
+    let user = policy(
+        "user",
+        "definition: {userLabels: {uses: '{{ used.response.name }}'}}",
+    );
+    rig.run_on(
+        &format!("{used}---\n{user}"),
+        &["apply", "--undo", "back.undo"],
+    )
+    .exits(0);
+    rig.sandbox().take_writes();
+    let undo = std::fs::read_to_string(rig.path("back.undo")).unwrap();
+    rig.run_on(&undo, &["apply", "--parallel", "1"]).exits(0);
+    let methods = Vec::from_iter(rig.sandbox().take_writes().into_iter().map(|it| it.method));
+    assert_eq!(methods, ["PATCH", "DELETE"]);
+}
+
+#[test]
+fn the_example_of_a_resource_that_google_names_can_be_applied() {
+    let rig = Rig::with_sandbox();
+    let url = format!("https://monitoring.googleapis.com{POLICIES}");
+    let example = rig.run(&["describe", &url, "--example"]).exits(0).stdout;
+    rig.converge_by(&example, "create");
+}
+
 /// Resource Manager, where `answer` is given each request and whether the resource exists. A write flips that.
 fn resource_manager(answer: fn(&Seen, bool) -> Option<Value>) -> Option<(Rig, Mock)> {
     let exists = Arc::new(Mutex::new(false));

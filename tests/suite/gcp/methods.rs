@@ -335,3 +335,31 @@ fn check_promises_no_change_that_no_method_can_make() {
         stub.check(written).exits(2).says(message);
     }
 }
+
+#[test]
+fn a_size_that_leaves_a_stacks_file_stays_and_a_pause_ends() {
+    let stack = "\n---\n{kind: stack, name: s, record: records}";
+    let state = |state| named(json!({"state": state}));
+    let count = |count| named(json!({"initialNodeCount": count}));
+    for (address, states, written, calls) in [
+        (
+            format!("{CLUSTER}/nodePools/x"),
+            vec![count(1), count(3)],
+            "{initialNodeCount: 3}",
+            vec!["x:setSize"],
+        ),
+        (
+            JOB.into(),
+            ["ENABLED", "PAUSED", "ENABLED"].map(state).into(),
+            "{state: PAUSED}",
+            vec!["x:pause", "x:resume"],
+        ),
+    ] {
+        let Some(stub) = Stub::start(&address, &states) else {
+            return;
+        };
+        stub.converge(&format!("{written}{stack}"));
+        let writes = stub.converge(&format!("{{}}{stack}"));
+        assert_eq!(Vec::from_iter(writes.iter().map(|it| brief(it).1)), calls);
+    }
+}
