@@ -19,6 +19,7 @@ pub(crate) static CATALOG: Catalog = Catalog {
         kind::<azure::Nsg>(),
         kind::<gcp::Resource>(),
         kind::<gcp::Firewall>(),
+        kind::<gcp::FirewallPolicy>(),
         kind::<gcp::Network>(),
         kind::<gcp::Subnetwork>(),
         kind::<gcp::Iam>(),

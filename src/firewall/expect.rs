@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::explain::checked_peers;
-use super::{Access, Direction, Question, Ruleset, Words};
+use super::{Access, Direction, Question, Rule, Ruleset, Words};
 
 /// Traffic that the planned rules must wholly allow or wholly deny, or nothing is written.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -47,6 +47,15 @@ impl Expectation {
 
     /// Fails, naming the rule and a packet, unless the expectation is sure to hold.
     pub fn check(&self, rules: &Ruleset) -> Result<(), String> {
+        self.check_by(rules, |rule| rule.access.participle())
+    }
+
+    /// The same, with another word for what each rule does.
+    pub(super) fn check_by(
+        &self,
+        rules: &Ruleset,
+        participle: impl Fn(&Rule) -> &'static str,
+    ) -> Result<(), String> {
         let (question, wanted) = self.question()?;
         let findings = rules.explain(&question)?.findings;
         if findings.is_empty() {
@@ -61,7 +70,7 @@ impl Expectation {
         let example = found.regions.first();
         let packet = example.map(|region| region.example(question.direction));
         let packet = packet.unwrap_or_default();
-        let (access, rule) = (found.rule.access.participle(), &found.rule.label);
+        let (access, rule) = (participle(&found.rule), &found.rule.label);
         if let Some(symbols) = &found.condition {
             return Err(format!(
                 "expectation `{self}` cannot be decided: {packet} would be {access} by {rule}, and \

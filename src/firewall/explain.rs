@@ -90,6 +90,11 @@ impl Explanation {
 
     /// Lines such as `tcp:22 from 10.0.0.0/8 is allowed by rule ssh (priority 100)`.
     pub fn reasons(&self) -> Vec<String> {
+        self.reasons_by(|rule| rule.access.participle())
+    }
+
+    /// The same, with another word for what each rule does.
+    pub(super) fn reasons_by(&self, participle: impl Fn(&Rule) -> &'static str) -> Vec<String> {
         let mut lines = Vec::new();
         for finding in &self.findings {
             let (rule, regions) = (&finding.rule, &finding.regions);
@@ -97,7 +102,7 @@ impl Explanation {
                 Some(symbols) => format!("; what is in {symbols} cannot be seen from here"),
                 None => String::new(),
             };
-            let (access, label) = (rule.access.participle(), &rule.label);
+            let (access, label) = (participle(rule), &rule.label);
             let flows = summarise(self.direction, regions.clone()).into_iter();
             lines.extend(flows.map(|flow| format!("{flow} is {access} by {label}{doubt}")));
         }

@@ -83,6 +83,8 @@ fn may_deny(rule: &Node) -> bool {
             .is_some_and(|text| text.eq_ignore_ascii_case("allow"))
     };
     rule.is_unknown()
-        || rule.get("deny").or(rule.get("denied")).is_some()
+        || ["deny", "denied", "goto_next", "raw"]
+            .iter()
+            .any(|key| rule.get(key).is_some())
         || rule.get("access").is_some_and(|access| !allows(access))
 }

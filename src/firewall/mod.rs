@@ -8,6 +8,7 @@
 //! | What does a change open and close? | [`Change::between`] |
 //! | Is a state on the way hitless? | [`Gap::find_within`] |
 //! | In what order are numbered rules written? | [`numbered::hitless_order`] |
+//! | What if rules can pass a packet on to another firewall? | [`layer::Layer`] |
 //! | Is this traffic allowed, and by which rule? | [`Ruleset::explain`] |
 //! | Does an `expect` hold? | [`Expectation::check`] |
 //! | Does a rule look like a mistake? | [`Ruleset::warnings`] |
@@ -18,6 +19,7 @@ mod expect;
 mod explain;
 mod gap;
 mod known;
+pub(crate) mod layer;
 mod lint;
 pub(crate) mod numbered;
 mod peer;
@@ -26,6 +28,7 @@ mod ranges;
 mod region;
 mod report;
 mod rule;
+pub(crate) mod schedule;
 mod search;
 mod service;
 pub(crate) mod spelling;

@@ -6,13 +6,16 @@
 //! It is always safe to add the lowest missing rule and, once none is missing, to remove the highest stale one. So only
 //! a number that is taken or a full quota makes a search necessary. It tries the states that are nearest to the goal
 //! first, and bridges with temporary copies of rules. A rule that is already as wanted is never written.
+//!
+//! Where rules can pass a packet on, each step is judged twice: as if later firewalls allowed it, and as if they denied it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::{Gap, Rule, Ruleset};
+use super::layer::{self, Layer};
+use super::{Access, Gap, Rule, Ruleset};
 
 /// The search gives up after it has judged this many steps beyond those that lead straight to the goal.
 const MOST_TRIALS: usize = 10_000;
@@ -21,8 +24,11 @@ const BRIDGE_DISTANCE: u32 = 16;
 
 /// A cloud's rule, without its number.
 pub trait Numbered: Clone + PartialEq {
+    /// The verdicts that a packet may get once a rule has passed it on, or none has matched it.
+    const BEYOND: &[Access];
+
     /// What it means for traffic.
-    fn meaning(&self) -> Vec<Rule>;
+    fn meaning(&self) -> Layer;
 
     /// Whether the two count against the same quota.
     fn shares_quota(&self, other: &Self) -> bool;
@@ -89,9 +95,12 @@ pub fn hitless_order<R: Numbered>(
         }
         state
     });
-    let meaning = |rule: &&R| rule.meaning().into_iter().map(Arc::new).collect();
+    let outlook = |&beyond: &Access| Outlook {
+        meanings: (rules.iter().map(|rule| rule.meaning().assuming(beyond))).collect(),
+        last: layer::last_rules(beyond).into(),
+    };
     let search = Search {
-        meanings: rules.iter().map(meaning).collect(),
+        outlooks: R::BEYOND.iter().map(outlook).collect(),
         rules,
         live,
         wanted,
@@ -109,10 +118,18 @@ type Distance = (usize, usize);
 
 struct Search<'a, R> {
     rules: Vec<&'a R>,
-    meanings: Vec<Vec<Arc<Rule>>>,
+    outlooks: Vec<Outlook>,
     live: State,
     wanted: State,
     limits: &'a Limits,
+}
+
+/// What the rules mean, given one of the verdicts in [`Numbered::BEYOND`].
+struct Outlook {
+    /// In the order of [`Search::rules`].
+    meanings: Vec<Vec<Arc<Rule>>>,
+    /// They decide what no rule matches.
+    last: Vec<Arc<Rule>>,
 }
 
 /// A state that safe steps lead to.
@@ -249,12 +266,21 @@ impl<R: Numbered> Search<'_, R> {
     }
 
     fn gap(&self, state: &State, one: Move) -> Option<Gap> {
+        (self.outlooks.iter()).find_map(|outlook| self.gap_in(outlook, state, one))
+    }
+
+    fn gap_in(
+        &self,
+        Outlook { meanings, last }: &Outlook,
+        state: &State,
+        one: Move,
+    ) -> Option<Gap> {
         let touched = state.get(&one.0).copied().into_iter().chain(one.1);
-        let touched = Vec::from_iter(touched.flat_map(|rule| &self.meanings[rule]));
+        let touched = Vec::from_iter(touched.flat_map(|rule| &meanings[rule]));
         let ruleset = |state: &State| {
-            let rules = state.values().flat_map(|rule| &self.meanings[*rule]);
+            let rules = state.values().flat_map(|rule| &meanings[*rule]);
             let matters = |rule: &&Arc<Rule>| touched.iter().any(|it| it.may_overlap(rule));
-            Ruleset::new(rules.filter(matters).cloned())
+            Ruleset::new(rules.filter(matters).chain(last).cloned())
         };
         let [before, during, after] = [state, &moved(state, one), &self.wanted].map(ruleset);
         Gap::find_within(&before, &during, &after, touched.iter().map(|it| &***it))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::explain::Explanation;
 use super::{Change, Direction, Expectation, Flow, Question, Ruleset, SymbolKind};
 use crate::engine;
 use crate::error::{Error, Result};
@@ -37,13 +38,25 @@ impl Change {
 
 impl Traffic {
     /// Adds a change that holds only for some of the machines, such as those of one subnet.
-    pub(crate) fn add_on(&mut self, target: &str, mut more: Self) {
-        for flow in more.opened.iter_mut().chain(&mut more.closed) {
-            flow.detail = Some(format!("on {target}"));
+    pub(crate) fn add_on(&mut self, target: &str, more: Self) {
+        self.add(more.remarking(&format!("on {target}")));
+    }
+
+    /// The same, with these words at the end of each line.
+    pub(super) fn remarking(mut self, remark: &str) -> Self {
+        for flow in self.opened.iter_mut().chain(&mut self.closed) {
+            let earlier = flow.detail.take().map(|detail| detail + " ");
+            flow.detail = Some(earlier.unwrap_or_default() + remark);
         }
-        for line in &mut more.lines {
-            line.text += &format!(" on {target}");
+        for line in &mut self.lines {
+            line.text += &format!(" {remark}");
         }
+        self
+    }
+
+    pub(super) fn add(&mut self, mut more: Self) {
+        more.caveats.retain(|caveat| !self.caveats.contains(caveat));
+        self.caveats.extend(more.caveats);
         self.opened.extend(more.opened);
         self.closed.extend(more.closed);
         self.lines.extend(more.lines);
@@ -59,8 +72,15 @@ impl Expectation {
 
     /// Every expectation that does not hold, at its line.
     pub fn check_all(expectations: &[Located<Self>], rules: &Ruleset) -> Result<()> {
+        Self::check_each(expectations, |one| one.check(rules))
+    }
+
+    pub(super) fn check_each(
+        expectations: &[Located<Self>],
+        check: impl Fn(&Self) -> Result<(), String>,
+    ) -> Result<()> {
         let hint = "change the rules, or the expectation if it no longer says what you want";
-        let broken = |one: &Located<Self>| Some(one.error(one.check(rules).err()?).hint(hint));
+        let broken = |one: &Located<Self>| Some(one.error(check(one).err()?).hint(hint));
         Error::all(expectations.iter().filter_map(broken))
     }
 
@@ -83,19 +103,23 @@ impl Expectation {
 impl Ruleset {
     /// The answer to the `explain` command.
     pub fn answer(&self, address: &str, asked: &engine::Question) -> Result<engine::Explanation> {
+        let explanation = self.explain_asked(asked)?;
+        Ok(engine::Explanation {
+            address: address.to_owned(),
+            verdict: explanation.verdict(),
+            reasons: explanation.reasons(),
+        })
+    }
+
+    pub(super) fn explain_asked(&self, asked: &engine::Question) -> Result<Explanation> {
         let direction = if asked.inbound {
             Direction::Inbound
         } else {
             Direction::Outbound
         };
         let (service, peer) = ([asked.service.clone()], [asked.peer.clone()]);
-        let explanation = Question::new(direction, &service, &peer)
+        Question::new(direction, &service, &peer)
             .and_then(|question| self.explain(&question))
-            .map_err(Error::input)?;
-        Ok(engine::Explanation {
-            address: address.to_owned(),
-            verdict: explanation.verdict(),
-            reasons: explanation.reasons(),
-        })
+            .map_err(Error::input)
     }
 }

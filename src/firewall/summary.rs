@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::region::{Region, Side};
-use super::{Addresses, Direction, Ports, Services, Symbol};
+use super::{Addresses, Direction, Ports, Services, Symbol, SymbolKind};
 use crate::report;
 
 /// Regrouping for shorter output takes quadratic time, so it is skipped above this many regions.
@@ -53,6 +53,15 @@ impl Flow {
     /// Inbound from the public at large, rather than from a few public addresses.
     pub fn is_from_internet(&self) -> bool {
         self.direction == Direction::Inbound && self.peers.iter().any(Side::is_internet)
+    }
+
+    /// Inbound from peers that cannot be seen, and that may be the public at large.
+    pub(super) fn may_be_from_internet(&self) -> bool {
+        let is_unseen = |end: &Side| {
+            (end.memberships.iter()).all(|symbol| symbol.kind() == SymbolKind::List)
+                && end.addresses.is_public_at_large()
+        };
+        self.direction == Direction::Inbound && self.peers.iter().any(is_unseen)
     }
 
     /// One entry for each target, protocol, and network or symbol, so that a script need not take phrases apart.

@@ -10,7 +10,7 @@ use super::discovery::Api;
 use super::error::text;
 use super::recipe::{Recipe, is_resource};
 use super::resource::remove_inner_guards;
-use super::{Gcp, Link, firewall, quirks};
+use super::{Gcp, Link, firewall, firewall_policy, quirks};
 use crate::engine::Exported;
 use crate::error::{Error, Result};
 use crate::export::{Definition, Exception, Field};
@@ -102,6 +102,9 @@ fn document(gcp: &Gcp, api: Option<Arc<Api>>, link: &Link, live: &Value) -> Resu
     let name = format!("{}-{}", quirks::collection(link), link.name());
     if quirks::is_compute(link, "firewalls") {
         let document = firewall::export(live, link.project().unwrap_or_default())?;
+        return Ok(Exported { name, document });
+    }
+    if let Some(document) = firewall_policy::export(link, live) {
         return Ok(Exported { name, document });
     }
     let recipe = Recipe::new(api, link, link.project())?;

@@ -225,7 +225,7 @@ fn spec(
     }
 }
 
-fn name(written: &Located<String>) -> Result<&str> {
+pub(super) fn name(written: &Located<String>) -> Result<&str> {
     let name = written.trim();
     if is_gce_name(name) {
         return Ok(name);

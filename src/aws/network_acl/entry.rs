@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::aws::api::Query;
 use crate::aws::xml::Element;
 use crate::error::{Error, Result};
+use crate::firewall::layer::{Fate, Layer};
 use crate::firewall::numbered::{List, Numbered};
 use crate::firewall::{
     Access, Addresses, Direction, Network, Ports, Protocol, Rule, Ruleset, Services, Words,
@@ -235,8 +236,10 @@ impl fmt::Display for Entry {
 }
 
 impl Numbered for Entry {
-    fn meaning(&self) -> Vec<Rule> {
-        vec![self.rule(String::new())]
+    const BEYOND: &[Access] = &[Access::Deny];
+
+    fn meaning(&self) -> Layer {
+        Layer::from_iter([(Fate::from(self.access), self.rule(String::new()))])
     }
 
     fn shares_quota(&self, other: &Self) -> bool {

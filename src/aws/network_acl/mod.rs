@@ -1,11 +1,8 @@
 //! `aws.network_acl`: a VPC's network ACL, found by its Name tag.
-//!
-//! `plan` orders the writes of one ACL's entries, and `schedule` places the moves of subnets between them.
 
 mod entry;
 mod live;
 mod plan;
-mod schedule;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -189,7 +186,7 @@ impl Kind for NetworkAcl {
     }
 
     fn plan(batch: &[Document<Spec>], vpc: &Vpc, _: &Files) -> BatchPlan<Write> {
-        schedule::plan(batch, vpc)
+        plan::plan(batch, vpc)
     }
 
     async fn execute(aws: &Aws, write: &Write, _: &Task) -> Result<Done> {

@@ -1,4 +1,4 @@
-//! Compares one ACL with its document, and orders the writes of its entries.
+//! Compares each ACL with its document, and orders the writes of its entries.
 
 use std::collections::BTreeSet;
 
@@ -10,36 +10,46 @@ use super::{NetworkAcl, Spec, Write};
 use crate::aws::api::{Api, Query};
 use crate::aws::named::pick;
 use crate::aws::{tagging, typed};
-use crate::engine::{Delta, Document, Intent, Kind, Lifecycle, Sides, Writes};
+use crate::engine::{BatchPlan, Delta, Document, Intent, Kind, Lifecycle, Sides, Writes, decide};
 use crate::error::{Error, Result};
 use crate::firewall::numbered::{self, Impasse, Limits, Step};
+use crate::firewall::schedule::{self, Nouns, Planned, bridge_intent, is_own_bridge, move_intent};
 use crate::firewall::{Change, Direction, Expectation};
 use crate::http::json::items;
 use crate::load::{Located, State};
-use crate::merge::{self, Findings, by_content};
+use crate::merge::{self, Findings};
 use crate::report::Traffic;
 
-/// What a document has to do.
-pub(super) enum Work {
-    Create(Write),
-    Entry(Write),
-    Tags(Write),
-    /// A subnet goes from one ACL to another, each given by its id.
-    Move {
-        from: String,
-        to: String,
-        write: Write,
-    },
-    /// A subnet of this ACL is moved by the document that lists it.
-    Yield,
-    Delete(Write),
+type Work = schedule::Work<Write>;
+
+const NOUNS: Nouns = Nouns {
+    firewall: "ACL",
+    firewalls: "ACLs",
+    key: "subnets",
+};
+
+pub(super) fn plan(batch: &[Document<Spec>], vpc: &Vpc) -> BatchPlan<Write> {
+    schedule::plan(batch, &NOUNS, |document| {
+        let live = vpc.find(document)?;
+        let (delta, works) = decide(
+            document,
+            live,
+            &Planner {
+                document,
+                vpc,
+                batch,
+            },
+        )?;
+        let id = live.map(|acl| acl.id.clone());
+        Ok(Planned { id, delta, works })
+    })
 }
 
-pub(super) struct Planner<'a> {
-    pub document: &'a Document<Spec>,
-    pub vpc: &'a Vpc,
+struct Planner<'a> {
+    document: &'a Document<Spec>,
+    vpc: &'a Vpc,
     /// All the documents of the VPC.
-    pub batch: &'a [Document<Spec>],
+    batch: &'a [Document<Spec>],
 }
 
 impl<'a> Planner<'a> {
@@ -108,15 +118,15 @@ impl<'a> Planner<'a> {
         };
         let written = self.document.spec.subnets.as_ref();
         let listed = Error::gather(written.into_iter().flatten().map(resolve))?;
-        let name = |subnet: &String| by_content(&subnet.as_str().into());
+        let item = |subnet: &String| (subnet.clone(), Value::Null);
         let dropped = self.document.memory.as_ref().map(|memory| {
-            let (old, new) = (live.subnets.keys().map(name), listed.iter().map(name));
-            memory.track_names("subnets", old, new, &mut delta.findings)
+            let (old, new) = (live.subnets.keys().map(item), listed.iter().map(item));
+            memory.track_unnamed("subnets", old, new, &mut delta.findings)
         });
         let dropped = dropped.unwrap_or_default();
         let mut subnets = BTreeSet::from_iter(listed);
         for subnet in live.subnets.keys() {
-            if written.is_none() && !dropped.contains(&name(subnet)) {
+            if written.is_none() && !dropped.contains(subnet) {
                 subnets.insert(subnet.clone());
             } else if live.is_default
                 && self.other_owner(subnet).is_none()
@@ -177,8 +187,8 @@ impl<'a> Planner<'a> {
             traffic.add_on(&subnet, between(&from.entries, &entries));
             let query = call("ReplaceNetworkAclAssociation", to).with("AssociationId", association);
             let work = Work::Move {
-                from: from.id.clone(),
-                to: to.id.clone(),
+                from: Some(from.id.clone()),
+                to: Some(to.id.clone()),
                 write: self.write(query),
             };
             works.push((move_intent(&subnet), work));
@@ -261,11 +271,7 @@ impl<'a> Planner<'a> {
         }
         let bridges = typed::view(bridges);
         if bridges != json!({}) {
-            delta.diffs.push(Sides {
-                temporary: true,
-                ..Sides::of_rules(Value::Null, bridges)
-                    .labelled("temporary rules, removed again in this run")
-            });
+            delta.diffs.push(schedule::bridges(bridges));
         }
         Ok(works)
     }
@@ -278,7 +284,7 @@ impl<'a> Planner<'a> {
         let rule = format!("{direction} rule {}", step.number);
         let Some(entry) = &step.after else {
             let write = self.write(keyed("DeleteNetworkAclEntry"));
-            return (Intent::part("remove", [rule]), Work::Entry(write));
+            return (Intent::part("remove", [rule]), Work::Rule(write));
         };
         let mut write = self.write(entry.onto(match step.before {
             Some(_) => keyed("ReplaceNetworkAclEntry"),
@@ -289,18 +295,15 @@ impl<'a> Planner<'a> {
             false => Intent::part("set", [format!("{rule} to {entry}")]),
         };
         write.bridge = step.is_bridge.then(|| intent.to_string());
-        (intent, Work::Entry(write))
+        (intent, Work::Rule(write))
     }
 
     /// The ACL without the temporary rules that this run has made, which are no change of somebody else's.
     fn without_bridges(&self, live: &Acl) -> Acl {
         let mut acl = live.clone();
         for direction in Direction::BOTH {
-            acl.entries.of_mut(direction).retain(|number, entry| {
-                let intent = bridge_intent(*number, entry);
-                let was_tried = |error: &Error| error.message().contains(&intent.to_string());
-                !self.document.has_sent(&intent) && !self.document.retried.iter().any(was_tried)
-            });
+            (acl.entries.of_mut(direction))
+                .retain(|number, entry| !is_own_bridge(self.document, *number, entry));
         }
         acl
     }
@@ -368,7 +371,7 @@ impl Lifecycle for Planner<'_> {
         let mut works = self.entry_writes(live, &acl, delta)?;
         works.extend(self.moves(live, &acl, delta)?);
         for (intent, query) in tagging::ec2_writes(&live.id, &live.tags, &acl.tags) {
-            works.push((intent, Work::Tags(self.write(query))));
+            works.push((intent, Work::Label(self.write(query))));
         }
         Ok(works)
     }
@@ -418,14 +421,6 @@ impl Lifecycle for Planner<'_> {
             None => json!({"name": spec.name, "vpc_id": self.vpc.id}),
         }))
     }
-}
-
-fn move_intent(subnet: &str) -> Intent {
-    Intent::part("move", [subnet])
-}
-
-fn bridge_intent(number: u32, entry: &Entry) -> Intent {
-    Intent::part("add the temporary rule", [format!("{number} ({entry})")])
 }
 
 fn between(before: &Entries, after: &Entries) -> Traffic {

@@ -24,7 +24,7 @@ use crate::load::{Located, Many, Node, State};
 const NAME_FORM: &str =
     "use up to 63 lower-case letters, digits and hyphens, with a letter first and no hyphen last";
 
-type Values = Many<Located<String>>;
+pub type Values = Many<Located<String>>;
 
 /// A Google Cloud VPC firewall rule. The document is the whole rule: a key that is left out returns to its default.
 #[derive(Deserialize, JsonSchema)]
@@ -429,7 +429,7 @@ fn each_word<T: Ord>(
     Ok(BTreeSet::from_iter(values))
 }
 
-fn ranges(items: Option<&Values>, warnings: &mut Vec<String>) -> Result<BTreeSet<IpNet>> {
+pub fn ranges(items: Option<&Values>, warnings: &mut Vec<String>) -> Result<BTreeSet<IpNet>> {
     each_word(items.map_or(&[], |items| items), |item, word| {
         if Addresses::named(word).is_some() {
             let error = item.error(format!(
@@ -454,7 +454,7 @@ fn tags(items: &Values) -> Result<BTreeSet<String>> {
     })
 }
 
-fn accounts(items: &Values) -> Result<BTreeSet<String>> {
+pub fn accounts(items: &Values) -> Result<BTreeSet<String>> {
     each_word(items, |item, word| {
         if word.contains('@') && !word.contains([' ', '/']) {
             return Ok(word.to_lowercase());

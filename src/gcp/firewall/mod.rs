@@ -16,8 +16,10 @@ use http::Method;
 use serde_json::{Map, Value};
 
 use self::keys::{Keys, Spec};
+pub(super) use self::keys::{accounts, ranges};
 use self::network::{Modelled, Networks};
 use self::rule::{Rule, network_of};
+pub(super) use self::rule::{read_services, spell_services};
 use super::{Call, Gcp, Link, account};
 use crate::context::Task;
 use crate::engine::{

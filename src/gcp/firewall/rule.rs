@@ -100,15 +100,31 @@ fn words<T: ToString>(set: &BTreeSet<T>) -> Vec<String> {
     set.iter().map(ToString::to_string).collect()
 }
 
-fn read_services(entries: &[Value]) -> Result<Services, String> {
+/// `field` holds an entry's protocol. VPC rules and policies spell it differently.
+pub fn read_services(entries: &[Value], field: &str) -> Result<Services, String> {
     let read = |entry: &Value| {
-        let protocol = entry["IPProtocol"].as_str().unwrap_or_default().parse()?;
+        let protocol = entry[field].as_str().unwrap_or_default().parse()?;
         Ok(match texts(&entry["ports"]).next() {
             Some(_) => Services::ports(protocol, &Ports::parse(texts(&entry["ports"]))?),
             None => Services::protocol(protocol),
         })
     };
     entries.iter().map(read).collect()
+}
+
+pub fn spell_services(services: &Services, field: &str) -> Value {
+    let entry = |(protocol, ports): (Protocol, Ports)| {
+        let name = match protocol {
+            Protocol::Number(number) if !NAMED_PROTOCOLS.contains(&protocol) => number.to_string(),
+            _ => protocol.to_string(),
+        };
+        if ports.is_all() {
+            json!({field: name})
+        } else {
+            json!({field: name, "ports": ports.words()})
+        }
+    };
+    services.by_protocol().into_iter().map(entry).collect()
 }
 
 impl Rule {
@@ -141,7 +157,7 @@ impl Rule {
                 priority => (priority.as_u64().and_then(|number| number.try_into().ok()))
                     .ok_or_else(|| format!("its priority is {priority}"))?,
             },
-            services: read_services(entries)?,
+            services: read_services(entries, "IPProtocol")?,
             source_ranges: ranges("sourceRanges")?,
             destination_ranges: ranges("destinationRanges")?,
             source_tags: names("sourceTags"),
@@ -217,19 +233,6 @@ impl Rule {
 
     /// Every field that a PATCH may change, empty lists included.
     fn mutable_fields(&self) -> Map<String, Value> {
-        let entry = |(protocol, ports): (Protocol, Ports)| {
-            let name = match protocol {
-                Protocol::Number(number) if !NAMED_PROTOCOLS.contains(&protocol) => {
-                    number.to_string()
-                }
-                _ => protocol.to_string(),
-            };
-            if ports.is_all() {
-                json!({"IPProtocol": name})
-            } else {
-                json!({"IPProtocol": name, "ports": ports.words()})
-            }
-        };
         let log = match &self.logging {
             Some(metadata) => json!({"enable": true, "metadata": metadata}),
             None => json!({"enable": false}),
@@ -239,7 +242,7 @@ impl Rule {
             ("priority", self.priority.into()),
             (
                 self.access.participle(),
-                self.services.by_protocol().into_iter().map(entry).collect(),
+                spell_services(&self.services, "IPProtocol"),
             ),
             ("disabled", self.disabled.into()),
             ("logConfig", log),
