@@ -27,8 +27,8 @@ pub(super) async fn export(gcp: &Gcp, link: &Link) -> Result<Vec<Exported>> {
             false => gcp.discover(link).await?,
         };
     let is_one = match &api {
-        Some(api) => api.method_at(link, "get").is_some(),
-        None => is_resource(link),
+        Some(api) if !firewall_policy::is_at(link) => api.method_at(link, "get").is_some(),
+        _ => is_resource(link),
     };
     if is_one {
         return Ok(vec![document(gcp, api, link, &gcp.fetch(link).await?)?]);

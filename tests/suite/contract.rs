@@ -36,6 +36,7 @@ contracts! {
     azure_nsg: AZURE_NSG,
     gcp_resource: GCP_RESOURCE,
     gcp_firewall: GCP_FIREWALL,
+    gcp_firewall_policy: GCP_FIREWALL_POLICY,
     gcp_network: GCP_NETWORK,
     gcp_subnetwork: GCP_SUBNETWORK,
     gcp_iam: GCP_IAM,
@@ -204,6 +205,18 @@ const GCP_FIREWALL: Contract = Contract {
         cloud
             .gcp("PATCH", &format!("{COMPUTE}/global/firewalls/web"), patch)
             .ok();
+    },
+};
+
+const GCP_FIREWALL_POLICY: Contract = Contract {
+    kind: "gcp.firewall_policy",
+    keys: "name: web, networks: lab, rules: [{priority: 100, allow: 'tcp:VALUE', from: 10.0.0.0/8}]",
+    values: ["80", "443"],
+    update: "update",
+    drift: |cloud, _| {
+        let path = format!("{COMPUTE}/global/firewallPolicies/web/patchRule?priority=100");
+        let patch = json!({"match": {"srcFqdns": ["example.com"]}});
+        cloud.gcp("POST", &path, patch).ok();
     },
 };
 

@@ -8,6 +8,7 @@ mod ec2;
 mod engine;
 mod examples;
 mod firewall;
+mod firewall_policy;
 mod gcp;
 mod library;
 mod network_acl;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{filter, firewall, network, no_route, operation};
+use super::{filter, firewall, firewall_policy, network, no_route, operation};
 use crate::json::{Json, is_empty_list};
 use crate::operations::Operation;
 use crate::stamps;
@@ -221,6 +221,7 @@ pub fn handle(world: &mut World, request: &Request) -> Outcome {
     let (verb, changed) = match (method, place.verb) {
         ("DELETE", None) => {
             let user = network::user_of(&world.store, &place, &live);
+            let user = user.or_else(|| firewall_policy::user_of(&live));
             return Ok(operation::start(
                 world, request, &place, &live, "delete", user,
             ));
@@ -229,6 +230,10 @@ pub fn handle(world: &mut World, request: &Request) -> Outcome {
         ("PUT", None) if patchable && !place.collection.ends_with("networks") => {
             ("update", update(&place, &live, &body, json!({}))?)
         }
+        ("POST", Some(verb)) if place.collection == firewall_policy::COLLECTION => (
+            verb,
+            firewall_policy::act(&mut world.store, request, &place, &live, &body)?,
+        ),
         ("POST", Some(verb)) => (verb, act(&place, &live, verb, &body)?),
         _ => return Err(no_route()),
     };
@@ -364,6 +369,7 @@ fn shape(world: &World, place: &Place, mut record: Value, live: Option<&Value>) 
             }
         }
         "firewalls" => firewall::shape(&mut record, live)?,
+        firewall_policy::COLLECTION => firewall_policy::shape(&mut record),
         "networks" => network::shape(&mut record, live.is_some() || world.direct)?,
         "subnetworks" => network::shape_subnetwork(&world.store, &mut record)?,
         "addresses" => record.fill(&json!({

@@ -112,7 +112,12 @@ pub fn shape(rule: &mut Value, live: Option<&Value>) -> Outcome<()> {
             .into_iter()
             .try_for_each(|tag| require_name(field, tag))?;
     }
-    let world = [if is_ipv6(rule)? { "::/0" } else { "0.0.0.0/0" }];
+    let ranges = ["sourceRanges", "destinationRanges"];
+    let world = [if is_ipv6(rule, ranges)? {
+        "::/0"
+    } else {
+        "0.0.0.0/0"
+    }];
     match ingress {
         true if named_sources => {}
         true => rule.fill(&json!({"sourceRanges": world})),
@@ -121,7 +126,7 @@ pub fn shape(rule: &mut Value, live: Option<&Value>) -> Outcome<()> {
     for field in ["allowed", "denied"] {
         rule.list_mut(field)
             .iter_mut()
-            .try_for_each(|item| protocol(field, item))?;
+            .try_for_each(|item| protocol(field, "IPProtocol", item))?;
     }
     for (field, most) in LISTS {
         if rule.has(field) && !(1..=most).contains(&rule.list(field).len()) {
@@ -137,13 +142,13 @@ pub fn shape(rule: &mut Value, live: Option<&Value>) -> Outcome<()> {
 }
 
 /// The order of a list carries no meaning, so a client must not count on it.
-fn shuffle(items: &mut [Value]) {
+pub fn shuffle(items: &mut [Value]) {
     items.sort_by_cached_key(|item| crc32fast::hash(item.to_string().as_bytes()));
 }
 
-fn is_ipv6(rule: &Value) -> Outcome<bool> {
+pub fn is_ipv6(rule: &Value, fields: [&str; 2]) -> Outcome<bool> {
     let mut family = None;
-    for field in ["sourceRanges", "destinationRanges"] {
+    for field in fields {
         for range in rule.list(field) {
             let text = range.as_str().unwrap_or_default();
             let address = text
@@ -164,18 +169,19 @@ fn is_ipv6(rule: &Value) -> Outcome<bool> {
     Ok(family == Some(true))
 }
 
-fn protocol(field: &str, item: &mut Value) -> Outcome<()> {
+/// `key` is the item's field that holds the protocol.
+pub fn protocol(field: &str, key: &str, item: &mut Value) -> Outcome<()> {
     let text = |value: &Value| {
         value
             .as_str()
             .map_or_else(|| value.to_string(), str::to_lowercase)
     };
-    let name = text(&item["IPProtocol"]);
+    let name = text(&item[key]);
     if !["tcp", "udp", "icmp", "esp", "ah", "ipip", "sctp", "all"].contains(&name.as_str())
         && name.parse::<u8>().is_err()
     {
         return Err(invalid(
-            &format!("{field}.IPProtocol"),
+            &format!("{field}.{key}"),
             name,
             "Must be a protocol name or a number from 0 to 255.",
         ));
@@ -201,7 +207,7 @@ fn protocol(field: &str, item: &mut Value) -> Outcome<()> {
         ports.push(range.into());
     }
     shuffle(&mut ports);
-    *item = json!({"IPProtocol": name, "ports": ports});
+    *item = json!({key: name, "ports": ports});
     item.prune(&is_empty_list);
     Ok(())
 }

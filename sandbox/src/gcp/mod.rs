@@ -5,6 +5,7 @@ mod compute;
 mod discovery;
 mod filter;
 mod firewall;
+mod firewall_policy;
 mod iam;
 mod message;
 mod network;
@@ -114,7 +115,8 @@ impl Provider for Gcp {
         let records = world.store.under("gcp/compute");
         records
             .filter(|(key, record)| {
-                record.text("kind") == "compute#firewall" && !world.operations.is_deleting(key)
+                ["compute#firewall", "compute#firewallPolicy"].contains(&record.text("kind"))
+                    && !world.operations.is_deleting(key)
             })
             .map(|(_, record)| record.clone())
             .collect()

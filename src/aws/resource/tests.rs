@@ -345,6 +345,9 @@ fn a_type_without_a_read_handler_names_readable_ones() {
         let hint = refusal.unwrap().0.hint.unwrap();
         assert!(hint.contains("AWS::IAM::RolePolicy"), "{hint}");
     }
+    let entry = "AWS::EC2::NetworkAclEntry";
+    let refusal = Schema::parse(entry, &read_to_string(&types[entry]).unwrap(), "").err();
+    assert!(refusal.unwrap().0.hint.unwrap().contains("aws.network_acl"));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The types that Cloud Control cannot read, and what to use in their place.
 
+use crate::aws::NetworkAcl;
+use crate::engine::Kind;
 use crate::error::Error;
 
 /// Types without a read handler, and readable ones that do their work. All start with `AWS::`. A test holds both
@@ -28,9 +30,15 @@ pub(super) const SUBSTITUTES: &[(&str, &[&str])] = &[
     ("WAFRegional::WebACLAssociation", &["WAFv2::WebACLAssociation"]),
 ];
 
-/// Advice that names the types to use, if there are any.
+/// Advice that names the types or the kind to use, if there are any.
 pub(super) fn advice(type_name: &str) -> Option<String> {
     let short = type_name.strip_prefix("AWS::")?;
+    if short == "EC2::NetworkAclEntry" {
+        let kind = NetworkAcl::NAME;
+        return Some(format!(
+            "use `kind: {kind}`, which manages an ACL with all its entries"
+        ));
+    }
     let (_, others) = SUBSTITUTES.iter().find(|(name, _)| *name == short)?;
     let others = others.join(" or AWS::");
     Some(format!("use AWS::{others}, which Cloud Control can read"))

@@ -265,6 +265,14 @@ fn check_rule(rule: &Rule, warnings: &mut Vec<String>) -> Result<(), &'static st
     if protocols.is_empty() {
         return Err("the rule names no service");
     }
+    if rule.peers.is_empty()
+        && !rule
+            .unmodelled
+            .keys()
+            .any(|path| path.starts_with("match."))
+    {
+        return Err("the rule names no peer; everyone is 0.0.0.0/0");
+    }
     if narrowed.any(|(protocol, _)| ![Protocol::TCP, Protocol::UDP].contains(protocol)) {
         return Err(
             "a policy's rule has ports only for TCP and UDP, and no ICMP types; write the protocol alone",

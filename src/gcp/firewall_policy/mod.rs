@@ -168,20 +168,21 @@ impl Kind for FirewallPolicy {
     }
 }
 
-/// Whether Compute refused a write since a rule or an association is, or is not, there: the read was out of date.
+/// Whether Compute refused a write since a priority is taken, or is empty: the read was out of date.
 fn is_stale(error: &Error) -> bool {
-    let signs = [
-        "same priorities",
-        "does not contain a rule",
-        "association with that name",
-    ];
+    let signs = ["same priorities", "does not contain a rule"];
     let message = error.message().to_lowercase();
     error.status() == Some(400) && signs.iter().any(|sign| message.contains(sign))
 }
 
+/// Whether the link is to a network policy. A hierarchical one is in no project.
+pub(super) fn is_at(link: &Link) -> bool {
+    quirks::is_compute(link, "firewallPolicies") && link.project().is_some()
+}
+
 /// A live network policy as a document of this kind. `None` for anything else, and for one that the kind cannot say.
 pub(super) fn export(link: &Link, live: &Value) -> Option<Value> {
-    if !quirks::is_compute(link, "firewallPolicies") || link.project().is_none() {
+    if !is_at(link) {
         return None;
     }
     let policy = Policy::read(live).ok().filter(|it| it.extras.is_empty())?;

@@ -91,6 +91,12 @@ impl<'a> Planner<'a> {
             let dropped =
                 memory.track_unnamed("networks", old.map(item), written.map(item), findings);
             new.networks.retain(|network, _| !dropped.contains(network));
+
+            let item = |text: &String| ("description".to_owned(), text.as_str().into());
+            let (old, written) = ([item(&live.description)], spec.description.iter().map(item));
+            if !memory.track("settings", old, written, findings).is_empty() {
+                new.description.clear();
+            }
         }
         if let Some(description) = &spec.description {
             new.description.clone_from(description);

@@ -33,7 +33,7 @@ pub struct Packet {
     pub peer: IpAddr,
 }
 
-fn contains(network: &str, peer: IpAddr) -> bool {
+pub fn contains(network: &str, peer: IpAddr) -> bool {
     let (base, length) = network.split_once('/').unwrap();
     let differing = match (base.parse().unwrap(), peer) {
         (IpAddr::V4(base), IpAddr::V4(peer)) => (base.to_bits() ^ peer.to_bits()).leading_zeros(),

@@ -1,6 +1,6 @@
 //! `aws.network_acl`
 
-mod evaluate;
+pub mod evaluate;
 mod properties;
 
 use serde_json::json;

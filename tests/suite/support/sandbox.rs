@@ -140,7 +140,7 @@ impl Sandbox {
         self.control("GET", "state", "")
     }
 
-    /// `{"aws": [group], "azure": [NSG], "gcp": [rule]}`. NSGs and rules are as a GET gives them. A group is
+    /// `{"aws": [group], "azure": [NSG], "gcp": [rule or policy]}`. All but groups are as a GET gives them. A group is
     /// `{id, name, description, vpc, region, tags: {}, rules: [{id, egress, protocol, from, to, peer, description}]}`,
     /// where `peer` is a CIDR or an `sg-` or `pl-` id, and `from` and `to` are -1 for a protocol without ports.
     pub fn firewalls(&self) -> Value {
