@@ -17,7 +17,7 @@ use crate::firewall::schedule::{self, Nouns, Planned, bridge_intent, is_own_brid
 use crate::firewall::{Change, Direction, Expectation};
 use crate::http::json::items;
 use crate::load::{Located, State};
-use crate::merge::{self, Findings};
+use crate::merge::{self, Findings, Path, Unwritten};
 use crate::report::Traffic;
 
 type Work = schedule::Work<Write>;
@@ -100,6 +100,20 @@ impl<'a> Planner<'a> {
             (entries.of_mut(direction)).retain(|number, _| !dropped.contains(&name(number)));
         }
         entries
+    }
+
+    /// The entries that stay although the document leaves out their direction.
+    fn unwritten(&self, entries: &Entries) -> Vec<Unwritten> {
+        let mut found = Vec::new();
+        for direction in Direction::BOTH {
+            if !self.document.spec.rules.contains_key(&direction) {
+                let list = Path::default().key(&direction.to_string());
+                found.extend(entries.of(direction).iter().map(|(number, entry)| {
+                    Unwritten::new(list.clone(), &["number"], entry.view(*number))
+                }));
+            }
+        }
+        found
     }
 
     fn subnets(&self, live: &Acl, delta: &mut Delta) -> Result<BTreeSet<String>> {
@@ -344,6 +358,9 @@ impl Lifecycle for Planner<'_> {
             self.check_quota(&old, &new.entries)?;
         } else if !(self.document.source).has_any(&["inbound", "outbound", "subnets", "tags"]) {
             return Ok(new);
+        }
+        if self.document.wants_unwritten {
+            delta.findings.unwritten = self.unwritten(&new.entries);
         }
         let before = live.map(|live| self.without_bridges(live).view());
         delta.show(Sides::of_rules(before.unwrap_or_default(), new.view()));

@@ -118,8 +118,9 @@ impl Keys {
             rules.as_ref().err().cloned(),
             Expectation::validate_all(&self.expect).err(),
         ];
-        Error::all(mistakes.into_iter().flatten())?;
-        (spec.networks, spec.rules) = (networks?, rules?);
+        source.unless_unknown(Error::all(mistakes.into_iter().flatten()))?;
+        // A document that waits for a value is not planned, but shows the traffic of the rules that it has.
+        (spec.networks, spec.rules) = (networks.unwrap_or_default(), rules.unwrap_or_default());
         (spec.description, spec.expect) = (self.description, self.expect);
         Ok(spec)
     }

@@ -16,7 +16,7 @@ use crate::firewall::numbered::{self, Impasse, Limits, List, Step};
 use crate::firewall::schedule::{self, Nouns, Planned, bridge_intent, is_own_bridge, move_intent};
 use crate::gcp::{Call, Link};
 use crate::load::State;
-use crate::merge::Findings;
+use crate::merge::{Findings, Path, Unwritten};
 
 type Work = schedule::Work<Write>;
 
@@ -209,6 +209,12 @@ impl<'a> Planner<'a> {
         Ok(works)
     }
 
+    fn without_bridges(&self, live: &Policy) -> Policy {
+        let mut policy = live.clone();
+        (policy.rules).retain(|priority, rule| !is_own_bridge(self.document, *priority, rule));
+        policy
+    }
+
     fn refusal(&self, impasse: Impasse) -> Error {
         let mut message = "no hitless order was found for the rules".to_owned();
         if let Some((priority, gap)) = impasse.gap {
@@ -326,10 +332,17 @@ impl Lifecycle for Planner<'_> {
         } else if !self.document.source.has_any(&CONTENTS) {
             return Ok(new);
         }
-        let before = live.cloned().map(|mut policy| {
-            (policy.rules).retain(|priority, rule| !is_own_bridge(self.document, *priority, rule));
-            policy.view()
-        });
+        if self.document.wants_unwritten && self.document.spec.rules.is_none() {
+            let item = |(priority, rule): (&u32, &Rule)| {
+                Unwritten::new(
+                    Path::default().key("rules"),
+                    &["priority"],
+                    rule.view(*priority),
+                )
+            };
+            delta.findings.unwritten = new.rules.iter().map(item).collect();
+        }
+        let before = live.map(|live| self.without_bridges(live).view());
         delta.show(Sides::of_rules(before.unwrap_or_default(), new.view()));
         delta.differs |= old.rules != new.rules;
         if delta.differs {
@@ -387,8 +400,7 @@ impl Lifecycle for Planner<'_> {
             let loss = |field| format!("the kind has no key for its {field}");
             delta.undo.losses.extend(live.extras.keys().map(loss));
         }
-        let mut before = live.clone();
-        (before.rules).retain(|priority, rule| !is_own_bridge(self.document, *priority, rule));
-        Ok(delta.narrow(policy::document(link, before.keys()), &CONTENTS))
+        let keys = self.without_bridges(live).keys();
+        Ok(delta.narrow(policy::document(link, keys), &CONTENTS))
     }
 }

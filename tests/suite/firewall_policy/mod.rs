@@ -154,8 +154,7 @@ fn a_rule_that_google_cannot_hold_is_refused_at_its_line() {
 #[test]
 fn traffic_is_shown_explained_and_guarded() {
     let rig = rig();
-    let first = in_use(&[SSH, NO_SSH], "expect: [{deny: 'tcp:22', from: internet}]")
-        .replace("from: internet", "from: 8.8.8.8");
+    let first = in_use(&[SSH, NO_SSH], "expect: [{deny: 'tcp:22', from: 8.8.8.8}]");
     rig.run_on(&first, &[&["apply"][..], &FORBID].concat())
         .exits(0)
         .says("opens tcp:22 from 10.0.0.0/8 on network default")
@@ -207,7 +206,10 @@ fn traffic_is_shown_explained_and_guarded() {
     rig.run_on(&policy("other", ""), &["check", "--unmanaged"])
         .says("unmanaged")
         .says("name: base");
-    rig.run_on(&bare, &["check", "--unmanaged"]).exits(0);
+    rig.run_on(&bare, &["check", "--unmanaged"])
+        .exits(1)
+        .says("base#rules[priority=200]");
+    rig.run_on(&first, &["check", "--unmanaged"]).exits(0);
 }
 
 #[test]
@@ -284,6 +286,20 @@ fn a_policy_comes_after_its_network_and_goes_before_it() {
     );
     rig.delete(&yaml).exits(0);
     assert_eq!(written(&rig), ["removeAssociation", "base", "new"]);
+}
+
+#[test]
+fn a_policy_that_waits_for_its_networks_name_shows_its_traffic() {
+    let rig = rig();
+    let yaml = "{kind: gcp.network, name: new, mode: custom, register: made}\n".to_owned()
+        + &policy(
+            "base",
+            &format!(
+                "networks: ['net-{{{{ made.response.id }}}}'], {}",
+                rules(&[WEB])
+            ),
+        );
+    rig.assert_refused(&yaml, &FORBID, "opens tcp:443 from 0.0.0.0/0");
 }
 
 #[test]

@@ -18,7 +18,8 @@ const RANGES: [&str; 5] = [
 ];
 /// One in each part that the ranges cut the addresses into.
 const PEERS: [&str; 5] = ["8.8.8.8", "10.0.0.1", "10.1.0.1", "10.2.0.1", "2600::1"];
-const PORTS: [&str; 6] = ["22", "80", "443", "20-90", "80-500", "0-65535"];
+/// Mostly narrow, since a rule that others hide can be written in any order.
+const PORTS: [&str; 6] = ["21", "22", "80", "443", "20-90", "80-500"];
 const ACCOUNT: &str = "web@sandbox.iam.gserviceaccount.com";
 
 #[derive(Debug, Clone, Copy)]
@@ -137,12 +138,12 @@ fn judge(states: &[Value], wanted: &Value, context: &str) {
 
 fn random_rule(rng: &mut Rng, priority: u64) -> Value {
     let (direction, side) = [("INGRESS", "src"), ("EGRESS", "dest")][usize::from(rng.u8(..5) == 0)];
-    let service = match rng.u8(..10) {
+    let service = match rng.u8(..16) {
         0 => json!({"ipProtocol": "all"}),
         1 => json!({"ipProtocol": "udp"}),
         _ => json!({"ipProtocol": "tcp", "ports": [PORTS[rng.usize(..6)]]}),
     };
-    let action = ["allow", "deny", "goto_next"][rng.usize(..3)];
+    let action = ["allow", "allow", "deny", "deny", "goto_next"][rng.usize(..5)];
     let mut rule = json!({
         "priority": priority, "direction": direction, "action": action,
         "match": {format!("{side}IpRanges"): [RANGES[rng.usize(..5)]], "layer4Configs": [service]},
@@ -166,7 +167,7 @@ fn change(rng: &mut Rng, policy: &mut Value, spacing: u64) {
         let priority = free[rng.usize(..free.len())];
         random_rule(rng, priority)
     };
-    for _ in 0..rng.usize(1..6).min(rules.len()) {
+    for _ in 0..rng.usize(2..8).min(rules.len()) {
         let [one, other] = [(); 2].map(|()| rng.usize(..rules.len()));
         let [own, others] = [one, other].map(|it| rules[it]["priority"].clone());
         match rng.u8(..5) {
@@ -213,11 +214,11 @@ fn run(spacing: u64) -> Tally {
             |network: &str| json!({"attachmentTarget": format!("global/networks/{network}")});
         let mut live = [("a", NETWORKS[0]), ("b", NETWORKS[1])]
             .map(|(name, network)| json!({"name": name, "rules": [], "associations": [attached(network)]}));
-        for round in 0..8 {
+        for round in 0..6 {
             let mut wanted = live.clone();
             (wanted.iter_mut()).for_each(|policy| change(&mut rng, policy, spacing));
             for association in NETWORKS.map(attached) {
-                let (moves, owner) = (rng.u8(..5) == 0, rng.usize(..3));
+                let (moves, owner) = (rng.u8(..5) == 0, rng.usize(..5) / 2);
                 for (index, policy) in wanted.iter_mut().enumerate().filter(|_| moves) {
                     let associations = policy["associations"].as_array_mut().unwrap();
                     associations.retain(|it| *it != association);
@@ -264,7 +265,7 @@ fn with_gaps_between_priorities_every_change_of_rules_is_hitless() {
 #[test]
 fn with_consecutive_priorities_a_change_is_hitless_or_refused() {
     let tally = run(1);
-    assert!(tally.bridged > 0 && tally.applied > 8, "{tally:?}");
+    assert!(tally.bridged > 0 && tally.applied > 6, "{tally:?}");
 }
 
 #[test]

@@ -148,7 +148,13 @@ fn traffic_is_shown_explained_and_guarded() {
     rig.run_on(&acl("other", ""), &["check", "--unmanaged"])
         .says("unmanaged")
         .says("name: web");
-    rig.run_on(&bare, &["check", "--unmanaged"]).exits(0);
+    rig.run_on(&bare, &["check", "--unmanaged"])
+        .exits(1)
+        .says("web#inbound[number=100]");
+    rig.run_on(&first, &["check", "--unmanaged"]).exits(0);
+    let named_otherwise = first.replace("vpc_id: vpc-0abc, ", "") + &acl("other", "state: absent");
+    rig.run_on(&named_otherwise, &["check", "--unmanaged"])
+        .exits(0);
 }
 
 #[test]
@@ -193,14 +199,15 @@ fn a_change_with_a_temporary_rule_survives_a_fault_at_each_write() {
         );
         rig.run_on(&versions[0], &["apply", "--plan", "plan.json"])
             .exits(0);
-        rig.assert_settled(&versions[0]);
+        rig.check(&versions[0]).exits(0);
 
         versions.reverse();
         rig.sandbox()
             .set_conditions(json!({"fail": [{"write": true, "skip": skip, "status": 403}]}));
         rig.apply(&versions[0]).exits(2);
-        rig.converge(&versions[0]);
+        rig.apply(&versions[0]).exits(0);
     }
+    rig.assert_settled(&versions[0]);
 }
 
 #[test]

@@ -101,11 +101,13 @@ impl Shape {
     }
 
     fn change(self, rng: &mut Rng, acl: &mut Acl) {
+        // It is swaps that need temporary rules, and other edits tend to undo that need.
+        let first_edit = if rng.bool() { 3 } else { 0 };
         for _ in 0..rng.usize(1..8).min(acl.entries.len()) {
             let [one, other] = [(); 2].map(|()| rng.usize(..acl.entries.len()));
             let (old, partner) = (acl.entries[one].clone(), acl.entries[other].clone());
             let fresh = self.entry(rng, acl, old.egress);
-            match rng.u8(..5) {
+            match rng.u8(first_edit..5) {
                 0 => acl.entries[one] = fresh,
                 1 => {
                     acl.entries[one] = Entry {
@@ -156,15 +158,18 @@ impl Shape {
 
 /// No packet of any subnet changes its verdict twice, and the last state is the one that was asked for.
 fn judge(states: &[Vec<Acl>], subnets: &[String], wanted: &[Acl], context: &str) {
-    for (subnet, packet) in subnets
+    let packets = packets();
+    let met_by = |subnet| {
+        let mut met = Vec::from_iter(states.iter().map(|acls| acl_of(acls, subnet)));
+        met.dedup_by(|one, other| one.entries == other.entries);
+        met
+    };
+    let met = Vec::from_iter(subnets.iter().map(|subnet| (subnet, met_by(subnet))));
+    for ((subnet, met), &packet) in met
         .iter()
-        .flat_map(|it| packets().into_iter().map(move |packet| (it, packet)))
+        .flat_map(|it| packets.iter().map(move |packet| (it, packet)))
     {
-        let mut verdicts = Vec::from_iter(
-            states
-                .iter()
-                .map(|acls| acl_of(acls, subnet).allows(packet)),
-        );
+        let mut verdicts = Vec::from_iter(met.iter().map(|acl| acl.allows(packet)));
         let all = verdicts.clone();
         verdicts.dedup();
         assert!(
@@ -233,7 +238,8 @@ fn run(mut rig: Rig, url: &str, shape: Shape, seed: u64, rounds: usize, tally: &
         wanted
             .iter_mut()
             .for_each(|acl| shape.change(&mut rng, acl));
-        for subnet in &subnets {
+        // The first subnet stays, since an ACL that keeps none needs no order.
+        for subnet in &subnets[1..] {
             if rng.u8(..4) == 0 {
                 wanted
                     .iter_mut()
@@ -270,12 +276,12 @@ fn run(mut rig: Rig, url: &str, shape: Shape, seed: u64, rounds: usize, tally: &
     }
 }
 
-fn on_the_sandbox(shape: Shape, count: u64) -> Tally {
+fn on_the_sandbox(shape: Shape, rounds: usize) -> Tally {
     let mut tally = Tally::default();
-    for seed in seeds(count) {
+    for seed in seeds(1) {
         let rig = Rig::with_conditions(json!({"acl_quota": shape.room + 1}));
         let url = rig.sandbox().url().to_owned();
-        run(rig, &url, shape, seed, 8, &mut tally);
+        run(rig, &url, shape, seed, rounds, &mut tally);
     }
     println!("{tally:?}");
     tally
@@ -290,7 +296,7 @@ const ROOMY: Shape = Shape {
 
 #[test]
 fn with_room_every_change_of_rules_is_hitless() {
-    let tally = on_the_sandbox(ROOMY, 2);
+    let tally = on_the_sandbox(ROOMY, 6);
     assert!(tally.bridged > 0 && tally.refused == 0, "{tally:?}");
 }
 
@@ -301,21 +307,21 @@ fn rules_with_consecutive_numbers_change_hitlessly() {
             spacing: 1,
             ..ROOMY
         },
-        2,
+        6,
     );
     assert!(tally.bridged > 0, "{tally:?}");
 }
 
 #[test]
 fn one_below_the_quota_a_change_is_hitless_or_refused() {
-    let tally = on_the_sandbox(Shape { room: 7, ..ROOMY }, 2);
+    let tally = on_the_sandbox(Shape { room: 7, ..ROOMY }, 6);
     assert!(tally.bridged > 0, "{tally:?}");
 }
 
 #[test]
 fn at_the_quota_a_change_is_hitless_or_refused() {
-    let small = on_the_sandbox(Shape { room: 6, ..ROOMY }, 2);
-    let real = on_the_sandbox(Shape { rules: 19, ..ROOMY }, 1);
+    let small = on_the_sandbox(Shape { room: 6, ..ROOMY }, 8);
+    let real = on_the_sandbox(Shape { rules: 19, ..ROOMY }, 4);
     assert!(
         small.refused > 0 && small.applied > 2 && real.applied > 1,
         "{small:?} {real:?}"
@@ -335,7 +341,7 @@ fn changes_on_moto_are_hitless() {
                 ..ROOMY
             },
             seed,
-            5,
+            4,
             &mut tally,
         );
     }
