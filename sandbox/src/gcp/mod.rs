@@ -6,6 +6,7 @@ mod discovery;
 mod filter;
 mod firewall;
 mod firewall_policy;
+mod gke;
 mod iam;
 mod message;
 mod network;

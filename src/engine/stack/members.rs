@@ -52,6 +52,19 @@ impl Run {
         outcome.delta.unique_id.clone().or(found)
     }
 
+    /// Whether the plan plainly tells the record nothing new, as it does on most runs.
+    pub(super) fn is_as_recorded(&self, stack: &Stack) -> bool {
+        let is_known = |it: Candidate| {
+            (it.old).is_some_and(|(key, old)| *key == it.item.identity.id && it.is_as_recorded(old))
+        };
+        stack.forgotten.is_empty()
+            && self.outcomes.iter().flatten().all(|outcome| {
+                !outcome.changed
+                    && self.gone(stack, outcome).is_empty()
+                    && self.candidate(outcome).is_none_or(is_known)
+            })
+    }
+
     /// The members once the outcomes are taken in. `staged` has what was recorded before each write.
     pub(super) fn settled(&self, stack: &Stack, staged: &Members) -> Result<Members> {
         let mut members = staged.clone();
@@ -190,11 +203,11 @@ impl Candidate<'_> {
     /// Whether someone else has deleted the member and made another at its address.
     pub fn is_succeeded(&self) -> bool {
         let is_there = matches!(self.outcome.action, Action::None | Action::Update);
-        let live = self.run.unique_id(self.outcome);
-        is_there
-            && self
-                .old
-                .is_some_and(|(_, old)| old.is_succeeded_by(live.as_ref()))
+        let marked = self
+            .old
+            .filter(|(_, old)| is_there && old.unique_id.is_some());
+        marked
+            .is_some_and(|(_, old)| old.is_succeeded_by(self.run.unique_id(self.outcome).as_ref()))
     }
 
     /// The member as the documents describe it now, with what `known` remembers.
