@@ -10,7 +10,7 @@ use super::discovery::Api;
 use super::error::text;
 use super::recipe::{Recipe, is_readable, is_resource};
 use super::resource::remove_inner_guards;
-use super::{Gcp, Link, firewall, quirks};
+use super::{Gcp, Link, firewall, firewall_policy, quirks};
 use crate::engine::Exported;
 use crate::error::{Error, Result};
 use crate::export::{Definition, Exception, Field};
@@ -27,8 +27,8 @@ pub(super) async fn export(gcp: &Gcp, link: &Link) -> Result<Vec<Exported>> {
             false => gcp.discover(link).await?,
         };
     let is_one = match &api {
-        Some(api) => is_readable(api, link),
-        None => is_resource(link),
+        Some(api) if !firewall_policy::is_at(link) => is_readable(api, link),
+        _ => is_resource(link),
     };
     if is_one {
         return Ok(vec![document(gcp, api, link, &gcp.fetch(link).await?)?]);
@@ -103,6 +103,9 @@ fn document(gcp: &Gcp, api: Option<Arc<Api>>, link: &Link, live: &Value) -> Resu
     if quirks::is_compute(link, "firewalls") {
         let document = firewall::export(live, link.project().unwrap_or_default())?;
         return Ok(Exported::new(name, document));
+    }
+    if let Some(document) = firewall_policy::export(link, live) {
+        return Ok(Exported { name, document });
     }
     let recipe = Recipe::new(api, link, link.project())?;
     let live = &recipe.recognise(live.clone())?;

@@ -5,6 +5,7 @@ mod compute;
 mod discovery;
 mod filter;
 mod firewall;
+mod firewall_policy;
 mod gke;
 mod iam;
 mod message;
@@ -115,7 +116,8 @@ impl Provider for Gcp {
         let records = world.store.under("gcp/compute");
         records
             .filter(|(key, record)| {
-                record.text("kind") == "compute#firewall" && !world.operations.is_deleting(key)
+                ["compute#firewall", "compute#firewallPolicy"].contains(&record.text("kind"))
+                    && !world.operations.is_deleting(key)
             })
             .map(|(_, record)| record.clone())
             .collect()
