@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::load::to_yaml;
 use crate::report::{Action, Failure, MASKED_ANSWER, Report, Resource, Traffic};
 
+const WIDTH: usize = 80;
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -271,7 +272,8 @@ impl View {
                 .filter(|(line, _)| line.contains(':'));
             line.map_or(place, |(line, _)| line)
         });
-        let address = Some(&*resource.address).filter(|_| self.verbose);
+        // What is in no file can be found only by its address.
+        let address = Some(&*resource.address).filter(|_| self.verbose || place.is_none());
         let lines = place.into_iter().chain(address);
         let lines = String::from_iter(lines.map(|it| paint(DIM, &format!("  {it}")) + "\n"));
         let gap = if quiet { "" } else { "\n" };
@@ -323,10 +325,15 @@ fn traffic(traffic: &Traffic) -> String {
         .lines
         .iter()
         .map(|line| match (line.opens, line.internet) {
-            (true, true) => paint(
-                YELLOW,
-                &format!("opens {}  <- OPEN TO THE INTERNET", line.text),
-            ),
+            (true, true) => {
+                let fits =
+                    line.text.chars().count() + "opens   <- OPEN TO THE INTERNET".len() <= WIDTH;
+                let gap = if fits { "" } else { "\n" };
+                paint(
+                    YELLOW,
+                    &format!("opens {}{gap}  <- OPEN TO THE INTERNET", line.text),
+                )
+            }
             (true, false) => paint(BOLD, &format!("opens {}", line.text)),
             (false, _) => paint(BOLD, &format!("closes {}", line.text)),
         });

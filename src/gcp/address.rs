@@ -62,7 +62,9 @@ impl Addresses for Gcp {
             return Err(not_one_resource(address));
         }
         // Its own kind says what the delete does to traffic.
-        if quirks::is_compute(&link, "firewalls")
+        if ["firewalls", "firewallPolicies"]
+            .iter()
+            .any(|it| quirks::is_compute(&link, it))
             && self.read(&link).await?.is_some()
             && let Some(exported) = self.export(address, task).await?.pop()
         {

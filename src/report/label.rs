@@ -44,9 +44,8 @@ fn azure(id: &str, with_subscription: bool) -> (&str, String) {
 
 fn google(url: &str) -> (&str, String) {
     // A document that finds its resource by `match` has the wanted name in brackets.
-    let url = url
-        .split_once('[')
-        .map_or(url, |(collection, _)| collection);
+    let searched = url.split_once('[').filter(|(it, _)| !it.contains('#'));
+    let url = searched.map_or(url, |(collection, _)| collection);
     let url = url.strip_suffix(":getIamPolicy").unwrap_or(url);
     let mut segments = Vec::from_iter(url.split('/').skip(1));
     let is_version = |it: &&str| {

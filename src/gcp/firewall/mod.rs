@@ -30,8 +30,7 @@ use crate::firewall::Expectation;
 use crate::load::State;
 
 const NETWORKS: &[&str] = &["global", "networks"];
-const HIGHER_POLICIES: &str =
-    "hierarchical and network firewall policies are not read, and may overrule VPC rules";
+const HIGHER_POLICIES: &str = "firewall policies are not read, and may overrule VPC rules";
 
 pub(crate) struct Firewall;
 

@@ -57,7 +57,8 @@ fn request(
         case["list"] = json!({"method": "GET", "url": wanted.list.to_string(), "body": null});
         merge::overlay(&mut live, &case["listed"]);
         let found = wanted.candidates(std::slice::from_ref(&live), None)?;
-        link = search::with_query(found[0].0.clone(), &link);
+        let unfound = || Error::failed("the listed resource does not match").hint("none");
+        link = search::with_query(found.first().ok_or_else(unfound)?.0.clone(), &link);
     }
     let recipe = match &wanted {
         Some(wanted) if !exists => wanted.listing.unnamed.clone(),

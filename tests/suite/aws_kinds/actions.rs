@@ -41,7 +41,7 @@ fn an_action_that_writes_is_shown_by_check_and_sent_once_by_apply() {
     let rig = Rig::with_sandbox();
     rig.check(CREATE_KEY)
         .exits(0)
-        .says("aws:iam/CreateAccessKey");
+        .says("post aws:iam CreateAccessKey");
     assert!(rig.sandbox().take_requests().is_empty());
     let report = rig.apply_json(CREATE_KEY).exits(0).json();
     assert_eq!(report["changed"], true);

@@ -79,9 +79,8 @@ fn the_quickstart_converges_and_an_edit_shows_as_one_line() {
         .exits(0)
         .json();
     assert_eq!(key, format!("{}\n", whole["primaryKey"].as_str().unwrap()));
-    run(&["apply"])
-        .never_says(key.trim())
-        .says("--show-secrets");
+    run(&["apply"]).never_says(key.trim());
+    run(&["apply", "--show-secrets"]).says(key.trim());
     assert_eq!(
         run(&["apply", "--query", "resources[3].response.primaryKey"]).stdout,
         key

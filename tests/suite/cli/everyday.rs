@@ -34,12 +34,12 @@ fn the_quickstart_fits_80_columns_and_says_little_the_second_time() {
 #[test]
 fn a_summary_has_one_line_for_each_change_and_keeps_its_hazards() {
     let rig = Rig::with_sandbox();
-    let open = "{kind: gcp.firewall, name: ssh, allowed: 'tcp:22', source_ranges: 0.0.0.0/0}";
+    let open = "{kind: gcp.firewall, name: web, allowed: 'tcp:443', source_ranges: 0.0.0.0/0}";
     let shown = rig.run_on(&format!("{GROUP}{open}"), &["check", "--summary"]);
     assert_eq!(
         shown.exits(1).stdout,
         "create resourceGroups shop\n\
-         create gcp.firewall sandbox/ssh  <- OPEN TO THE INTERNET\n\
+         create gcp.firewall sandbox/web  <- OPEN TO THE INTERNET\n\
          Changes found: 2 to create.\n"
     );
 }
@@ -79,7 +79,7 @@ fn delete_takes_the_address_of_one_resource_and_of_nothing_more() {
     let yaml = format!(
         "{GROUP}{{group: shop, path: /providers/Microsoft.ManagedIdentity/userAssignedIdentities/a, definition: {{location: westeurope}}}}\n---\n\
          {{kind: gcp.resource, api: pubsub, path: topics/t, definition: {{}}}}\n---\n\
-         {{kind: gcp.firewall, name: f, allowed: 'tcp:22', source_ranges: 10.0.0.0/8}}\n---\n\
+         {{kind: gcp.firewall, name: f, allowed: 'tcp:443', source_ranges: 192.0.2.0/24}}\n---\n\
          {{kind: aws.resource, type: 'AWS::Logs::LogGroup', definition: {{LogGroupName: l}}}}\n---\n\
          {{kind: aws.security_group, name: g}}"
     );
@@ -105,7 +105,7 @@ fn delete_takes_the_address_of_one_resource_and_of_nothing_more() {
         rig.run(&["delete", "--yes", many]).exits(2);
     }
     let shown = rig.run(&[&["delete", "--check"], &addresses[..]].concat());
-    shown.exits(1).says("6 to delete").says("closes tcp:22");
+    shown.exits(1).says("6 to delete").says("closes tcp:443");
     assert!(rig.sandbox().take_writes().is_empty());
     let deleted = rig.run(&[&["delete", "--yes"], &addresses[..]].concat());
     deleted.exits(0).says("6 deleted");

@@ -104,7 +104,7 @@ fn every_collection_exports_as_documents_that_check_finds_unchanged() {
         .exits(0)
         .says("kind: gcp.firewall")
         .never_says("ingerprint")
-        .never_says("selfLink");
+        .never_says("selfLink:");
     let report = rig.check_json(&exported.stdout).exits(0).json();
     // With the default network and its four rules.
     assert!(

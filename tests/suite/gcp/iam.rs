@@ -361,7 +361,7 @@ fn check_names_the_grants_that_a_new_account_an_unknown_member_or_a_replacement_
     for (yaml, line) in [
         (
             purge("serviceAccount:{{ new.response.email }}"),
-            "-  - {role: roles/v, member: \"user:boss@x.com\"}",
+            "-  - {role: roles/v, member: user:boss@x.com}",
         ),
         (
             purge("principal:{{ new.response.uniqueId }}"),

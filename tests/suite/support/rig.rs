@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::{env, thread};
 
 use serde_json::{Value, json};
@@ -38,6 +39,14 @@ impl Rig {
             environment: BTreeMap::new(),
             root,
         };
+        // Reading the system's certificates is a third of a short run's time in a debug build, and loopback needs none.
+        static ROOT: LazyLock<String> = LazyLock::new(|| {
+            let made = rcgen::generate_simple_self_signed(["unused.test".to_owned()]);
+            made.unwrap().cert.pem()
+        });
+        let roots = rig.root.path().join("roots.pem");
+        fs::write(&roots, &*ROOT).unwrap();
+        rig.env("SSL_CERT_FILE", roots.display());
         let (home, bin) = (rig.home(), rig.bin());
         rig.env("HOME", home.display())
             .env("PATH", format!("{}:/usr/bin:/bin", bin.display()))
