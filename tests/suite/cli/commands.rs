@@ -103,7 +103,9 @@ fn the_quickstart_converges_and_an_edit_shows_as_one_line() {
         .unwrap()
         .split_once(" (web)")
         .unwrap();
-    run(&["check"]).exits(1).says(diff);
+    run(&["check"])
+        .exits(1)
+        .says(&diff.replace("definitions/", ""));
 
     run(&["delete", "--check"]).exits(1).says("6 to delete");
     run(&["delete", "--yes"]).exits(0).says("6 deleted");
