@@ -14,6 +14,8 @@ pub(crate) struct Place {
     /// Counted from 1; 0 stands for the file as a whole.
     pub line: u32,
     pub column: u32,
+    /// In a module: the document that uses it.
+    pub used_at: Option<Arc<Place>>,
 }
 
 impl Place {
@@ -22,6 +24,21 @@ impl Place {
             file: file.into(),
             line: 0,
             column: 0,
+            used_at: None,
+        }
+    }
+
+    /// Itself, then each document that it is used by, from the innermost module outwards.
+    pub fn chain(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |place| place.used_at.as_deref())
+    }
+
+    /// What to add to a sentence about this place. Empty outside a module.
+    pub fn users(&self) -> String {
+        let users = Vec::from_iter(self.chain().skip(1).map(Self::to_string));
+        match users.is_empty() {
+            true => String::new(),
+            false => format!(" (in the module used at {})", users.join(", used at ")),
         }
     }
 }
@@ -115,7 +132,10 @@ impl Error {
 
     /// Gives the error a place, unless it has one: the innermost is the most exact.
     pub(crate) fn at(mut self, place: &Place) -> Self {
-        self.0.place.get_or_insert_with(|| place.clone());
+        if self.0.place.is_none() {
+            self.0.message += &place.users();
+            self.0.place = Some(place.clone());
+        }
         self.0.others = self
             .0
             .others

@@ -1,87 +1,12 @@
 //! Reads Ansible's dialect of Jinja: what it shares with ours passes, and the rest is refused by name.
 
+use super::needs_ansible;
 use crate::error::{Error, Result};
-use crate::load::{Data, Node, Part, Style, Variables, parts};
+use crate::load::{Data, Node, Part, Role, Style, Token, Variables, parts, role, tokens};
 
 /// What the two lookups become. A task file is free to use `env` and `subscription_id` for its own variables.
 pub(super) const ENVIRONMENT: &str = "_env";
 pub(super) const SUBSCRIPTION: &str = "_subscription_id";
-const OPERATORS: [&str; 7] = ["and", "or", "not", "in", "if", "else", "is"];
-
-/// A string, a dotted name, a number or one other character, with the space before it.
-#[derive(Clone, Copy)]
-struct Token<'a> {
-    space: &'a str,
-    text: &'a str,
-}
-
-impl Token<'_> {
-    fn is_name(&self) -> bool {
-        self.text
-            .starts_with(|c: char| c.is_alphabetic() || c == '_')
-    }
-
-    fn unquoted(&self) -> &str {
-        self.text.trim_matches(['"', '\''])
-    }
-}
-
-fn tokens(mut rest: &str) -> Vec<Token<'_>> {
-    let mut tokens = Vec::new();
-    let in_word = |c: char| c.is_alphanumeric() || c == '_';
-    loop {
-        let start = rest.trim_start();
-        let space = rest.strip_suffix(start).unwrap_or_default();
-        let Some(first) = start.chars().next() else {
-            return tokens;
-        };
-        let mut escaped = false;
-        let end = start
-            .char_indices()
-            .skip(1)
-            .find_map(|(index, c)| match first {
-                '"' | '\'' if std::mem::take(&mut escaped) => None,
-                '"' | '\'' => {
-                    escaped = c == '\\';
-                    (c == first).then_some(index + 1)
-                }
-                _ => (!(in_word(first) && (in_word(c) || c == '.'))).then_some(index),
-            });
-        let (text, after) = start.split_at(end.unwrap_or(start.len()));
-        tokens.push(Token { space, text });
-        rest = after;
-    }
-}
-
-/// What a name stands for, by what comes around it.
-#[derive(PartialEq)]
-enum Role {
-    Filter,
-    Test,
-    Function,
-    Variable,
-    Other,
-}
-
-fn role(tokens: &[Token<'_>], index: usize) -> Role {
-    let at = |offset| {
-        let token = index
-            .checked_add_signed(offset)
-            .and_then(|index| tokens.get(index));
-        token.map_or("", |token| token.text)
-    };
-    match (at(-2), at(-1), at(1), at(2)) {
-        _ if !tokens.get(index).is_some_and(Token::is_name) || OPERATORS.contains(&at(0)) => {
-            Role::Other
-        }
-        (_, "|", ..) => Role::Filter,
-        (_, "is", ..) | ("is", "not", ..) => Role::Test,
-        (.., "(", _) => Role::Function,
-        (_, ".", ..) => Role::Other,
-        (_, "(" | ",", "=", after) if after != "=" => Role::Other,
-        _ => Role::Variable,
-    }
-}
 
 /// The expression with each variable, given with the fields that follow it, replaced as `replace` says.
 pub(super) fn substitute(
@@ -146,7 +71,7 @@ fn adopt_text(text: &mut String, condition: bool, variables: &Variables) -> Resu
             None => Ok(plain.to_owned()),
         },
     });
-    *text = adopted.collect::<Result<String>>()?;
+    *text = adopted.collect::<Result<String>>().map_err(needs_ansible)?;
     Ok(())
 }
 

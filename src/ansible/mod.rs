@@ -29,6 +29,15 @@ pub(crate) fn holds_tasks(documents: &[Node]) -> bool {
     documents.iter().any(task::is_task)
 }
 
+/// For what only Ansible itself can run: adds the way to do that to the hint.
+fn needs_ansible(error: Error) -> Error {
+    const WAY: &str = "run the playbook with Ansible and the module `cloudbare.cloud.resource`; see docs/ansible.md";
+    match error.0.hint.clone() {
+        Some(hint) => error.hint(format!("{hint}. Or {WAY}")),
+        None => error.hint(WAY),
+    }
+}
+
 /// The tasks of all files, in written order.
 pub(crate) struct Playbook {
     engine: Arc<Engine>,

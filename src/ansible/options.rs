@@ -21,6 +21,8 @@ pub(super) enum Takes {
     Tags,
     /// A list of maps with options of their own.
     Each(&'static [Spec]),
+    /// Text, which is empty if the option is written without a value.
+    Text,
     /// Only its default, since cloudbare always behaves so. With a hint for any other value.
     Only(&'static str, &'static str),
     /// Nothing. With a hint.
@@ -81,6 +83,8 @@ impl Options {
             let mut value = convert(value, takes, written, module)?;
             value.place = key.place.clone();
             self.0.set(name, value);
+        } else if matches!(takes, Takes::Text) {
+            self.0.set(name, Node::from_json("".into(), &key.place));
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::expression::adopt;
 use super::inline;
 use super::modules::{MODULES, Module};
+use super::needs_ansible;
 use super::options::{Options, Spec, Takes, as_flag, is_pending, unexpected};
 use crate::error::{Error, Place, Result};
 use crate::load::{Data, Key, Node, Variables};
@@ -255,7 +256,9 @@ fn read(node: &Node, outer: &Keywords, variables: &Variables) -> Result<Vec<Task
 
 fn refusal(keyword: &str) -> Error {
     let error = Error::input(format!("the keyword `{keyword}` is not supported here"));
-    match keyword {
+    needs_ansible(match keyword {
+        "become: true" => error.hint("remove it"),
+        "tags: never" => error.hint("write `when`"),
         "vars_files" | "vars_prompt" => {
             error.hint("pass variables with --vars FILE or --var NAME=VALUE")
         }
@@ -265,7 +268,7 @@ fn refusal(keyword: &str) -> Error {
         "environment" => error.hint("set the variables where cloudbare is started"),
         _ if keyword.starts_with("with_") => error.hint("write `loop`"),
         _ => error,
-    }
+    })
 }
 
 /// Checks one keyword's value, and files it where it applies.
@@ -282,11 +285,13 @@ fn take(name: &str, mut value: Node, keywords: &mut Keywords, variables: &Variab
     match name {
         "hosts" | "connection" | "delegate_to" if !words.iter().all(is_here) => {
             let error = Error::input(format!("`{name}` is only supported for localhost"));
-            return Err(error.hint("tasks run once, on this machine; there is no inventory"));
+            return Err(needs_ansible(
+                error.hint("tasks run once, on this machine; there is no inventory"),
+            ));
         }
-        "become" if as_flag(&value)? => return Err(refusal("become: true").hint("remove it")),
+        "become" if as_flag(&value)? => return Err(refusal("become: true")),
         "tags" if words.contains(&"never") => {
-            return Err(refusal("tags: never").hint("write `when`"));
+            return Err(refusal("tags: never"));
         }
         "vars" if !matches!(value.data, Data::Map(_)) => {
             return Err(Error::input(format!(
@@ -433,6 +438,6 @@ fn unknown_module(name: &str) -> Error {
         .iter()
         .filter_map(|module| module.names().first().copied());
     let supported: Vec<_> = cloud.chain(["set_fact", "debug", "assert"]).collect();
-    Error::input(format!("the module `{name}` is not supported"))
-        .hint(format!("these are: {}", supported.join(", ")))
+    let error = Error::input(format!("the module `{name}` is not supported"));
+    needs_ansible(error.hint(format!("these are: {}", supported.join(", "))))
 }

@@ -194,6 +194,9 @@ impl Invocation {
             let (engine, variables) = (&self.session.engine, self.session.variables([]));
             return Playbook::read(engine, &documents, variables, given).map(Input::Tasks);
         }
+        for warning in variables::warnings(&given) {
+            self.output.problem("warning", &warning);
+        }
         let given = given
             .into_iter()
             .map(|(name, value)| (name, value.to_json()));

@@ -7,11 +7,11 @@ use serde_json::{Map, Value, json};
 
 use super::Exit;
 use super::output::Output;
-use crate::engine::stack;
+use crate::engine::{reuse, stack};
 use crate::error::Result;
 use crate::http::json::items;
 use crate::kinds::{CATALOG, IMPLIED_KIND};
-use crate::load::Common;
+use crate::load::{Common, MODULE};
 
 pub(super) fn run(output: &Output) -> Result<Exit> {
     output.write(&format!("{:#}\n", schema()));
@@ -30,13 +30,16 @@ fn schema() -> Value {
         kinds.push((expander.name, (expander.schema)(&mut generator)));
     }
     kinds.push((stack::KIND, stack::Keys::json_schema(&mut generator)));
+    kinds.push((MODULE, reuse::ModuleKeys::json_schema(&mut generator)));
+    let variables = reuse::VariablesKeys::json_schema(&mut generator);
+    kinds.push((reuse::VARIABLES, variables));
     let names: Vec<&str> = kinds.iter().map(|(name, _)| *name).collect();
     let mut definitions: Map<String, Value> = generator.take_definitions(false);
     for (name, keys) in kinds {
         let mut properties = Map::from_iter([("kind".to_owned(), json!(true))]);
         for part in [&keys]
             .into_iter()
-            .chain((name != stack::KIND).then_some(&common))
+            .chain((name != stack::KIND && !reuse::KINDS.contains(&name)).then_some(&common))
         {
             if let Some(Value::Object(own)) = part.get("properties") {
                 properties.extend(own.clone());

@@ -33,6 +33,20 @@ pub(super) fn read(arguments: &FileArguments) -> Result<Vec<(String, Node)>> {
     Ok(variables)
 }
 
+/// For each value of a `--vars` file that looks like a template. It stays out of the text, as it may be a secret.
+pub(super) fn warnings(variables: &[(String, Node)]) -> impl Iterator<Item = String> {
+    let is_template = |node: &Node| node.as_str().is_some() && load::has_templates(node);
+    let all = variables.iter();
+    let templated = all.filter(move |(_, value)| value.descendants().any(is_template));
+    templated.map(|(name, value)| {
+        format!(
+            "{}: `{name}` holds `{{{{`, which a --vars file does not evaluate\n  \
+             hint: to compute it, move it to a `kind: variables` document; if it is meant as text, put !unsafe before it",
+            value.place
+        )
+    })
+}
+
 /// A boolean, a whole number, or a JSON list or map keeps its type. All else is text, `1.10` and `007` included.
 fn typed(text: &str) -> Value {
     match serde_json::from_str(text) {

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::catalog::{AnyKind, Anything};
 use super::item::{Item, Status, items_of};
 use super::outcome::{Effect, Outcome};
+use super::reuse::{Leftovers, drop_waits_for_missing};
 use super::template::Form;
 use super::{Document, Options, Run, Stage, unknown};
 use crate::context::Polling;
@@ -92,11 +93,13 @@ impl Run {
     /// results keeps those expressions.
     pub fn rendered(&self) -> Vec<Value> {
         let mut documents: Vec<(usize, Value)> = Vec::new();
+        let mut leftovers = Leftovers::new(&self.engine.context.secrets);
         for unit in &self.units {
             let (template, variables) = (
                 &self.templates.all[unit.template],
                 self.templates.variables(unit.template),
             );
+            let mut fill = |node: &Node| leftovers.fill_known(template, &variables, node);
             let is_expanded = |item: &Arc<Item>| {
                 item.origin.is_some() && item.set_aside.is_none() && !item.conditional
             };
@@ -105,7 +108,7 @@ impl Run {
             if !template.reads.is_empty()
                 && (is_native || has_loop || !unit.items.iter().all(is_expanded))
             {
-                documents.push((unit.template, variables.fill_known(&template.node)));
+                documents.push((unit.template, fill(&template.node)));
                 continue;
             }
             for item in unit
@@ -121,7 +124,7 @@ impl Run {
                         Node::from_json("released".into(), &template.node.place),
                     );
                 }
-                documents.push((unit.template, variables.fill_known(&node)));
+                documents.push((unit.template, fill(&node)));
             }
         }
         let mut later = None;
@@ -133,10 +136,14 @@ impl Run {
                 fields.shift_remove("register");
             }
         }
+        let mut documents = Vec::from_iter(documents.into_iter().map(|(_, document)| document));
+        drop_waits_for_missing(&mut documents);
+        let variables = leftovers.document();
         let (secrets, stack) = (&self.engine.context.secrets, self.stack.iter());
         (stack
             .map(|stack| &stack.document)
-            .chain(documents.iter().map(|(_, document)| document)))
+            .chain(&variables)
+            .chain(&documents))
         .map(|document| secrets.mask_written(document))
         .collect()
     }

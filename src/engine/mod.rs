@@ -25,6 +25,7 @@ mod pass;
 mod plan;
 mod prepare;
 mod replacement;
+pub(crate) mod reuse;
 mod run;
 mod saved;
 mod shared;

@@ -8,6 +8,7 @@ use super::dependencies::{self, Dependency, with_parents};
 use super::expand::{Expansion, own_keys};
 use super::item::{Item, Status, Unit, items_of};
 use super::outcome::{Outcome, registered};
+use super::reuse::{self, Instance, Scoped};
 use super::stack::Stack;
 use super::template::{self, Form, Template};
 use super::{Engine, Files, Mode, Options, Run, Stage, only};
@@ -36,7 +37,7 @@ pub(super) struct Prune {
 impl Templates {
     fn new(
         engine: &Engine,
-        documents: Vec<Node>,
+        documents: Vec<Scoped>,
         mut variables: Variables,
         options: &Options,
     ) -> Result<Self> {
@@ -89,13 +90,19 @@ impl Templates {
     /// The variables of a template, with every result that it uses unknown or observed.
     pub fn variables(&self, index: usize) -> Variables {
         let template = &self.all[index];
-        self.bind(&self.variables, &template.uses, |other| {
-            let observed = self
-                .observed
-                .get(&other)
-                .filter(|_| template.observes.contains(&other));
-            observed.cloned().unwrap_or(Partial::Unknown)
-        })
+        let own = template.scope.as_ref();
+        let own = own.map(|scope| scope.variables.marked_like(&self.variables));
+        self.bind(
+            own.as_ref().unwrap_or(&self.variables),
+            &template.uses,
+            |other| {
+                let observed = self
+                    .observed
+                    .get(&other)
+                    .filter(|_| template.observes.contains(&other));
+                observed.cloned().unwrap_or(Partial::Unknown)
+            },
+        )
     }
 
     pub fn expansion<'a>(
@@ -116,7 +123,7 @@ impl Templates {
 
     /// The same documents, read for another mode.
     fn in_mode(&self, engine: &Engine, options: &Options) -> Result<Self> {
-        let documents = self.all.iter().map(|template| template.node.clone());
+        let documents = self.all.iter().map(Template::document);
         Self::new(engine, documents.collect(), self.variables.clone(), options)
     }
 
@@ -221,6 +228,7 @@ impl Templates {
         documents: Vec<Node>,
         options: Options,
     ) -> Result<Run> {
+        let documents = documents.into_iter().map(Scoped::from).collect();
         let templates = Self::new(engine, documents, self.variables.clone(), &options)?;
         let units = templates
             .units(engine, &(0..templates.all.len()).collect())
@@ -258,13 +266,21 @@ impl Engine {
         mut variables: Variables,
         options: Options,
     ) -> Result<Run> {
-        let names = template::all_names(if options.rendered { &[] } else { &documents });
+        let names = reuse::names_needed(if options.rendered { &[] } else { &documents });
         for (name, look_up) in self.catalog.variables {
             if names.contains(*name) && variables.get(name).is_none() {
                 variables.set(name, look_up(&self.clients).await?.into());
             }
         }
-        let stack = Stack::extract(self, &mut documents, &variables)?;
+        let (stack, documents) = if !options.rendered && reuse::is_used(&documents) {
+            let top = Instance::top(self.catalog, options.mode, &documents, variables)?;
+            variables = top.variables().clone();
+            let stack = Stack::extract(self, &mut documents, &variables)?;
+            (stack, top.flatten(&documents)?)
+        } else {
+            let stack = Stack::extract(self, &mut documents, &variables)?;
+            (stack, documents.into_iter().map(Scoped::from).collect())
+        };
         let templates = Templates::new(self, documents, variables, &options)?;
         let mut run = self.arrange(templates, options).await?;
         run.stack = stack;
@@ -277,6 +293,10 @@ impl Engine {
         refuse_contradictions(items_of(&units))?;
         let mut left_out = Vec::new();
         if !options.only.is_empty() {
+            let options = Options {
+                only: reuse::with_members(&options.only, &templates.all),
+                ..options.clone()
+            };
             let mut selected =
                 only::select(&units, &templates.dependencies(&units), &options)?.into_iter();
             left_out.extend(units.extract_if(.., |_| !selected.next().unwrap_or(false)));
@@ -296,9 +316,9 @@ impl Run {
     /// Starts again from the files' own documents, and these.
     pub(super) async fn rebuild(&mut self, prunes: Vec<Prune>) -> Result<()> {
         let own = self.templates.all.iter().filter(|it| it.member.is_none());
-        let mut documents = Vec::from_iter(own.map(|template| template.node.clone()));
+        let mut documents = Vec::from_iter(own.map(Template::document));
         let first = documents.len();
-        documents.extend(prunes.iter().map(|prune| prune.node.clone()));
+        documents.extend(prunes.iter().map(|prune| prune.node.clone().into()));
         let variables = self.templates.variables.clone();
         let mut templates = Templates::new(&self.engine, documents, variables, &self.options)?;
         let indexes =
@@ -340,7 +360,10 @@ impl Files {
 
 pub(super) fn defined_twice(item: &Item, first: &Place) -> Error {
     Error::input(format!("{} is defined twice", item.identity.address))
-        .hint(format!("the other definition is at {first}; merge the two"))
+        .hint(format!(
+            "the other definition is at {first}{}; merge the two",
+            first.users()
+        ))
         .at(&item.source.node.place)
 }
 

@@ -1,8 +1,10 @@
 //! A document as written, and what can be said of it before its variables are filled in.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use super::catalog::AnyKind;
+use super::reuse::{self, Scope, Scoped};
 use super::{Catalog, Expander, Mode, Options};
 use crate::error::{Error, Result};
 use crate::load::{Common, Data, Located, Many, Node, State, Variables, has_templates, names_used};
@@ -28,7 +30,7 @@ impl Form {
                 .clone()
                 .chain(catalog.expanders.iter().map(Self::Expanded))
         };
-        let names = || forms().map(Self::name);
+        let names = || forms().map(Self::name).chain(reuse::KINDS);
         let listed = || format!("the kinds are {}", names().collect::<Vec<_>>().join(", "));
         let written = literal::<String>(node, "kind", variables)?
             .or_else(|| (catalog.implied_kind)(node).map(Into::into));
@@ -49,6 +51,10 @@ impl Form {
         forms()
             .find(|form| form.name().eq_ignore_ascii_case(written.trim()))
             .ok_or_else(|| {
+                if reuse::KINDS.contains(&written.trim()) {
+                    let message = format!("`kind: {written}` cannot come from a variable");
+                    return node.error("kind", message);
+                }
                 node.error("kind", format!("unknown kind `{written}`"))
                     .hint(listed())
                     .suggest(&written, names())
@@ -58,6 +64,8 @@ impl Form {
 
 pub(super) struct Template {
     pub node: Node,
+    /// `None` if it sees just the run's variables.
+    pub scope: Option<Arc<Scope>>,
     pub form: Form,
     pub templated: bool,
     pub register: Option<String>,
@@ -80,7 +88,7 @@ pub(super) struct Template {
 }
 
 /// A key whose value must be known before anything runs.
-fn literal<T: serde::de::DeserializeOwned>(
+pub(super) fn literal<T: serde::de::DeserializeOwned>(
     node: &Node,
     key: &str,
     variables: &Variables,
@@ -94,7 +102,7 @@ fn literal<T: serde::de::DeserializeOwned>(
         .transpose()
 }
 
-fn names_of(key: &str, value: &Node) -> BTreeSet<String> {
+pub(super) fn names_of(key: &str, value: &Node) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     names_used(value, matches!(key, "when" | "until"), &mut names);
     names
@@ -111,14 +119,14 @@ pub(super) fn all_names(documents: &[Node]) -> BTreeSet<String> {
 
 pub(super) fn analyse(
     catalog: &'static Catalog,
-    documents: Vec<Node>,
+    documents: Vec<Scoped>,
     variables: &Variables,
     options: &Options,
 ) -> Result<Vec<Template>> {
     let mut templates = Error::gather(
         documents
             .into_iter()
-            .map(|node| Template::new(catalog, node, variables, options)),
+            .map(|document| Template::new(catalog, document, variables, options)),
     )?;
     let registered = registered_names(&templates, variables)?;
     let address_only: Vec<bool> = templates
@@ -141,35 +149,64 @@ fn registered_names(
         let Some(name) = &template.register else {
             return Ok(());
         };
-        let error = |message: String| template.node.error("register", message);
-        if !name.starts_with(|c: char| c.is_alphabetic() || c == '_')
-            || !name.chars().all(|c| c.is_alphanumeric() || c == '_')
-        {
-            return Err(error(format!("`{name}` cannot be used in an expression"))
-                .hint("use letters, digits and _"));
-        }
-        if name == "item" || variables.get(name).is_some() {
-            return Err(error(format!("`{name}` is a variable already"))
-                .hint("register the result under another name"));
-        }
-        match registered.insert(name.clone(), index) {
-            Some(first) => Err(error(format!("`{name}` is registered twice")).hint(format!(
-                "the other is at {}",
-                templates[first].node.place_of(["register"])
-            ))),
-            None => Ok(()),
-        }
+        let first = registered.insert(name.clone(), index);
+        let first = first.map(|first| &templates[first].node);
+        check_register(&template.node, name, variables.get(name).is_some(), first)
     }))?;
     Ok(registered)
+}
+
+pub(super) fn check_name(name: &str) -> Result<()> {
+    let is_usable = name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    match is_usable {
+        true => Ok(()),
+        false => Err(
+            Error::input(format!("`{name}` cannot be used in an expression"))
+                .hint("use letters, digits and _"),
+        ),
+    }
+}
+
+/// `first` is an earlier document that registers the same name.
+pub(super) fn check_register(
+    node: &Node,
+    name: &str,
+    is_variable: bool,
+    first: Option<&Node>,
+) -> Result<()> {
+    let error = |message: String| node.error("register", message);
+    check_name(name).map_err(|error| error.at(node.place_of(["register"])))?;
+    if name == "item" || is_variable {
+        return Err(error(format!("`{name}` is a variable already"))
+            .hint("register the result under another name"));
+    }
+    first.map_or(Ok(()), |first| {
+        Err(error(format!("`{name}` is registered twice"))
+            .hint(format!("the other is at {}", first.place_of(["register"]))))
+    })
+}
+
+/// What a `depends_on` stands for, if it is among the `registered`.
+pub(super) fn awaited<'a, T>(
+    name: &Located<String>,
+    registered: &'a HashMap<String, T>,
+) -> Result<&'a T> {
+    registered.get(&name.value).ok_or_else(|| {
+        name.error(format!("no document registers `{}`", name.value))
+            .hint("`depends_on` takes the names given with `register`")
+            .suggest(name, registered.keys().map(String::as_str))
+    })
 }
 
 impl Template {
     fn new(
         catalog: &'static Catalog,
-        node: Node,
+        Scoped { node, scope }: Scoped,
         variables: &Variables,
         options: &Options,
     ) -> Result<Self> {
+        let variables = scope.as_ref().map_or(variables, |scope| &scope.variables);
         if !matches!(node.data, Data::Map(_)) {
             let error = Error::input(format!(
                 "a document is a map of keys and values, not {}",
@@ -187,6 +224,7 @@ impl Template {
             address_only: options.mode != Mode::Apply || state == Some(State::Absent),
             state,
             node,
+            scope,
             reads: BTreeSet::new(),
             observes: BTreeSet::new(),
             uses: BTreeSet::new(),
@@ -195,6 +233,13 @@ impl Template {
             when_uses_results: false,
             member: None,
         })
+    }
+
+    pub fn document(&self) -> Scoped {
+        Scoped {
+            node: self.node.clone(),
+            scope: self.scope.clone(),
+        }
     }
 
     /// Whether its registered name stands for a list of results.
@@ -241,14 +286,8 @@ impl Template {
         }
         let depends_on = literal::<Many<Located<String>>>(&self.node, "depends_on", variables)?
             .unwrap_or_default();
-        let depends_on = Error::gather(depends_on.iter().map(|name| {
-            registered.get(&name.value).copied().ok_or_else(|| {
-                name.error(format!("no document registers `{}`", name.value))
-                    .hint("`depends_on` takes the names given with `register`")
-                    .suggest(name, registered.keys().map(String::as_str))
-            })
-        }))?;
-        self.depends_on = depends_on.into_iter().collect();
+        let depends_on = Error::gather(depends_on.iter().map(|name| awaited(name, registered)))?;
+        self.depends_on = depends_on.into_iter().copied().collect();
         Ok(())
     }
 }

@@ -7,28 +7,24 @@ use std::path::{Path, PathBuf};
 use encoding_rs_io::DecodeReaderBytes;
 use walkdir::WalkDir;
 
+use super::modules::Library;
 use super::{Data, Node, yaml};
 use crate::error::{Error, Place, Result};
 
-const MAX_FILE_BYTES: u64 = 16 << 20;
-const MAX_DOCUMENTS: usize = 100_000;
+pub(super) const MAX_FILE_BYTES: u64 = 16 << 20;
+pub(crate) const MAX_DOCUMENTS: usize = 100_000;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// The documents of all files, in written order. A list of documents counts as its items.
 pub(crate) fn read_documents(paths: &[PathBuf]) -> Result<Vec<Node>> {
     let mut seen = HashSet::new();
     let mut files: Vec<PathBuf> = Error::gather(paths.iter().map(|path| files_at(path)))?.concat();
-    files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
-    let mut reader = yaml::Reader::default();
-    let documents = Error::gather(
-        files
-            .iter()
-            .map(|file| reader.parse(&read_text(file, MAX_FILE_BYTES)?, &name_of(file))),
-    )?;
-    let documents = Vec::from_iter(documents.into_iter().flatten());
+    files.retain(|file| seen.insert(real_path(file)));
+    let mut library = Library::default();
+    let documents = library.read(&files)?;
     // An undo file says with `[]` that there is nothing to take back.
     let has_list = documents.iter().any(|it| matches!(it.data, Data::List(_)));
-    let documents = flatten(documents);
+    let documents = library.with_modules(flatten(documents))?;
     if let Some(excess) = documents.get(MAX_DOCUMENTS) {
         let error = Error::input(format!("a run takes at most {MAX_DOCUMENTS} documents"));
         return Err(error
@@ -46,7 +42,7 @@ pub(crate) fn read_documents(paths: &[PathBuf]) -> Result<Vec<Node>> {
 
 /// The documents of text that is not in a file. `name` stands for the file in errors.
 pub(crate) fn parse_documents(text: &str, name: &str) -> Result<Vec<Node>> {
-    Ok(flatten(yaml::Reader::default().parse(text, name)?))
+    Library::default().with_modules(flatten(yaml::Reader::default().parse(text, name)?))
 }
 
 /// A file that holds one value, such as variables or a body. Null when it is empty.
@@ -96,7 +92,7 @@ pub(crate) fn read_text(path: &Path, most_bytes: u64) -> Result<String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-fn flatten(documents: impl IntoIterator<Item = Node>) -> Vec<Node> {
+pub(super) fn flatten(documents: impl IntoIterator<Item = Node>) -> Vec<Node> {
     let items = |document: Node| match document.data {
         Data::List(items) => items,
         Data::Null => Vec::new(),
@@ -105,7 +101,12 @@ fn flatten(documents: impl IntoIterator<Item = Node>) -> Vec<Node> {
     documents.into_iter().flat_map(items).collect()
 }
 
-fn name_of(path: &Path) -> String {
+/// The same for every spelling of one file.
+pub(super) fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+pub(super) fn name_of(path: &Path) -> String {
     if path == Path::new("-") {
         "standard input".into()
     } else {
@@ -114,7 +115,7 @@ fn name_of(path: &Path) -> String {
 }
 
 /// Hidden files and folders are left out: `.git`, `.github` and editors' lock files are no definitions.
-fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }

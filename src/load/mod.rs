@@ -2,6 +2,7 @@
 
 mod common;
 mod files;
+mod modules;
 mod node;
 mod partial;
 mod print;
@@ -12,11 +13,16 @@ mod yaml;
 
 pub(crate) use common::{Common, State};
 pub(crate) use files::{
-    parse_documents, parse_value, read_documents, read_text, read_value, would_read,
+    MAX_DOCUMENTS, parse_documents, parse_value, read_documents, read_text, read_value, would_read,
 };
+pub(crate) use modules::{MODULE, module_documents};
 pub(crate) use node::{Data, Key, Node, Style};
 pub(crate) use partial::{More, Partial, UnknownPaths};
 pub(crate) use print::{Linked, Protected, to_yaml, to_yaml_line};
-pub(crate) use template::{Part, Variables, has_templates, names_used, parts, protect};
+pub(crate) use template::{
+    FILE_FUNCTION, MAX_EXPRESSION_BYTES, OMIT, Part, Role, Token, Variables, calls_of,
+    has_templates, names_in, names_used, optional_names, parts, protect, role, tokens,
+    variables_in,
+};
 pub(crate) use wrappers::{Located, Many};
 pub(crate) use yaml::MAX_VALUES;

@@ -177,6 +177,12 @@ impl Node {
         }
     }
 
+    /// Whether it is a document of this kind, written without a template.
+    pub fn is_kind(&self, kind: &str) -> bool {
+        let written = self.get("kind").and_then(Self::as_str);
+        written.is_some_and(|written| written.trim().eq_ignore_ascii_case(kind))
+    }
+
     /// Any single value as it was written.
     pub fn as_text(&self) -> Option<String> {
         match &self.data {

@@ -247,8 +247,9 @@ impl<'de> Deserializer<'de> for Reader<'_> {
             }
             LOCATED => {
                 let place = &self.node.place;
-                let parts = serde_json::json!([&*place.file, place.line, place.column]);
-                let place = Node::from_json(parts, place);
+                let parts = place.chain();
+                let parts = parts.map(|it| serde_json::json!([&*it.file, it.line, it.column]));
+                let place = Node::from_json(parts.collect(), place);
                 visitor.visit_seq(Items {
                     items: [&place, self.node].into_iter(),
                     key: self.key,

@@ -78,16 +78,19 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Many<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Located<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let ((file, line, column), value): ((String, u32, u32), T) =
+        let (chain, value): (Vec<(String, u32, u32)>, T) =
             deserializer.deserialize_newtype_struct(LOCATED, AsSequence(PhantomData))?;
-        Ok(Self {
-            value,
-            place: Place {
+        let inside = |outer: Option<Place>, (file, line, column): (String, u32, u32)| {
+            Some(Place {
                 file: file.into(),
                 line,
                 column,
-            },
-        })
+                used_at: outer.map(Into::into),
+            })
+        };
+        let place = chain.into_iter().rev().fold(None, inside);
+        let place = place.unwrap_or_else(|| Place::whole(""));
+        Ok(Self { value, place })
     }
 }
 

@@ -206,6 +206,7 @@ impl File<'_> {
             file: self.name.clone(),
             line,
             column,
+            used_at: None,
         };
         let written = self.written(raw.position);
         within.literal = match raw.tag.as_deref() {
@@ -308,6 +309,7 @@ impl File<'_> {
             file: self.name.clone(),
             line: small(location.line()),
             column: small(location.column()),
+            used_at: None,
         };
         let rendered = error
             .without_snippet()

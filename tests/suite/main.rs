@@ -16,6 +16,7 @@ mod plans;
 mod policy;
 mod released;
 mod reliability;
+mod reuse;
 mod sandbox;
 mod stacks;
 mod support;

@@ -79,7 +79,7 @@ const RULE: &[Spec] = &[
     (&["group_id"], Takes::List),
     (&["group_name"], Takes::List),
     (&["group_desc"], Takes::Any),
-    (&["rule_desc"], Takes::Any),
+    (&["rule_desc"], Takes::Text),
 ];
 const PEERS: [&str; 5] = [
     "cidr_ip",

@@ -73,11 +73,18 @@ impl Module for Net {
         }
         let mut documents = Vec::from_iter(network(options, live)?);
         documents.extend(subnet(options)?);
+        let mut warnings = Vec::new();
+        if options.text("mode") == "auto" && options.has("ipv4_range") {
+            warnings.push(
+                "`ipv4_range` has no effect, since Google chooses the ranges of an `auto` network"
+                    .to_owned(),
+            );
+        }
         if !options.has("fwname") {
             let stray = ["allowed", "src_range", "src_tags", "target_tags"];
             let stray = stray.into_iter().find(|name| options.is_filled(name));
             refuse_stray(options, stray, "`fwname`")?;
-            return Ok((documents, Vec::new()));
+            return Ok((documents, warnings));
         }
         options.require("allowed", "`fwname`")?;
         let mut rule = named(options, gcp_firewall::KIND, "fwname");
@@ -87,7 +94,7 @@ impl Module for Net {
             rule.copy(key, options, option);
         }
         keep_live_fields(&mut rule, live, &LISTS.map(|(_, key)| key));
-        let warnings = Vec::from_iter(default_source(&mut rule, "src_range"));
+        warnings.extend(default_source(&mut rule, "src_range"));
         documents.push(rule);
         Ok((documents, warnings))
     }
@@ -172,12 +179,6 @@ fn network(options: &Options, live: &Live) -> Result<Option<Options>> {
     if mode.is_empty() && (exists == Some(true) || !has_range) {
         document.put("state", "check");
         return Ok((!options.has("fwname")).then_some(document));
-    }
-    if mode == "auto" && has_range {
-        let error = options
-            .0
-            .error("ipv4_range", "an `auto` network takes no `ipv4_range`");
-        return Err(error.hint("remove it, or write `mode: custom` and name a subnet"));
     }
     document.copy("mode", options, "mode");
     document.put_default("mode", "legacy");

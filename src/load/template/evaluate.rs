@@ -1,7 +1,8 @@
 //! Evaluates one Jinja expression.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
 
 use minijinja::value::ValueKind;
 use minijinja::{Environment, ErrorKind};
@@ -9,18 +10,21 @@ use regex_lite::Regex;
 use serde_json::Value;
 
 use super::watched::{Watch, Watched};
-use super::{Variables, filters, guards};
-use crate::error::{Error, Result};
-use crate::load::Partial;
+use super::{Variables, calls_of, filters, guards};
+use crate::error::{Error, Place, Result};
+use crate::load::{Partial, read_text};
 
-const MAX_EXPRESSION_BYTES: usize = 4096;
+pub(crate) const FILE_FUNCTION: &str = "file";
+const MAX_FILE_BYTES: u64 = 4 << 20;
+pub(crate) const MAX_EXPRESSION_BYTES: usize = 4096;
 /// What one expression may give: a byte of text counts 1, and any value 32.
 const MAX_RESULT_SIZE: usize = 8 << 20;
 const MAX_RESULT_DEPTH: usize = 64;
 
 static STRICT: LazyLock<Environment> = LazyLock::new(filters::environment);
 
-pub(super) fn names(expression: &str) -> HashSet<String> {
+/// The names that an expression takes from outside.
+pub(crate) fn names(expression: &str) -> HashSet<String> {
     // minijinja overlooks the `a` of `a[:8]`, but not that of `a[0]`.
     static SLICE: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r"\[[^\[\]{}'\x22]*:[^\[\]{}'\x22]*\]").ok());
@@ -39,8 +43,13 @@ pub(super) fn names(expression: &str) -> HashSet<String> {
 }
 
 impl Variables {
-    /// An expression without its braces. What it makes of a secret is a secret too.
+    /// An expression that stands in no file.
     pub fn evaluate(&self, expression: &str) -> Result<Partial> {
+        self.evaluate_at(expression, &Place::whole(""))
+    }
+
+    /// An expression without its braces. What it makes of a secret is a secret too.
+    pub fn evaluate_at(&self, expression: &str, place: &Place) -> Result<Partial> {
         let expression = expression.trim();
         if expression.len() > MAX_EXPRESSION_BYTES {
             return Err(Error::input(format!(
@@ -52,14 +61,18 @@ impl Variables {
             .map_err(|error| mistake(expression, &error))?;
         let mut names = Vec::from_iter(compiled.undeclared_variables(false));
         names.sort();
+        // It is a function only where it is called, so that it stays free as the name of a variable.
+        let reads_files = !calls_of(FILE_FUNCTION, expression).is_empty();
+        let file = reads_files.then(|| file_function(place.file.clone()));
+        names.retain(|name| !reads_files || name != FILE_FUNCTION);
         // A branch that is not taken is checked too, unless `is defined` may be what keeps it from being taken.
         if names.iter().any(|name| self.get(name).is_none())
             && !guards::tests_for_definition(expression)
         {
-            self.require(&names, expression)?;
+            self.require(&names, expression, place)?;
         }
         let run = |compiled: &minijinja::Expression| {
-            let watch = Watch::new(self);
+            let watch = Watch::new(self, file.clone());
             let result = compiled.eval(minijinja::Value::from_dyn_object(watch.clone()));
             let result = result.and_then(|value| to_partial(&value, &mut { MAX_RESULT_SIZE }, 0));
             (result, std::mem::take(&mut *watch.seen()))
@@ -73,7 +86,7 @@ impl Variables {
         }
         // An unknown value may have led the evaluation down a branch that the real one will not take.
         if !seen.unknown {
-            self.require(&seen.undefined, expression)?;
+            self.require(&seen.undefined, expression, place)?;
         }
         let value = match result {
             Err(error)
@@ -99,7 +112,7 @@ impl Variables {
     }
 
     /// Fails for the first name that is undefined and that no guard allows to be.
-    fn require(&self, names: &[String], expression: &str) -> Result<()> {
+    fn require(&self, names: &[String], expression: &str, place: &Place) -> Result<()> {
         let is_undefined = |name: &&String| {
             self.get(name).is_none()
                 && !STRICT.globals().any(|(global, _)| global == *name)
@@ -111,6 +124,9 @@ impl Variables {
         let error = Error::input(format!("`{name}` is not defined"));
         Err(match self.names().find(|known| known.contains('-') && expression.contains(known)) {
             Some(known) => error.hint(format!("`{known}` reads as a subtraction: write its name with _")),
+            None if place.used_at.is_some() => error
+                .hint(format!("a module sees only its `with`, its own variables and `env`: add `{name}` to `with`"))
+                .suggest(name, self.names()),
             None => error
                 .hint(format!("pass it with --var {name}=VALUE or --vars FILE, or put !unsafe before text that is no template"))
                 .suggest(name, self.names()),
@@ -137,6 +153,23 @@ impl Variables {
             None
         })
     }
+}
+
+/// `file(PATH)`: the text of a file, whose path is relative to `beside`.
+fn file_function(beside: Arc<str>) -> minijinja::Value {
+    minijinja::Value::from_function(move |path: &str| {
+        let folder = Path::new(&*beside).parent().unwrap_or(Path::new(""));
+        let path = folder.join(path);
+        // A device or a pipe might never end, and `-` must not mean standard input.
+        let text = match path.canonicalize() {
+            Ok(real) if real.is_file() => {
+                read_text(&real, MAX_FILE_BYTES).map_err(|error| error.message().to_owned())
+            }
+            Ok(_) => Err("is not a file".to_owned()),
+            Err(error) => Err(format!("cannot be read: {error}")),
+        };
+        text.map_err(|why| filters::invalid(format!("{} {why}", path.display())))
+    })
 }
 
 /// An evaluation that met an unknown value may have stopped before it reached a misspelt filter.
@@ -178,6 +211,9 @@ fn to_partial(
     room: &mut usize,
     depth: usize,
 ) -> Result<Partial, minijinja::Error> {
+    if depth >= MAX_RESULT_DEPTH {
+        return Err(too_large());
+    }
     let mut part = |key: minijinja::Value, part: &Partial| match part {
         Partial::Unknown => Ok(Partial::Unknown),
         _ => to_partial(&value.get_item(&key)?, room, depth + 1),
@@ -206,14 +242,16 @@ fn to_partial(
     }
 }
 
+fn too_large() -> minijinja::Error {
+    filters::invalid("the result is too large")
+}
+
 /// By hand, as serde would turn an undefined value into null and run through an endless list.
 fn to_json(
     value: &minijinja::Value,
     room: &mut usize,
     depth: usize,
 ) -> Result<Value, minijinja::Error> {
-    let too_large =
-        || minijinja::Error::new(ErrorKind::InvalidOperation, "the result is too large");
     let size = 32 + value.as_str().map_or(0, str::len);
     *room = room
         .checked_sub(size)

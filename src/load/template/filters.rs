@@ -4,17 +4,22 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use minijinja::value::{Rest, Serde, ValueKind, ValueOrKwargs};
+use minijinja::value::{Kwargs, Rest, Serde, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value, filters};
 use regex_lite::Regex;
 use uuid::Uuid;
+
+use super::networks;
 
 /// Ansible's namespace, so that a role assignment keeps the name that `to_uuid` gave it there.
 const UUID_NAMESPACE: Uuid = uuid::uuid!("361e6d51-faec-444a-9079-341386da8e2e");
 /// The work that one expression may do.
 const FUEL: u64 = 5_000_000;
 
-const MAX_FLATTEN_DEPTH: usize = 64;
+/// How deep `flatten` and `combine` go.
+const MAX_DEPTH: usize = 64;
+/// The values that `product` may give.
+const MAX_PRODUCT_SIZE: usize = 200_000;
 
 pub(super) fn environment() -> Environment<'static> {
     let mut environment = Environment::new();
@@ -26,6 +31,11 @@ pub(super) fn environment() -> Environment<'static> {
     environment.add_filter("_field", |value: Value, key: Value| {
         value.get_item(&key).unwrap_or_default()
     });
+    environment.add_filter("_text", as_part_of_text);
+    environment.add_filter("cidrsubnet", networks::subnet);
+    environment.add_filter("cidrhost", networks::host);
+    environment.add_filter("product", product);
+    environment.add_filter("hash", hash);
     environment.add_filter("to_uuid", to_uuid);
     environment.add_filter("bool", boolean);
     environment.add_filter("b64encode", |text: String| BASE64_STANDARD.encode(text));
@@ -48,9 +58,7 @@ pub(super) fn environment() -> Environment<'static> {
     environment.add_filter("rejectattr", by_attribute(filters::rejectattr));
     environment.add_filter("combine", combine);
     environment.add_filter("dict2items", dict2items);
-    environment.add_filter("flatten", |list: Vec<Value>| {
-        flatten(list, MAX_FLATTEN_DEPTH)
-    });
+    environment.add_filter("flatten", |list: Vec<Value>| flatten(list, MAX_DEPTH));
     environment.add_filter("basename", |path: &str| {
         path.rsplit('/').next().unwrap_or_default().to_owned()
     });
@@ -83,7 +91,7 @@ pub(super) fn as_boolean(text: &str) -> Option<bool> {
     }
 }
 
-fn invalid(reason: impl ToString) -> Error {
+pub(super) fn invalid(reason: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, reason.to_string())
 }
 
@@ -140,13 +148,77 @@ fn pairs(map: &Value) -> Result<Vec<(Value, Value)>, Error> {
     Ok(pairs.collect())
 }
 
-fn combine(maps: Rest<Value>) -> Result<Value, Error> {
-    Ok(Value::from_pairs(
-        maps.iter()
-            .map(pairs)
-            .collect::<Result<Vec<_>, _>>()?
-            .concat(),
-    ))
+/// Later maps win. With `recursive=true`, maps under the same key are combined too.
+fn combine(arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
+    let arguments = Vec::from_iter(arguments.0.into_iter().map(Value::from));
+    let (maps, options): (&[Value], Kwargs) = minijinja::value::from_args(&arguments)?;
+    let recursive = options.get::<Option<Value>>("recursive")?;
+    let recursive = recursive.map_or(Ok(false), boolean)?;
+    options.assert_all_used()?;
+    combined(maps, if recursive { MAX_DEPTH } else { 0 })
+}
+
+fn combined(maps: &[Value], depth: usize) -> Result<Value, Error> {
+    let is_map = |value: &Value| depth > 0 && value.kind() == ValueKind::Map;
+    let mut all = indexmap::IndexMap::<Value, Value>::new();
+    for map in maps {
+        for (key, value) in pairs(map)? {
+            let value = match all.get(&key) {
+                Some(old) if is_map(old) && is_map(&value) => {
+                    combined(&[old.clone(), value], depth - 1)?
+                }
+                _ => value,
+            };
+            all.insert(key, value);
+        }
+    }
+    Ok(Value::from_pairs(all))
+}
+
+/// Every way to take one item of each list. The last list varies fastest.
+fn product(lists: Rest<Value>) -> Result<Value, Error> {
+    let mut rows = vec![Vec::new()];
+    for list in lists.iter() {
+        if !matches!(list.kind(), ValueKind::Seq | ValueKind::Iterable) {
+            return Err(invalid("`product` takes lists"));
+        }
+        let items = Vec::from_iter(list.try_iter()?.take(MAX_PRODUCT_SIZE + 1));
+        let count = rows.len().saturating_mul(items.len());
+        if count.saturating_mul(lists.len()) > MAX_PRODUCT_SIZE {
+            let message = format!("the product has more than {MAX_PRODUCT_SIZE} values");
+            return Err(invalid(message));
+        }
+        let longer = |row: &Vec<Value>, item: &Value| [row, std::slice::from_ref(item)].concat();
+        let all = (rows.iter()).flat_map(|row| items.iter().map(move |item| longer(row, item)));
+        rows = all.collect();
+    }
+    Ok(Value::from_iter(rows.into_iter().map(Value::from)))
+}
+
+/// In hexadecimal. The default is Ansible's, so that a name made there stays the same.
+fn hash(value: Value, algorithm: Option<&str>) -> Result<String, Error> {
+    use sha1::Digest as _;
+    use sha2::Digest as _;
+    if !matches!(value.kind(), ValueKind::String | ValueKind::Number) {
+        return Err(invalid("`hash` takes text; use `to_json` first"));
+    }
+    let text = value.to_string();
+    let digest = match algorithm.unwrap_or("sha1").to_lowercase().as_str() {
+        "sha1" => sha1::Sha1::digest(text).to_vec(),
+        "sha256" => sha2::Sha256::digest(text).to_vec(),
+        "sha512" => sha2::Sha512::digest(text).to_vec(),
+        _ => return Err(invalid("`hash` knows sha1, sha256 and sha512")),
+    };
+    Ok(digest.iter().map(|byte| format!("{byte:02x}")).collect())
+}
+
+/// What `{{ value }}` gives between other text, for text that was rewritten as one expression.
+fn as_part_of_text(value: Value) -> Result<String, Error> {
+    if value.is_undefined() {
+        return Err(ErrorKind::UndefinedError.into());
+    }
+    let value = serde_json::to_value(&value).map_err(invalid)?;
+    super::printed(&value, "a value").map_err(|error| invalid(error.message()))
 }
 
 /// As in Ansible, nulls are dropped.

@@ -35,7 +35,7 @@ fn found<'a>(pattern: &'static Option<Regex>, text: &'a str, group: &str) -> Vec
 }
 
 /// The names that may be undefined.
-pub(super) fn optional_names(expression: &str) -> HashSet<&str> {
+pub(crate) fn optional_names(expression: &str) -> HashSet<&str> {
     [&GUARDED, &FALLBACK]
         .into_iter()
         .flat_map(|pattern| found(pattern, expression, "base"))

@@ -3,7 +3,9 @@
 mod evaluate;
 mod filters;
 mod guards;
+mod networks;
 mod scan;
+mod tokens;
 mod watched;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -11,7 +13,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub(crate) use evaluate::{FILE_FUNCTION, MAX_EXPRESSION_BYTES, names as names_in};
+pub(crate) use guards::optional_names;
 pub(crate) use scan::{Part, parts};
+pub(crate) use tokens::{Role, Token, calls_of, role, tokens, variables_in};
 
 use super::{Data, Key, Node, Partial, Style};
 use crate::error::{Error, Place, Result};
@@ -19,7 +24,7 @@ use crate::placeholder::UNKNOWN;
 use crate::secret::Secrets;
 
 /// The value of `omit`, which removes its key or item: `"{{ size | default(omit) }}"`.
-const OMIT: &str = "\0omit";
+pub(crate) const OMIT: &str = "\0omit";
 
 /// The names in scope. Cheap to clone, and [`Variables::with`] shares what it extends.
 ///
@@ -60,6 +65,23 @@ impl Variables {
         self.confidential.insert(name.to_owned());
     }
 
+    /// These names, of which the same are confidential as of `other`.
+    pub fn marked_like(&self, other: &Self) -> Self {
+        Self {
+            confidential: other.confidential.clone(),
+            ..self.clone()
+        }
+    }
+
+    /// What a module starts with.
+    pub fn only_built_in(&self) -> Self {
+        let mut variables = Self::new(self.secrets.clone());
+        if let Some(environment) = self.get("env") {
+            variables.set("env", environment.clone());
+        }
+        variables
+    }
+
     pub fn get(&self, name: &str) -> Option<&Partial> {
         let local = self.local.iter().rev().find(|(local, _)| local == name);
         local
@@ -67,7 +89,7 @@ impl Variables {
             .or_else(|| self.shared.get(name))
     }
 
-    fn names(&self) -> impl Iterator<Item = &str> {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
         self.shared
             .keys()
             .chain(self.local.iter().map(|(name, _)| name))
@@ -90,7 +112,7 @@ impl Variables {
             && let Ok([Part::Expression(expression)]) = scan::parts(text).as_deref()
         {
             return self
-                .evaluate(expression)
+                .evaluate_at(expression, &node.place)
                 .map_err(|error| error.at(&node.place));
         }
         Ok(self
@@ -148,7 +170,7 @@ impl Variables {
     fn fill(&self, text: &str, place: &Place) -> Result<Node> {
         let parts = scan::parts(text)?;
         if let [Part::Expression(expression)] = parts.as_slice() {
-            let mut node = self.evaluate(expression)?.to_node(place);
+            let mut node = self.evaluate_at(expression, place)?.to_node(place);
             node.secret = node.as_text().is_some_and(|text| self.secrets.holds(&text));
             return Ok(node);
         }
@@ -157,7 +179,7 @@ impl Variables {
             match part {
                 Part::Text(text) => whole += text,
                 Part::Expression(expression) => {
-                    let value = self.evaluate(expression)?.known();
+                    let value = self.evaluate_at(expression, place)?.known();
                     unknown |= value.is_none();
                     let text =
                         value.map_or(Ok(UNKNOWN.into()), |value| printed(&value, expression))?;
@@ -183,7 +205,7 @@ impl Variables {
     /// For `render`: the document with what can be known filled in, and every other expression left as written.
     pub fn fill_known(&self, node: &Node) -> Value {
         let known = |expression: &str| {
-            let value = self.evaluate(expression).ok()?.known();
+            let value = self.evaluate_at(expression, &node.place).ok()?.known();
             value.filter(|value| value != OMIT)
         };
         let fill = |text: &str| match scan::parts(text).as_deref() {
@@ -243,7 +265,7 @@ impl Variables {
                     .as_slice()
                 {
                     [Part::Expression(expression) | Part::Text(expression)] => {
-                        self.evaluate(expression)
+                        self.evaluate_at(expression, &condition.place)
                     }
                     _ => Err(Error::input("a condition is one expression")
                         .hint("write it without {{ }}")),

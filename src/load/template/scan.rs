@@ -8,6 +8,13 @@ pub(crate) enum Part<'a> {
     Expression(&'a str),
 }
 
+impl<'a> Part<'a> {
+    pub fn text(&self) -> &'a str {
+        let (Self::Text(text) | Self::Expression(text)) = self;
+        text
+    }
+}
+
 pub(crate) fn parts(mut text: &str) -> Result<Vec<Part<'_>>> {
     let mut parts = Vec::new();
     while let Some((before, rest)) = text.split_once("{{") {

@@ -120,3 +120,79 @@ fn what_is_made_of_a_secret_is_secret() {
     fill(&variables, "{{ keys.response }}").unwrap();
     assert!(!variables.secrets.holds("root"));
 }
+
+/// The ranges and hosts are the examples in Terraform's manual, and the edges of each family.
+#[test]
+fn filters_compute_ranges_hosts_products_digests_and_merges() {
+    for (expression, expected) in [
+        ("'172.16.0.0/12' | cidrsubnet(4, 2)", json!("172.18.0.0/16")),
+        (
+            "'10.1.2.0/24' | cidrsubnet('4', '15')",
+            json!("10.1.2.240/28"),
+        ),
+        (
+            "'fd00:fd12:3456:7890::/56' | cidrsubnet(16, 162)",
+            json!("fd00:fd12:3456:7800:a200::/72"),
+        ),
+        ("'::/0' | cidrsubnet(0, 0)", json!("::/0")),
+        ("'0.0.0.0/0' | cidrsubnet(32, 257)", json!("0.0.1.1/32")),
+        ("'10.12.112.0/20' | cidrhost(268)", json!("10.12.113.12")),
+        ("'10.0.0.0/24' | cidrhost(-1)", json!("10.0.0.255")),
+        ("'10.0.0.0/24' | cidrhost(-256)", json!("10.0.0.0")),
+        (
+            "'fd00:fd12:3456:7890:00a2::/72' | cidrhost(34)",
+            json!("fd00:fd12:3456:7890::22"),
+        ),
+        (
+            "['a', 'b'] | product(ports)",
+            json!([["a", 80], ["a", 443], ["b", 80], ["b", 443]]),
+        ),
+        ("ports | product([])", json!([])),
+        (
+            "'abc' | hash",
+            json!("a9993e364706816aba3e25717850c26c9cd0d89d"),
+        ),
+        ("('abc' | hash('SHA256'))[:8]", json!("ba7816bf")),
+        (
+            "{'a': {'b': 1}} | combine({'a': {'c': 2}})",
+            json!({"a": {"c": 2}}),
+        ),
+        (
+            "{'a': {'b': 1, 'l': [1]}} | combine({'a': {'c': 2, 'l': [2]}}, recursive=true)",
+            json!({"a": {"b": 1, "l": [2], "c": 2}}),
+        ),
+        (
+            "file | default('a name like any other')",
+            json!("a name like any other"),
+        ),
+    ] {
+        let value = fill(&variables(), &format!("{{{{ {expression} }}}}"));
+        assert_eq!(value.unwrap(), expected, "{expression}");
+    }
+    for (expression, message) in [
+        (
+            "'10.0.0.0/24' | cidrsubnet(9, 0)",
+            "0 to 8 bits longer, not 9",
+        ),
+        (
+            "'10.0.0.0/24' | cidrsubnet(2, 4)",
+            "the subnets 0 to 3, not 4",
+        ),
+        ("'10.0.0.0/24' | cidrsubnet(2, -1)", "not -1"),
+        ("'10.0.0.0/24' | cidrhost(256)", "the hosts 0 to 255"),
+        ("'10.0.0.0/24' | cidrhost(-257)", "the hosts 0 to 255"),
+        ("name | cidrhost(1)", "is not a range"),
+        (
+            "range(1000) | product(range(1000))",
+            "more than 200000 values",
+        ),
+        ("name | product(ports)", "takes lists"),
+        ("name | hash('md4')", "knows sha1"),
+        ("{} | combine({}, recursiv=true)", "recursiv"),
+        ("file('/')", "is not a file"),
+        ("file('no/such/file')", "no/such/file cannot be read"),
+    ] {
+        let error = fill(&variables(), &format!("{{{{ {expression} }}}}")).unwrap_err();
+        assert!(error.message().contains(message), "{expression}: {error}");
+    }
+}

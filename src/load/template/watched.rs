@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use minijinja::value::{Enumerator, Object, ObjectRepr, Serde};
 use serde_json::Value;
 
-use super::Variables;
+use super::{FILE_FUNCTION, Variables};
 use crate::error::Error;
 use crate::load::{More, Partial};
 use crate::secret::is_secret_field;
@@ -15,6 +15,8 @@ use crate::secret::is_secret_field;
 /// The context of one evaluation.
 pub(super) struct Watch {
     variables: Variables,
+    /// `file(PATH)`, if the expression calls it.
+    file: Option<minijinja::Value>,
     seen: Mutex<Seen>,
 }
 
@@ -34,9 +36,10 @@ pub(super) struct Seen {
 }
 
 impl Watch {
-    pub fn new(variables: &Variables) -> Arc<Self> {
+    pub fn new(variables: &Variables, file: Option<minijinja::Value>) -> Arc<Self> {
         Arc::new(Self {
             variables: variables.clone(),
+            file,
             seen: Mutex::default(),
         })
     }
@@ -49,6 +52,9 @@ impl Watch {
 impl Object for Watch {
     fn get_value(self: &Arc<Self>, key: &minijinja::Value) -> Option<minijinja::Value> {
         let name = key.as_str()?;
+        if name == FILE_FUNCTION && self.file.is_some() {
+            return self.file.clone();
+        }
         let Some(root) = self.variables.get(name) else {
             self.seen().undefined.push(name.to_owned());
             return None;

@@ -1,12 +1,11 @@
 //! The same tasks through real Ansible and through cloudbare, each on a fresh moto.
-//!
-//! `CLOUDBARE_TEST_ANSIBLE` names a Python environment that holds `ansible`, `boto3` and `moto[server]`.
 
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
+use super::ansible_playbook;
 use crate::support::{Outcome, Rig, tool};
 
 const TASKS: &str = include_str!("differential.yaml");
@@ -74,19 +73,13 @@ fn on_a_fresh_moto(programs: &Path, run: impl FnOnce(&mut Rig) -> Outcome) -> (S
 
 #[test]
 fn ansible_and_cloudbare_change_the_same_tasks_and_leave_the_same_groups() {
-    let Some(environment) = tool("CLOUDBARE_TEST_ANSIBLE") else {
+    let Some(python) = tool("CLOUDBARE_TEST_PYTHON") else {
         return;
     };
-    let programs = Path::new(&environment).join("bin");
-    let ours = on_a_fresh_moto(&programs, |rig| rig.run(&["apply", "-f", "tasks.yaml"]));
-    let theirs = on_a_fresh_moto(&programs, |rig| {
-        rig.env("LC_ALL", "C.UTF-8")
-            .env("ANSIBLE_PIPELINING", "true");
-        rig.env(
-            "ANSIBLE_PYTHON_INTERPRETER",
-            programs.join("python").display(),
-        );
-        let mut playbook = rig.program(programs.join("ansible-playbook"));
+    let programs = Path::new(&python).parent().unwrap();
+    let ours = on_a_fresh_moto(programs, |rig| rig.run(&["apply", "-f", "tasks.yaml"]));
+    let theirs = on_a_fresh_moto(programs, |rig| {
+        let mut playbook = ansible_playbook(rig, &python);
         playbook.arg("tasks.yaml").output().unwrap().into()
     });
     assert_eq!(theirs.0.len(), 30);

@@ -1,10 +1,14 @@
 //! Ansible task files.
 
+mod collection;
 mod conversion;
 mod differential;
 mod keywords;
 mod modules;
 mod refusals;
+
+use std::path::Path;
+use std::process::Command;
 
 use serde_json::Value;
 
@@ -14,6 +18,16 @@ use crate::support::{Outcome, Rig};
 const GROUP: &str = "
 - geekq.azbare.resource: {group: shop, path: '', definition: {location: westeurope}}
 ";
+
+/// The real `ansible-playbook` that lies beside this Python.
+fn ansible_playbook(rig: &Rig, python: &str) -> Command {
+    let mut command = rig.program(Path::new(python).with_file_name("ansible-playbook"));
+    command
+        .env("LC_ALL", "C.UTF-8")
+        .env("ANSIBLE_PIPELINING", "true")
+        .env("ANSIBLE_PYTHON_INTERPRETER", python);
+    command
+}
 
 /// The action of each entry of the report, with spaces between.
 fn actions(outcome: &Outcome) -> String {

@@ -197,3 +197,26 @@ fn gce_net_never_compares_its_default_mode_and_updates_a_rule_that_differs() {
         .exits(2)
         .says("there is no network `nowhere`");
 }
+
+#[test]
+fn a_rule_description_without_a_value_is_removed() {
+    let rig = Rig::with_sandbox();
+    let task = |text: &str| {
+        format!(
+            "- ec2_group:\n    name: a\n    description: a\n    rules:\n    - ports: 22\n      cidr_ip: 10.0.0.0/8\n      rule_desc: {text}"
+        )
+    };
+    rig.converge(&task("office"));
+    assert!(rig.sandbox().state().to_string().contains("office"));
+    assert_eq!(actions(&rig.converge(&task(""))), "update");
+    assert!(!rig.sandbox().state().to_string().contains("office"));
+}
+
+#[test]
+fn an_auto_network_is_made_without_the_range_that_its_task_gives() {
+    let rig = Rig::with_sandbox();
+    let made = rig.converge("- gce_net: {name: net, mode: auto, ipv4_range: 10.240.0.0/16}");
+    let network = &made.says("`ipv4_range` has no effect").resources()[0]["response"];
+    assert_eq!(network["autoCreateSubnetworks"], true);
+    assert!(network["IPv4Range"].is_null());
+}

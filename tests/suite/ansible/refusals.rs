@@ -124,3 +124,17 @@ fn a_native_document_without_its_kind_is_not_taken_for_a_task() {
     let outcome = Rig::new().validate("{name: web, rules: [], tags: {}}");
     outcome.exits(2).says("`kind` is missing");
 }
+
+#[test]
+fn what_only_ansible_can_run_points_to_the_collection() {
+    let rig = Rig::new();
+    for task in [
+        "{name: a, include_tasks: more.yaml}",
+        "{hosts: localhost, roles: [web]}",
+        "{hosts: webservers, tasks: []}",
+        "{debug: {msg: \"{{ lookup('file', 'a') }}\"}}",
+    ] {
+        let refused = rig.validate(&format!("- debug: {{msg: a}}\n- {task}"));
+        refused.exits(2).says("`cloudbare.cloud.resource`");
+    }
+}

@@ -56,10 +56,10 @@ fn every_example_applies_and_is_silent_the_second_time() {
 }
 
 #[test]
-fn one_set_of_files_builds_and_removes_two_environments() {
+fn one_set_of_files_builds_and_removes_three_environments() {
     let rig = Rig::with_sandbox();
     let folder = definitions().join("environment");
-    let mut files = files_in(&folder.join("resources"));
+    let resources = folder.join("resources");
     let records = || {
         rig.sandbox()
             .state()
@@ -71,22 +71,22 @@ fn one_set_of_files_builds_and_removes_two_environments() {
     };
     let mut printed = String::new();
     let mut run = |command: &[&str], stage: &str, exit| {
-        files.rotate_left(2);
         let variables = folder.join(format!("variables/{stage}.yaml"));
         let mut arguments = [command, &["-vv", "--vars", variables.to_str().unwrap()]].concat();
-        arguments.extend(files.iter().flat_map(|file| ["-f", file.to_str().unwrap()]));
+        arguments.extend(["-f", resources.to_str().unwrap()]);
         let outcome = rig.run(&arguments).exits(exit);
         printed += &outcome.to_string();
         outcome
     };
     run(&["check"], "staging", 1)
-        .says("10 to create")
+        .says("12 to create")
         .says("BUS: (known after apply)");
     assert!(rig.sandbox().take_writes().is_empty());
     run(&["apply"], "staging", 0);
     run(&["apply", "-o", "json"], "production", 0);
     run(&["check"], "staging", 0);
-    run(&["check"], "production", 0).says("11 unchanged");
+    run(&["check"], "production", 0).says("13 unchanged");
+    run(&["apply"], "development", 0).says("10.30.2.0/24");
 
     let group = "/resourceGroups/shop-staging/providers";
     let post = |path: &str| {
@@ -112,6 +112,7 @@ fn one_set_of_files_builds_and_removes_two_environments() {
     assert!(records() > 0);
     run(&["delete", "--yes"], "staging", 0);
     run(&["delete", "--yes"], "production", 0);
+    run(&["delete", "--yes"], "development", 0);
     assert_eq!(records(), 0);
     assert!(!printed.contains(keys["primaryKey"].as_str().unwrap()));
 }

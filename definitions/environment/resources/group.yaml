@@ -1,5 +1,0 @@
-group: "shop-{{ stage }}"
-path: ""
-definition:
-  location: "{{ location }}"
-  tags: {stage: "{{ stage }}"}

@@ -1,0 +1,2 @@
+stage: development
+range: 10.30.0.0/16

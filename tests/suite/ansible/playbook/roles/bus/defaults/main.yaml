@@ -1,0 +1,1 @@
+bus_group: shop
