@@ -37,6 +37,7 @@ pub(crate) static CATALOG: Catalog = Catalog {
         warnings: policy::warnings,
         expand: policy::expand,
     }],
+    assertion: Some(crate::survey::expect::ASSERTION),
     clouds: &[
         cloud::<azure::Azure>(),
         cloud::<aws::Aws>(),

@@ -43,9 +43,11 @@ mod load;
 mod merge;
 mod objects;
 mod placeholder;
+mod reach;
 mod report;
 mod secret;
 mod session;
+mod survey;
 
 pub use api::{Definitions, Options, Plan};
 #[doc(hidden)]

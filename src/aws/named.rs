@@ -1,11 +1,15 @@
 //! What is found by its Name tag in a VPC: route tables and network ACLs, and the subnets and instances that they name.
 
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
 use super::api::Api;
 use super::firewall::VpcName;
 use super::location::Location;
 use super::tagging::{self, WrittenTags};
 use super::xml::Element;
 use super::{Client, typed};
+use crate::engine::Prospect;
 use crate::engine::{Identity, Source};
 use crate::error::{Error, Result};
 
@@ -108,5 +112,45 @@ pub(super) fn pick(noun: &str, written: &str, candidates: &[Named]) -> Result<St
             ids.len(),
             ids.join(", ")
         ))),
+    }
+}
+
+/// What a hop calls an ACL or a route table. One that is yet to be created has no id.
+pub(super) fn title(noun: &str, name: Option<&str>, id: &str) -> String {
+    match name {
+        Some(name) if id.is_empty() => format!("{noun} {name}"),
+        Some(name) => format!("{noun} {name} ({id})"),
+        None => format!("{noun} {id}"),
+    }
+}
+
+/// The live resources that a plan leaves alone, and then those that it describes.
+pub(super) fn after<'a, T: 'static>(
+    live: &'a [T],
+    plan: &'a [Prospect],
+    id: fn(&T) -> &String,
+) -> Vec<(&'a T, Option<&'a Prospect>)> {
+    let planned = Vec::from_iter(
+        plan.iter()
+            .filter_map(|it| Some((it.wanted::<T>()?, Some(it)))),
+    );
+    let deleted = plan
+        .iter()
+        .filter(|it| it.deletes())
+        .flat_map(|it| &it.aliases);
+    let gone = HashSet::<&String>::from_iter(planned.iter().map(|(it, _)| id(it)).chain(deleted));
+    let kept = live.iter().filter(|it| !gone.contains(id(it)));
+    kept.map(|it| (it, None)).chain(planned).collect()
+}
+
+/// The ACLs or the route tables of subnets, by the subnet's id, and those that each VPC has for the other subnets.
+pub(super) struct Holders<'a, T> {
+    pub subnets: HashMap<&'a str, Arc<T>>,
+    pub vpcs: HashMap<&'a str, Arc<T>>,
+}
+
+impl<T> Holders<'_, T> {
+    pub fn of(&self, vpc: &str, subnet: &str) -> Option<Arc<T>> {
+        self.subnets.get(subnet).or(self.vpcs.get(vpc)).cloned()
     }
 }

@@ -14,6 +14,7 @@ mod id;
 mod operation;
 mod order;
 mod quirks;
+pub(crate) mod reach;
 mod resource;
 mod secrets;
 mod spelling;

@@ -58,6 +58,14 @@ pub(super) enum Command {
     /// Say for each firewall whether traffic is allowed, and by which rule; exits 1 unless all of it is
     #[command(after_help = "Example:\n  cloudbare explain -f firewalls/ tcp:22 --from internet")]
     Explain(ExplainArguments),
+    /// Say whether a connection gets through every firewall and route on its way; exits 1 unless all of it does
+    #[command(
+        after_help = "Example:\n  cloudbare reach tcp:5432 --from web-1 --to db-1 --in aws:eu-west-1"
+    )]
+    Reach(ReachArguments),
+    /// List every machine and service that the internet can reach, with the rule that lets it in
+    #[command(after_help = "Example:\n  cloudbare exposure --in aws:eu-west-1 --in gcp:shop")]
+    Exposure(EstateArguments),
     /// List the members of the files' stack, and who holds its lock
     #[command(after_help = "Example:\n  cloudbare stack -f shop/")]
     Stack(FileArguments),
@@ -123,8 +131,10 @@ pub(super) enum Format {
     Text,
     Json,
     Yaml,
-    /// For a pull request; with `check`, `apply` and `delete`
+    /// For a pull request; with `check`, `apply`, `delete` and `exposure`
     Markdown,
+    /// A diagram; with `exposure`
+    Mermaid,
 }
 
 #[derive(Args)]
@@ -279,6 +289,39 @@ pub(super) struct ExplainArguments {
     /// Ask about the cloud's present rules, not the files'
     #[arg(long)]
     pub live: bool,
+}
+
+#[derive(Args)]
+pub(super) struct ReachArguments {
+    /// Such as tcp:22, udp:1000-2000 or icmp
+    pub service: String,
+    /// An address, a network, `internet`, a machine's id or name, a group or tag, or `all`
+    #[arg(long, value_name = "PEER")]
+    pub from: String,
+    /// Written like --from
+    #[arg(long, value_name = "PEER")]
+    pub to: String,
+    #[command(flatten)]
+    pub estate: EstateArguments,
+}
+
+#[derive(Args)]
+pub(super) struct EstateArguments {
+    /// What to read: aws:[PROFILE/]REGION, azure:SUBSCRIPTION or gcp:PROJECT; repeats. With -f, what the files use
+    #[arg(long = "in", value_name = "PLACE")]
+    pub scopes: Vec<String>,
+    /// Answer for the cloud as it will be once these files are applied; repeats
+    #[arg(short, long = "file", value_name = "PATH")]
+    pub files: Vec<PathBuf>,
+    /// Set a variable; repeats, and wins over --vars
+    #[arg(long, value_name = "NAME=VALUE", requires = "files")]
+    pub var: Vec<String>,
+    /// Read variables from a YAML or JSON file; repeats, and later ones win
+    #[arg(long, value_name = "FILE", requires = "files")]
+    pub vars: Vec<PathBuf>,
+    /// Apply only the resource with this name or registered name, and what it needs; repeats
+    #[arg(long, value_name = "NAME", requires = "files")]
+    pub only: Vec<String>,
 }
 
 #[cfg(feature = "sandbox")]

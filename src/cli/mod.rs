@@ -6,8 +6,10 @@ mod arguments;
 mod describe;
 mod explain;
 mod export;
+mod exposure;
 mod output;
 mod progress;
+mod reach;
 mod render;
 #[cfg(feature = "sandbox")]
 mod sandbox;
@@ -86,9 +88,13 @@ async fn run(command: Command, common: Common, output: Arc<Output>) -> Exit {
         Command::Apply(_) | Command::Check(_) | Command::Delete(_) | Command::Validate(_)
     );
     let plans = reports && !matches!(command, Command::Validate(_));
+    let exposes = matches!(command, Command::Exposure(_));
     let result = match command {
-        _ if output.wants_markdown() && !plans => Err(Error::input(
-            "-o markdown is for `check`, `apply` and `delete`",
+        _ if output.wants_markdown() && !plans && !exposes => Err(Error::input(
+            "-o markdown is for `check`, `apply`, `delete` and `exposure`",
+        )),
+        _ if output.wants_mermaid() && (!exposes || output.has_query()) => Err(Error::input(
+            "-o mermaid is for `exposure`, without --query",
         )),
         _ if output.wants_markdown() && (common.show_secrets || output.has_query()) => {
             Err(Error::input(
@@ -163,6 +169,8 @@ async fn in_session(command: Command, common: Common, output: Arc<Output>) -> Re
         Command::Render(files) => render::run(files, &invocation).await,
         Command::Stack(files) => stack::run(files, &invocation).await,
         Command::Explain(arguments) => explain::run(arguments, &invocation).await,
+        Command::Reach(arguments) => reach::run(arguments, &invocation).await,
+        Command::Exposure(arguments) => exposure::run(arguments, &invocation).await,
         _ => Ok(Exit::Same),
     };
     let result = result.map_err(|error| error.masked(&invocation.context().secrets));

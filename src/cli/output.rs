@@ -82,6 +82,10 @@ impl Output {
         self.format == Format::Markdown
     }
 
+    pub fn wants_mermaid(&self) -> bool {
+        self.format == Format::Mermaid
+    }
+
     pub fn report(&self, report: &Report) -> Result<()> {
         if !self.wants_markdown() {
             return self.data(report);

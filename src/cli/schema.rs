@@ -30,13 +30,16 @@ fn schema() -> Value {
         kinds.push((expander.name, (expander.schema)(&mut generator)));
     }
     kinds.push((stack::KIND, stack::Keys::json_schema(&mut generator)));
+    let assertion = CATALOG.assertion.as_ref();
+    kinds.extend(assertion.map(|it| (it.name, (it.schema)(&mut generator))));
+    let is_resource = |name| name != stack::KIND && assertion.is_none_or(|it| it.name != name);
     let names: Vec<&str> = kinds.iter().map(|(name, _)| *name).collect();
     let mut definitions: Map<String, Value> = generator.take_definitions(false);
     for (name, keys) in kinds {
         let mut properties = Map::from_iter([("kind".to_owned(), json!(true))]);
         for part in [&keys]
             .into_iter()
-            .chain((name != stack::KIND).then_some(&common))
+            .chain(is_resource(name).then_some(&common))
         {
             if let Some(Value::Object(own)) = part.get("properties") {
                 properties.extend(own.clone());

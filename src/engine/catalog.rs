@@ -28,6 +28,7 @@ type Lookup = fn(&Clients) -> BoxFuture<'_, Result<String>>;
 pub(crate) struct Catalog {
     pub kinds: &'static [AnyKind],
     pub expanders: &'static [Expander],
+    pub assertion: Option<super::Assertion>,
     pub clouds: &'static [AnyCloud],
     /// The kind of a document that leaves it out.
     pub implied_kind: fn(&Node) -> Option<&'static str>,

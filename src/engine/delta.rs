@@ -62,6 +62,8 @@ pub(crate) struct Delta {
     pub unique_id: Option<UniqueId>,
     /// The ids of other resources that its update deletes, such as a policy's old rules.
     pub removes: Vec<String>,
+    /// For a kind that decides where packets go. A large one is left out unless the files want an outlook.
+    pub wanted: Option<super::Wanted>,
 }
 
 /// What takes one change back. Its documents may hold secrets, which are taken out before they are stored.

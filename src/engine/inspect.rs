@@ -134,8 +134,10 @@ impl Run {
             }
         }
         let (secrets, stack) = (&self.engine.context.secrets, self.stack.iter());
+        let assertions = Vec::from_iter(self.assertions.iter().map(Node::to_json));
         (stack
             .map(|stack| &stack.document)
+            .chain(&assertions)
             .chain(documents.iter().map(|(_, document)| document)))
         .map(|document| secrets.mask_written(document))
         .collect()
@@ -198,7 +200,7 @@ impl Run {
     }
 }
 
-fn decides_traffic(set_aside: &Node) -> bool {
+pub(super) fn decides_traffic(set_aside: &Node) -> bool {
     (set_aside.entries().iter())
         .any(|(key, _)| !matches!(key.name.as_str(), "tags" | "description"))
 }

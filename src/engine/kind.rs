@@ -298,4 +298,6 @@ pub(crate) struct Files {
     pub surely_deleted: HashSet<String>,
     /// All the documents about each resource of a [`Kind::SHARED`], by its id.
     pub shared: HashMap<String, Vec<Sharer>>,
+    /// Something will ask what the cloud holds once the plan is applied.
+    pub wants_outlook: bool,
 }

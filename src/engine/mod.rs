@@ -21,6 +21,7 @@ mod lifecycle;
 mod only;
 mod order;
 mod outcome;
+mod outlook;
 mod pass;
 mod plan;
 mod prepare;
@@ -50,6 +51,7 @@ pub(crate) use inspect::{Explanation, Question, Verdict};
 pub(crate) use kind::{Child, Collection, Document, Files, Identity, Kind, Sibling, Source};
 pub(crate) use lifecycle::{Lifecycle, decide};
 pub(crate) use outcome::{Outcome, Responses};
+pub(crate) use outlook::{Assertion, Prospect, Wanted};
 pub(crate) use plan::Sides;
 pub(crate) use run::Run;
 pub(crate) use saved::SavedPlan;
@@ -182,7 +184,7 @@ impl Engine {
     }
 
     /// Names a subscription, project or region, once.
-    fn announce(&self, account: &str) {
+    pub fn announce(&self, account: &str) {
         if !account.is_empty()
             && !self.context.settings.offline
             && locked(&self.announced).insert(account.to_owned())

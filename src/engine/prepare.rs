@@ -265,8 +265,14 @@ impl Engine {
             }
         }
         let stack = Stack::extract(self, &mut documents, &variables)?;
+        let assertions = match &self.catalog.assertion {
+            Some(assertion) => assertion.extract(&mut documents, &variables)?,
+            None => Vec::new(),
+        };
         let templates = Templates::new(self, documents, variables, &options)?;
         let mut run = self.arrange(templates, options).await?;
+        run.files.wants_outlook = !assertions.is_empty();
+        run.assertions = assertions;
         run.stack = stack;
         Ok(run)
     }
@@ -314,7 +320,9 @@ impl Run {
             let is_mutual = |other: &usize| prunes[other - first].after.contains(&prune.key);
             template.depends_on.retain(|other| !is_mutual(other));
         }
-        let fresh = self.engine.arrange(templates, self.options.clone()).await?;
+        let mut fresh = self.engine.arrange(templates, self.options.clone()).await?;
+        fresh.files.wants_outlook = self.files.wants_outlook;
+        fresh.assertions = std::mem::take(&mut self.assertions);
         let stack = self.stack.take();
         *self = fresh;
         self.stack = stack;

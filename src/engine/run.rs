@@ -17,6 +17,7 @@ use super::stack::{Phase, Stack};
 use super::{Engine, Files, Options, Stage, dependencies};
 use crate::context::Event;
 use crate::error::{Cause, Error, Result};
+use crate::load::Node;
 use crate::report::{Failure, Report, Summary};
 
 pub(crate) struct Run {
@@ -41,6 +42,8 @@ pub(crate) struct Run {
     /// For each unit, from the latest pass.
     pub(super) outcomes: Vec<Vec<Outcome>>,
     pub(super) stack: Option<Stack>,
+    /// The documents that say what must hold once the plan is applied.
+    pub(super) assertions: Vec<Node>,
     pub(super) phase: Phase,
     applied: bool,
 }
@@ -67,6 +70,7 @@ impl Run {
             protected: Protected::default(),
             refusals: Vec::new(),
             stack: None,
+            assertions: Vec::new(),
             phase: Phase::All,
             applied: false,
             engine,
@@ -101,6 +105,7 @@ impl Run {
         let refusal = self.plan_prunes().await.err();
         self.refusals.extend(refusal);
         self.guard().await;
+        self.verify_assertions().await;
         if let Some(reviewed) = self.options.reviewed.clone() {
             let refusal = self.hold_to(&reviewed).await.err();
             self.refusals.extend(refusal);

@@ -30,7 +30,7 @@ static INTERNET: LazyLock<Addresses> = LazyLock::new(|| {
     constant(&["0.0.0.0/0", "2000::/3"]).minus(&constant(&special))
 });
 
-pub(super) fn constant(networks: &[&str]) -> Addresses {
+pub fn constant(networks: &[&str]) -> Addresses {
     let parsed = networks
         .iter()
         .filter_map(|text| text.parse::<IpNet>().ok());

@@ -49,7 +49,7 @@ impl Question {
     }
 }
 
-pub(super) fn checked_peers(words: &Words) -> Result<Vec<String>, String> {
+pub fn checked_peers(words: &Words) -> Result<Vec<String>, String> {
     let words: Vec<&str> = words.split().collect();
     if words.is_empty() || words.contains(&"") {
         return Err("a peer is missing; name an address, a group, `internet` or `any`".into());

@@ -161,6 +161,14 @@ impl Peers {
         }
     }
 
+    pub fn addresses(&self) -> &Addresses {
+        &self.addresses
+    }
+
+    pub fn scope(&self) -> &Addresses {
+        &self.scope
+    }
+
     pub fn symbols(&self) -> &[Symbol] {
         &self.symbols
     }

@@ -252,6 +252,34 @@ impl Services {
         self.minus(&icmp).union(&Self(moved.collect()))
     }
 
+    /// For IPv6 packets that are asked about as `icmp`: ICMPv6 also stands where ICMP would.
+    pub fn with_icmpv6_as_icmp(&self) -> Self {
+        let icmpv6 = self.intersection(&Self::protocol(Protocol::ICMPV6));
+        let shift = Protocol::ICMPV6.span().0 - Protocol::ICMP.span().0;
+        let moved = icmpv6
+            .0
+            .iter()
+            .map(|(low, high)| (low - shift, high - shift));
+        (self.minus(&Self::protocol(Protocol::ICMP))).union(&Self(moved.collect()))
+    }
+
+    /// The whole of TCP and of UDP, each if the set has this port of it.
+    pub fn protocols_with(&self, port: u16) -> Self {
+        let both = [Protocol::TCP, Protocol::UDP]
+            .map(Self::protocol)
+            .into_iter();
+        both.filter(|whole| self.covers(&whole.at_port(port)))
+            .collect()
+    }
+
+    /// This port of TCP and of UDP, each if the set has any port of it.
+    pub fn at_port(&self, port: u16) -> Self {
+        let both = [Protocol::TCP, Protocol::UDP].into_iter();
+        let used = both.filter(|protocol| self.overlaps(&Self::protocol(*protocol)));
+        used.map(|protocol| Self::ports(protocol, &Ports::between(port, port)))
+            .collect()
+    }
+
     /// Each protocol in the set with its ports, or `All` alone.
     pub fn by_protocol(&self) -> Vec<(Protocol, Ports)> {
         if self.is_all() {

@@ -211,7 +211,7 @@ impl Gcp {
         Ok(body.into_iter().fold(request, Request::json))
     }
 
-    async fn send(&self, request: &Request) -> Result<Value> {
+    pub(super) async fn send(&self, request: &Request) -> Result<Value> {
         self.http.send(self, request).await?.json()
     }
 }

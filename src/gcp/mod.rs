@@ -17,6 +17,7 @@ mod network;
 mod operation;
 mod projects;
 mod quirks;
+pub(crate) mod reach;
 mod recipe;
 mod resource;
 mod spelling;

@@ -186,7 +186,7 @@ fn code(text: &str, most: usize) -> String {
 }
 
 /// A pipe ends a cell even inside code. Renderers disagree on a backslash before the escaped pipe, so the two are parted.
-fn cell(text: &str) -> String {
+pub(crate) fn cell(text: &str) -> String {
     code(text, CELL_CHARACTERS)
         .replace("\\|", "\\\u{200b}|")
         .replace('|', "\\|")

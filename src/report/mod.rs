@@ -6,6 +6,7 @@ mod words;
 use serde::Serialize;
 use serde_json::Value;
 
+pub(crate) use markdown::cell;
 pub(crate) use words::harmless;
 
 use crate::error::Error;

@@ -36,6 +36,10 @@ impl Client<'_> {
         self.list(&query, "securityGroupInfo", Group::read).await
     }
 
+    pub(super) async fn all_groups(self) -> Result<Vec<Group>> {
+        self.groups(describe_groups()).await
+    }
+
     pub(super) async fn groups_of(self, vpc: &str) -> Result<Vec<Group>> {
         self.groups(describe_groups().filter("vpc-id", [vpc])).await
     }

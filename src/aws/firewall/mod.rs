@@ -13,6 +13,7 @@ mod live;
 mod permission;
 mod plan;
 mod quota;
+mod reach;
 mod removal;
 mod spec;
 mod steps;
@@ -28,6 +29,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub(crate) use export::{export, get, recognises};
+pub(super) use reach::Groups;
 pub(crate) use vpc::{VpcName, Vpcs};
 
 use super::Aws;

@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
@@ -61,7 +62,11 @@ pub(super) fn plan(documents: &[Document<Spec>], live: &Live, files: &Files) -> 
             claimed: &claimed,
         };
         planner.check_expectations()?;
-        decide(document, *group, &planner)
+        let (mut delta, writes) = decide(document, *group, &planner)?;
+        if let Some(wanted) = wanted.as_ref().filter(|_| files.wants_outlook) {
+            delta.wanted = Some(Arc::new(wanted.group.clone()));
+        }
+        Ok((delta, writes))
     };
     documents.iter().zip(&subjects).map(plan).collect()
 }

@@ -222,7 +222,7 @@ impl Entry {
         json!({"number": number, self.verb(): self.service_word(), key: network})
     }
 
-    fn rule(&self, label: String) -> Rule {
+    pub fn rule(&self, label: String) -> Rule {
         let (services, peers) = (self.service.traffic(), Addresses::from(self.network));
         Rule::new(label, self.direction, self.access, services, peers.into())
     }

@@ -144,7 +144,7 @@ impl Vpc {
     }
 }
 
-async fn acls(client: Client<'_>, vpc: Option<&str>) -> Result<Vec<Acl>> {
+pub(super) async fn acls(client: Client<'_>, vpc: Option<&str>) -> Result<Vec<Acl>> {
     let mut query = Api::EC2
         .query("DescribeNetworkAcls")
         .with("MaxResults", 100);

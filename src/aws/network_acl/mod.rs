@@ -3,6 +3,7 @@
 mod entry;
 mod live;
 mod plan;
+mod reach;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use uuid::Uuid;
 use entry::{Entries, Entry, RuleKeys};
 pub(super) use live::describe;
 use live::{Acl, Vpc};
+pub(super) use reach::Acls;
 
 use super::api::Query;
 use super::firewall::VpcName;

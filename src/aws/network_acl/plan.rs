@@ -337,6 +337,7 @@ impl Lifecycle for Planner<'_> {
             tags: (spec.tags).onto(&old.tags, memory.as_ref(), &mut delta.findings),
             ..old.clone()
         };
+        delta.wanted = Some(std::sync::Arc::new(new.clone()));
         let only_reads = self.document.state() == State::Check;
         let result = if only_reads { &old } else { &new };
         Expectation::check_all(&spec.expect, &result.entries.ruleset())?;

@@ -135,7 +135,7 @@ pub(crate) struct Network {
     pub(super) instances: Vec<Named>,
 }
 
-async fn tables(client: Client<'_>, vpc: Option<&str>) -> Result<Vec<Table>> {
+pub(super) async fn tables(client: Client<'_>, vpc: Option<&str>) -> Result<Vec<Table>> {
     let mut query = Api::EC2
         .query("DescribeRouteTables")
         .with("MaxResults", 100);

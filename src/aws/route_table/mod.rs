@@ -2,6 +2,7 @@
 
 mod live;
 mod plan;
+mod reach;
 mod route;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ use uuid::Uuid;
 use live::Network;
 pub(super) use live::describe;
 use plan::Planner;
+pub(super) use reach::Tables;
 use route::{Destination, Target};
 
 use super::api::Query;

@@ -225,6 +225,7 @@ impl<'a> Planner<'a> {
             targets: vec![target],
             origin: live.map_or(Origin::User, |route| route.origin),
             blackhole: false,
+            is_inspected: false,
         });
         Ok(())
     }
@@ -343,6 +344,7 @@ impl Lifecycle for Planner<'_> {
             live.map(Table::view).unwrap_or_default(),
             draft.table.view(),
         ));
+        delta.wanted = Some(std::sync::Arc::new(draft.table.clone()));
         if self.document.wants_unwritten {
             delta.findings.unwritten = self.unwritten(&draft.table);
         }

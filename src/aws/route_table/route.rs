@@ -154,6 +154,8 @@ pub(super) struct Route {
     pub origin: Origin,
     /// The target is gone.
     pub blackhole: bool,
+    /// The internet gateway passes it through a firewall.
+    pub is_inspected: bool,
 }
 
 impl Route {
@@ -190,6 +192,7 @@ impl Route {
                 .collect(),
             origin,
             blackhole: item.text_at("state") == Some("blackhole"),
+            is_inspected: item.get("igwFirewall").is_some(),
         })
     }
 

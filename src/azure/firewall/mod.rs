@@ -4,6 +4,7 @@ mod group;
 mod keys;
 mod live;
 mod plan;
+pub(super) mod reach;
 mod rule;
 
 use std::collections::{HashMap, HashSet};

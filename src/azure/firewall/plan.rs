@@ -93,6 +93,9 @@ impl Lifecycle for Planner<'_> {
             tags: tags(spec, &kept.tags),
             rules: rules(self.document, &kept.rules, delta)?,
         };
+        if self.files.wants_outlook {
+            delta.wanted = Some(std::sync::Arc::new(after.clone()));
+        }
         if !spec.expect.is_empty() {
             let result = if only_reads { old } else { &after };
             Expectation::check_all(&spec.expect, &ruleset(&spec.id, &result.rules))?;

@@ -90,12 +90,13 @@ impl Machines {
         }
     }
 
-    fn peers(&self, nsg: &Id) -> Peers {
+    /// `group` gives the symbol for the id of an application security group.
+    pub fn peers_by(&self, group: impl Fn(&str) -> Symbol) -> Peers {
         let symbol = |kind, name: &str| Peers::from(Symbol::new(kind, name));
         match self {
             Self::Any => Peers::any(),
             Self::Networks(networks) => Addresses::from_iter(networks.iter().copied()).into(),
-            Self::Groups(ids) => Peers::members(ids.iter().map(|id| group_symbol(nsg, &id.0))),
+            Self::Groups(ids) => Peers::members(ids.iter().map(|id| group(&id.0))),
             Self::Tag(tag) => match tag.0.to_ascii_lowercase().as_str() {
                 "internet" => Addresses::internet().into(),
                 "virtualnetwork" => symbol(SymbolKind::Network, VIRTUAL_NETWORK),
@@ -273,7 +274,7 @@ impl Rule {
     }
 
     /// One rule of the model, or two for `Icmp`, which means ICMPv6 where the peer is IPv6.
-    fn model(&self, nsg: &Id) -> Vec<firewall::Rule> {
+    pub fn model_by(&self, peers_of: impl Fn(&Machines) -> Peers) -> Vec<firewall::Rule> {
         let (far, near) = self.direction.far_and_near(&self.source, &self.destination);
         let protocols = match self.protocol {
             Protocol::All if self.names_ports() => vec![Protocol::TCP, Protocol::UDP],
@@ -281,7 +282,7 @@ impl Rule {
         };
         let with_ports = |protocol: &Protocol| Services::ports(*protocol, &self.destination.ports);
         let services = protocols.iter().map(with_ports).collect();
-        let peers = far.machines.peers(nsg);
+        let peers = peers_of(&far.machines);
         let mut rule =
             firewall::Rule::new(self.label(), self.direction, self.access, services, peers);
         if protocols.iter().all(|protocol| protocol.has_ports()) {
@@ -289,7 +290,7 @@ impl Rule {
         }
         // The machines behind an NSG are all in the virtual network.
         if near.machines != Machines::Tag(Caseless(VIRTUAL_NETWORK.into())) {
-            rule.targets = near.machines.peers(nsg);
+            rule.targets = peers_of(&near.machines);
         }
         if self.protocol != Protocol::ICMP {
             return vec![rule];
@@ -304,15 +305,12 @@ impl Rule {
     }
 }
 
-/// These rules, in any order, above Azure's default ones.
-pub fn ruleset(nsg: &Id, rules: &[Rule]) -> Ruleset {
+/// The rules that end every group.
+pub fn defaults(internet: Peers) -> [firewall::Rule; 6] {
     use Access::{Allow, Deny};
     use Direction::{Inbound, Outbound};
-    let mut rules: Vec<&Rule> = rules.iter().collect();
-    rules.sort_by_key(|rule| rule.priority);
     let network = || Peers::from(Symbol::new(SymbolKind::Network, VIRTUAL_NETWORK));
     let probe = Peers::from(Symbol::new(SymbolKind::Probe, LOAD_BALANCER));
-    let internet = Peers::from(Addresses::internet());
     let defaults = [
         ("AllowVnetInBound", Inbound, Allow, network()),
         ("AllowAzureLoadBalancerInBound", Inbound, Allow, probe),
@@ -321,13 +319,21 @@ pub fn ruleset(nsg: &Id, rules: &[Rule]) -> Ruleset {
         ("AllowInternetOutBound", Outbound, Allow, internet),
         ("DenyAllOutBound", Outbound, Deny, Peers::any()),
     ];
-    let defaults = defaults.map(|(name, direction, access, peers)| firewall::Rule {
+    defaults.map(|(name, direction, access, peers)| firewall::Rule {
         peers,
         ..firewall::Rule::fallback(&format!("the default rule {name}"), direction, access)
-    });
+    })
+}
+
+/// These rules, in any order, above Azure's default ones.
+pub fn ruleset(nsg: &Id, rules: &[Rule]) -> Ruleset {
+    let mut rules: Vec<&Rule> = rules.iter().collect();
+    rules.sort_by_key(|rule| rule.priority);
+    let peers = |machines: &Machines| machines.peers_by(|id| group_symbol(nsg, id));
+    let defaults = defaults(Addresses::internet().into());
     let own = network_resource(nsg, APPLICATION_GROUPS, nsg.name());
     let own = group_symbol(nsg, &own.map(|id| id.to_string()).unwrap_or_default());
-    let written = rules.iter().flat_map(|rule| rule.model(nsg));
+    let written = rules.iter().flat_map(|rule| rule.model_by(peers));
     Ruleset::new(written.chain(defaults)).with_alias("self", own)
 }
 

@@ -378,6 +378,7 @@ impl Lifecycle for Planner<'_> {
 static CATALOG: Catalog = Catalog {
     kinds: &[kind::<Thing<false>>(), kind::<Thing<true>>()],
     expanders: &[],
+    assertion: None,
     clouds: &[],
     implied_kind: |_| Some("thing"),
     is_address_key: |_, key| matches!(key, "kind" | "path"),

@@ -5,6 +5,7 @@ mod keys;
 mod network;
 mod order;
 mod plan;
+pub(super) mod reach;
 mod rule;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};

@@ -59,7 +59,10 @@ impl Planner<'_> {
                 rules.remove(name);
             }
             let (old, new) = (rules.get(name), document.spec.rule.as_ref());
-            let delta = compare(document, old, self.live, self.files);
+            let mut delta = compare(document, old, self.live, self.files);
+            if let (Ok(delta), Some(new), true) = (&mut delta, new, self.files.wants_outlook) {
+                delta.wanted = Some(Arc::new(new.clone()));
+            }
             if delta
                 .as_ref()
                 .is_ok_and(|delta| delta.action.writes() && !delta.not_visible_yet)

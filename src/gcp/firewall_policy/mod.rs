@@ -3,6 +3,7 @@
 mod keys;
 mod plan;
 mod policy;
+pub(super) mod reach;
 pub(super) mod rule;
 
 use std::time::Duration;

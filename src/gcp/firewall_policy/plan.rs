@@ -318,6 +318,7 @@ impl Lifecycle for Planner<'_> {
         };
         let old = live.unwrap_or(&blank);
         let new = self.wanted(old, &mut delta.findings);
+        delta.wanted = Some(std::sync::Arc::new(new.clone()));
         let only_reads = self.document.state() == State::Check;
         let result = if only_reads { old } else { &new };
         result.layer().check_all(&self.document.spec.expect)?;
