@@ -7,9 +7,11 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import statistics
 import subprocess
 import tempfile
+import urllib.parse
 import urllib.request
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -101,11 +103,23 @@ class Sandbox:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
             return json.loads(answer.read() or "null")
 
+    def ec2(self, action: str, parameters: dict[str, str]) -> str:
+        """A call that no condition delays."""
+        body = urllib.parse.urlencode({"Action": action, "Version": "2016-11-15"} | parameters).encode()
+        scope = f"Credential=bench/20260101/{self.env['AWS_REGION']}/ec2/aws4_request"
+        headers = {"x-sandbox-direct": "true", "authorization": f"AWS4-HMAC-SHA256 {scope}, SignedHeaders=host, Signature=0"}
+        request = urllib.request.Request(self.env["AWS_ENDPOINT_URL"], body, headers)
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
+            return str(answer.read().decode())
+
     def run(self, command: str, text: str, *, drift: bool = False, **conditions: object) -> Run:
         (self.work / "main.yaml").write_text(text)
+        return self.measure([command, "-f", "main.yaml"], drift=drift, **conditions)
+
+    def measure(self, arguments: list[str], *, drift: bool = False, **conditions: object) -> Run:
         self.control("PUT", "conditions", {"delay_ms": DELAY_MS} | conditions)
         self.control("DELETE", "requests")
-        costs, _ = measure([CLOUDBARE, command, "-f", "main.yaml"], self.work, self.env, drift=drift)
+        costs, _ = measure([CLOUDBARE, *arguments], self.work, self.env, drift=drift)
         return Run(costs, self.control("DELETE", "requests"))
 
 
@@ -214,7 +228,41 @@ def traffic() -> None:
         run.show("`check` of an NSG whose 1,000 rules and 4,000 prefixes all change")
 
 
-CASES = {case.__name__: case for case in (firewalls, growth, stack, concurrency, traffic, buckets)}
+def exposure_of(machines: int) -> Run:
+    """Every machine has a public address and two groups, each with ten rules, one of them open to the internet."""
+
+    def group(index: int) -> str:
+        return security_group(index).replace(network(index, 0), "0.0.0.0/0")
+
+    table = "kind: aws.route_table\nname: bench\nvpc_id: vpc-0abc\nroutes: {0.0.0.0/0: igw}\nsubnets: [subnet-0abc]\n"
+    with sandbox() as clouds:
+        clouds.run("apply", f"{table}---\n{documents(group, machines // 10)}", delay_ms=0, operation_ms=0)
+        listed = clouds.ec2("DescribeSecurityGroups", {"Filter.1.Name": "group-name", "Filter.1.Value.1": "bench-*"})
+        groups = re.findall(r"<groupId>(.*?)</groupId>", listed)
+        for index in range(machines):
+            interface = {
+                "PrivateIpAddress": f"172.31.{index // 250}.{index % 250 + 4}",
+                "AssociatePublicIpAddress": "true",
+                "SecurityGroupId.1": groups[index % len(groups)],
+                "SecurityGroupId.2": groups[(index + 1) % len(groups)],
+            }
+            clouds.ec2("RunInstances", {f"NetworkInterface.1.{name}": value for name, value in interface.items()})
+        run = median([clouds.measure(["exposure", "--in", f"aws:{clouds.env['AWS_REGION']}"]) for _ in range(REPEATS)])
+        if f"can reach {machines} machines" not in (clouds.work / "output.log").read_text():
+            raise SystemExit("`exposure` did not list every machine")
+        return run
+
+
+def exposure() -> None:
+    machines = int(os.environ.get("BENCH_MACHINES", 10_000))
+    small, large = exposure_of(machines // 10), exposure_of(machines)
+    cpu, memory = large.costs.cpu_s / small.costs.cpu_s, large.costs.rss_mib / small.costs.rss_mib
+    actions = len({request["action"] for request in large.requests})
+    remark = f"{actions} requests and their pages; {cpu:.1f} times the CPU and {memory:.1f} times the memory of a tenth"
+    large.show(f"`exposure` of {machines:,} machines and {machines // 10:,} security groups", remark)
+
+
+CASES = {case.__name__: case for case in (firewalls, growth, stack, concurrency, traffic, exposure, buckets)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

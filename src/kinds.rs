@@ -35,6 +35,7 @@ pub(crate) static CATALOG: Catalog = Catalog {
         name: "firewall",
         schema: policy::Keys::json_schema,
         warnings: policy::warnings,
+        cite: policy::cite,
         expand: policy::expand,
     }],
     assertion: Some(crate::survey::expect::ASSERTION),

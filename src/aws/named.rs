@@ -130,10 +130,15 @@ pub(super) fn after<'a, T: 'static>(
     plan: &'a [Prospect],
     id: fn(&T) -> &String,
 ) -> Vec<(&'a T, Option<&'a Prospect>)> {
-    let planned = Vec::from_iter(
+    let mut planned = Vec::from_iter(
         plan.iter()
             .filter_map(|it| Some((it.wanted::<T>()?, Some(it)))),
     );
+    // A document that lists a subnet takes it from one that only keeps what it has.
+    planned.sort_by_key(|(_, it)| {
+        it.and_then(Prospect::document)
+            .is_some_and(|node| node.get("subnets").is_some())
+    });
     let deleted = plan
         .iter()
         .filter(|it| it.deletes())

@@ -7,11 +7,12 @@ use super::output::paint;
 use super::reach::{colour, line, survey};
 use super::{Exit, Invocation};
 use crate::error::Result;
+use crate::firewall::Addresses;
 use crate::reach::{Change, Exposed, Exposure, Verdict};
 use crate::report::{cell, harmless};
 
 pub(super) async fn run(arguments: EstateArguments, invocation: &Invocation) -> Result<Exit> {
-    let (survey, plan) = survey(arguments, invocation).await?;
+    let (survey, plan) = survey(arguments, &Addresses::any(), invocation).await?;
     let before = plan.as_ref().map(|_| survey.estate(&[]));
     let mut exposure = Exposure::of(&survey.estate(&plan.unwrap_or_default()), before.as_ref());
     let (output, secrets) = (&invocation.output, &invocation.context().secrets);

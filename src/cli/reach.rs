@@ -10,14 +10,14 @@ use super::output::paint;
 use super::{Exit, Invocation};
 use crate::engine::{Mode, Prospect};
 use crate::error::{Error, Result};
-use crate::firewall::Words;
+use crate::firewall::{Addresses, Words};
 use crate::reach::{Answer, Question, Verdict};
 use crate::survey::{self, Scope, Survey};
 
 pub(super) async fn run(arguments: ReachArguments, invocation: &Invocation) -> Result<Exit> {
     let [from, to] = [arguments.from, arguments.to].map(|peer| Words(vec![peer]));
     let question = Question::new(&[arguments.service], &from, &to)?;
-    let (survey, plan) = survey(arguments.estate, invocation).await?;
+    let (survey, plan) = survey(arguments.estate, &question.destinations(), invocation).await?;
     let answer = question.ask(&survey.estate(&plan.unwrap_or_default()))?;
     let secrets = &invocation.context().secrets;
     match invocation.output.wants_data() {
@@ -37,6 +37,7 @@ pub(super) async fn run(arguments: ReachArguments, invocation: &Invocation) -> R
 /// Reads the clouds, and with `-f` plans the files.
 pub(super) async fn survey(
     arguments: EstateArguments,
+    destinations: &Addresses,
     invocation: &Invocation,
 ) -> Result<(Survey, Option<Vec<Prospect>>)> {
     let EstateArguments {
@@ -91,7 +92,13 @@ pub(super) async fn survey(
             .hint("pass --in aws:REGION, --in azure:SUBSCRIPTION or --in gcp:PROJECT"));
     }
     let engine = &invocation.session.engine;
-    let survey = Survey::read(engine, scopes, plan.as_deref().unwrap_or_default()).await?;
+    let survey = Survey::read(
+        engine,
+        scopes,
+        plan.as_deref().unwrap_or_default(),
+        destinations,
+    )
+    .await?;
     Ok((survey, plan))
 }
 

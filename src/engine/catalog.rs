@@ -54,6 +54,8 @@ pub(crate) struct Expander {
     pub schema: fn(&mut SchemaGenerator) -> Schema,
     /// What the documents that it expands into no longer show.
     pub warnings: fn(&Node) -> Vec<String>,
+    /// For `explain`: its own rules that decide the traffic, with their lines.
+    pub cite: fn(&Node, &Question) -> Vec<String>,
     /// Takes the document without the common keys, all documents of its kind, and whether it is `absent`.
     pub expand: fn(&Node, &[&Node], bool) -> Result<Vec<Node>>,
 }

@@ -11,7 +11,7 @@ use super::catalog::{AnyKind, Anything};
 use super::item::{Item, Status, items_of};
 use super::outcome::{Effect, Outcome};
 use super::template::Form;
-use super::{Document, Options, Run, Stage, unknown};
+use super::{Document, Options, Run, Stage, only, unknown};
 use crate::context::Polling;
 use crate::error::{Error, Result};
 use crate::load::{Data, Node, State, Style};
@@ -164,7 +164,10 @@ impl Run {
             None => items_of(&self.units).collect(),
         };
         let firewalls = items.into_iter().filter(|item| {
-            is_firewall(item) && !item.is_inert() && (live || item.state() != State::Absent)
+            only::is_asked_for(item, &self.options)
+                && is_firewall(item)
+                && !item.is_inert()
+                && (live || item.state() != State::Absent)
         });
         let (open, known): (Vec<&Item>, Vec<&Item>) = firewalls.partition(|item| match live {
             true => item.status == Status::Deferred,
@@ -175,7 +178,7 @@ impl Run {
         }
         let task = self.engine.task(Polling::default());
         let live = live.then_some((&self.engine.clients, &self.files, &task));
-        let groups = groups(known.into_iter());
+        let groups = groups(known.iter().copied());
         let answers = (groups.iter()).map(async |group| {
             group
                 .0
@@ -188,6 +191,19 @@ impl Run {
             .into_iter()
             .collect::<Result<Vec<_>>>()?
             .concat();
+        for answer in answers.iter_mut().filter(|_| live.is_none()) {
+            let is_its = |item: &&&Item| {
+                (item.origin.as_ref()).is_some_and(|policy| {
+                    item.identity.address == answer.address
+                        || answer.address.starts_with(&format!("policy {policy} in "))
+                })
+            };
+            let cited = known
+                .iter()
+                .find(is_its)
+                .and_then(|item| self.cite(item, question));
+            answer.reasons.extend(cited.unwrap_or_default());
+        }
         answers.extend(open.into_iter().map(|item| Explanation {
             address: item.identity.address.clone(),
             verdict: Verdict::Undecided,
@@ -197,6 +213,21 @@ impl Run {
             return Err(Error::input("the files define no firewall"));
         }
         Ok(answers)
+    }
+
+    /// The lines of the policy that an item was expanded from which decide the traffic.
+    fn cite(&self, item: &Item, question: &Question) -> Option<Vec<String>> {
+        let template = self.templates.all.get(item.key.document)?;
+        let Form::Expanded(expander) = &template.form else {
+            return None;
+        };
+        let is_its = |policy: &&Node| {
+            let name = policy.get("name").and_then(Node::as_text);
+            policy.place == template.node.place
+                && name.as_deref().map(str::trim) == item.origin.as_deref()
+        };
+        let policy = self.templates.policies.iter().find(is_its)?;
+        Some((expander.cite)(policy, question))
     }
 }
 

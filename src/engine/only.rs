@@ -4,8 +4,26 @@ use std::collections::{HashMap, HashSet};
 
 use super::Options;
 use super::dependencies::{Dependency, Reason};
-use super::item::{Unit, items_of};
+use super::item::{Item, Unit, items_of};
 use crate::error::{Error, Result};
+
+fn names_of(item: &Item) -> impl Iterator<Item = &str> {
+    let register = item.source.common.register.as_ref();
+    [
+        Some(item.identity.name.as_str()),
+        Some(&item.identity.address),
+        item.origin.as_deref(),
+        register.map(|name| name.as_str()),
+    ]
+    .into_iter()
+    .flatten()
+}
+
+/// False for an item that is in the run only because another needs it.
+pub(super) fn is_asked_for(item: &Item, options: &Options) -> bool {
+    let is_named = |name: &String| names_of(item).any(|known| known.eq_ignore_ascii_case(name));
+    options.only.is_empty() || options.only.iter().any(is_named)
+}
 
 /// For each unit, whether `--only` names it or something named needs it.
 pub(super) fn select(
@@ -14,22 +32,7 @@ pub(super) fn select(
     options: &Options,
 ) -> Result<Vec<bool>> {
     fn names(unit: &Unit) -> impl Iterator<Item = &str> {
-        unit.items.iter().flat_map(|item| {
-            let register = item
-                .source
-                .common
-                .register
-                .as_ref()
-                .map(|name| name.as_str());
-            [
-                Some(item.identity.name.as_str()),
-                Some(&item.identity.address),
-                item.origin.as_deref(),
-                register,
-            ]
-            .into_iter()
-            .flatten()
-        })
+        unit.items.iter().flat_map(|item| names_of(item))
     }
     let mut queue = Vec::new();
     for name in &options.only {

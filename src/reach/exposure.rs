@@ -8,8 +8,9 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::passage::Passage;
-use super::path::{Goal, Tracer, Way};
+use super::path::{Goal, Tracer};
 use super::peer::{Index, Peer};
+use super::way::Way;
 use super::{Endpoint, Estate, Hop, Machine, Verdict, host};
 use crate::error::Place;
 use crate::firewall::{Addresses, Packets, Ports, Protocol, Services};

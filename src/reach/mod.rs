@@ -7,10 +7,12 @@
 mod estate;
 mod exposure;
 mod filter;
+mod pair;
 mod passage;
 mod path;
 mod peer;
 mod question;
+mod way;
 
 pub(crate) use estate::{
     Balancer, Endpoint, Estate, Exit, Listed, Listener, Machine, Network, Next, Obstacle, Role,

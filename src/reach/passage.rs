@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::path::{Step, Way};
+use super::way::{Step, Way};
 use crate::error::Place;
 use crate::firewall::{Packets, Ports};
 

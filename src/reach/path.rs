@@ -1,23 +1,14 @@
 //! Lays out the ways that a connection can take, there and back, as chains of filters and routes.
 
-use super::filter::{Check, End};
+use super::filter::End;
+use super::way::{Step, Way, fixed, own_end};
 use super::{
-    Balancer, Endpoint, Estate, Exit, Guard, Hop, Match, Next, Obstacle, Role, Route, Table,
-    Target, Verdict, host,
+    Balancer, Endpoint, Estate, Exit, Hop, Match, Next, Role, Route, Table, Target, Verdict, host,
 };
-use crate::firewall::{Addresses, Direction, Packets, Protocol, Services};
+use crate::firewall::{Addresses, Direction, Protocol, Services};
 
 /// After this many translations, the routes are taken to form a loop.
 const MOST_TRANSLATIONS: usize = 4;
-
-#[derive(Clone)]
-pub(super) enum Step<'a> {
-    Filter(Box<Check<'a>>),
-    /// It has one verdict for all that takes this way.
-    Fixed(Hop),
-    /// A new connection starts here, from another client port.
-    Translate,
-}
 
 /// Where a connection is addressed.
 #[derive(Clone, Copy)]
@@ -26,19 +17,6 @@ pub(super) enum Goal<'a> {
     Public(&'a Endpoint),
     /// The addresses asked about, which no endpoint holds.
     Outside,
-}
-
-#[derive(Clone)]
-pub(super) struct Way<'a> {
-    /// Those of the end that lies outside the estate. Between two endpoints, all.
-    pub addresses: Addresses,
-    pub services: Services,
-    pub steps: Vec<Step<'a>>,
-    /// The reply's steps, last first.
-    pub back: Vec<Step<'a>>,
-    /// Set once a balancer has chosen it.
-    pub target: Option<&'a Target>,
-    is_ipv6: bool,
 }
 
 /// Where a connection comes from, as its destination sees it.
@@ -50,111 +28,11 @@ struct Origin<'a> {
     by_internet: bool,
 }
 
-fn own_end(endpoint: &Endpoint) -> End<'_> {
-    End {
-        groups: &endpoint.groups,
-        ..End::among(host(endpoint.address))
-    }
-}
-
-fn fixed(at: &dyn ToString, verdict: Verdict, rule: impl Into<String>) -> Hop {
-    Hop::new(at.to_string(), verdict, rule.into(), Packets::default())
-}
-
 fn routed(table: &Table, route: Option<&Route>, verdict: Verdict, remark: &str) -> Hop {
     let label = route.map_or("no route leads there", |route| &route.label);
     Hop {
         origin: (route.and_then(|route| route.origin.clone())).or_else(|| table.origin.clone()),
         ..fixed(&table.name, verdict, format!("{label}{remark}"))
-    }
-}
-
-impl<'a> Way<'a> {
-    pub fn new(addresses: Addresses, services: Services, is_ipv6: bool) -> Self {
-        Self {
-            addresses,
-            services,
-            steps: Vec::new(),
-            back: Vec::new(),
-            target: None,
-            is_ipv6,
-        }
-    }
-
-    pub fn packets(&self) -> Packets {
-        Packets::new(self.addresses.clone(), self.services.clone())
-    }
-
-    fn at(&self, addresses: Addresses) -> Self {
-        Self {
-            addresses,
-            ..self.clone()
-        }
-    }
-
-    fn of(&self, services: Services) -> Self {
-        Self {
-            services,
-            ..self.clone()
-        }
-    }
-
-    fn then(mut self, hop: Hop) -> Self {
-        self.steps.push(Step::Fixed(hop));
-        self
-    }
-
-    fn meet(self, endpoint: &Endpoint, obstacle: Option<&Obstacle>) -> Self {
-        match obstacle {
-            Some(Obstacle::Stop(why)) => self.then(fixed(endpoint, Verdict::Denied, why)),
-            Some(Obstacle::Doubt(why)) => self.then(fixed(endpoint, Verdict::Unknown, why)),
-            None => self,
-        }
-    }
-
-    fn translate(&mut self) {
-        self.steps.extend(self.back.drain(..).rev());
-        self.steps.push(Step::Translate);
-    }
-
-    fn check(&self, guard: &'a Guard, direction: Direction, ends: [&End<'a>; 2]) -> Check<'a> {
-        Check {
-            guard,
-            direction,
-            near: ends[0].clone(),
-            far: ends[1].clone(),
-            port: self.target.and_then(|target| target.port),
-            is_reply: false,
-            is_ipv6: self.is_ipv6,
-        }
-    }
-
-    fn pass_guards(&mut self, of: &'a Endpoint, direction: Direction, ends: [&End<'a>; 2]) {
-        let mut guards = Vec::from_iter(of.guards.iter());
-        if direction == Direction::Outbound {
-            guards.reverse();
-        }
-        for guard in guards {
-            let check = self.check(guard, direction, ends);
-            self.steps.push(Step::Filter(check.into()));
-        }
-    }
-
-    /// An ACL keeps no state, so the reply meets it too.
-    fn pass_acl(&mut self, of: &'a Endpoint, direction: Direction, far: &End<'a>) {
-        let Some(acl) = &of.subnet.acl else {
-            return;
-        };
-        let there = self.check(acl, direction, [&own_end(of), far]);
-        let reply = Check {
-            direction: direction
-                .far_and_near(Direction::Outbound, Direction::Inbound)
-                .0,
-            is_reply: true,
-            ..there.clone()
-        };
-        self.steps.push(Step::Filter(there.into()));
-        self.back.push(Step::Filter(reply.into()));
     }
 }
 

@@ -103,7 +103,13 @@ async fn verify(engine: &Engine, documents: &[Node], plan: &[Prospect]) -> Resul
     }
     let mut errors = Vec::new();
     for (scopes, flows) in by_scopes {
-        let estate = Survey::read(engine, scopes, plan).await?.estate(plan);
+        let destinations = flows
+            .iter()
+            .map(|flow| flow.question.destinations())
+            .collect();
+        let estate = Survey::read(engine, scopes, plan, &destinations)
+            .await?
+            .estate(plan);
         errors.extend(
             flows
                 .iter()

@@ -9,6 +9,7 @@ pub(crate) use scope::Scope;
 
 use crate::engine::{Engine, Prospect};
 use crate::error::Result;
+use crate::firewall::Addresses;
 use crate::reach::Estate;
 use crate::{aws, azure, gcp};
 
@@ -26,7 +27,13 @@ pub(crate) fn scopes_of(plan: &[Prospect]) -> BTreeSet<Scope> {
 }
 
 impl Survey {
-    pub async fn read(engine: &Engine, scopes: BTreeSet<Scope>, plan: &[Prospect]) -> Result<Self> {
+    /// Balancers that lie outside `destinations` need not be followed.
+    pub async fn read(
+        engine: &Engine,
+        scopes: BTreeSet<Scope>,
+        plan: &[Prospect],
+        destinations: &Addresses,
+    ) -> Result<Self> {
         let (mut regions, mut subscriptions, mut projects) = (Vec::new(), Vec::new(), Vec::new());
         for scope in &scopes {
             engine.announce(&scope.to_string());
@@ -39,7 +46,7 @@ impl Survey {
         let clients = &engine.clients;
         let (of_aws, of_azure, of_gcp) = (clients.get(), clients.get(), clients.get());
         let (aws, azure, gcp) = tokio::try_join!(
-            aws::reach::Inventory::read(&of_aws, &regions, plan),
+            aws::reach::Inventory::read(&of_aws, &regions, plan, destinations),
             azure::reach::Inventory::read(&of_azure, &subscriptions),
             gcp::reach::Inventory::read(&of_gcp, &projects),
         )?;

@@ -14,6 +14,7 @@ mod library;
 mod network_acl;
 mod plans;
 mod policy;
+mod reach;
 mod released;
 mod reliability;
 mod sandbox;

@@ -30,6 +30,7 @@ impl Models<'_> {
         match self.kind() {
             "EC2::VPC" => format!("aws/{region}/vpc"),
             "EC2::Subnet" => format!("aws/{region}/subnet"),
+            "EC2::Instance" => format!("aws/{region}/instance"),
             "SecretsManager::Secret" => format!("aws/{region}/secret"),
             "S3::Bucket" => s3::BUCKETS.to_owned(),
             _ => format!("aws/{region}/{}", self.of.name),
@@ -115,6 +116,7 @@ impl Models<'_> {
             "EC2::Subnet" => json!({
                 "SubnetId": format!("subnet-0{}", stamps::hex(16)), "AvailabilityZone": format!("{region}a"), "MapPublicIpOnLaunch": false,
             }),
+            "EC2::Instance" => json!({"InstanceId": format!("i-0{}", stamps::hex(16))}),
             "SSM::Parameter" => json!({"Name": name("Name"), "DataType": "text"}),
             "SQS::Queue" => {
                 let name = name("QueueName");
@@ -150,6 +152,7 @@ impl Models<'_> {
             "EC2::Subnet" => {
                 json!({"SubnetId": record["id"], "VpcId": record["vpc"], "CidrBlock": record["cidr"]})
             }
+            "EC2::Instance" => json!({"InstanceId": record["id"]}),
             "SecretsManager::Secret" => json!({"Name": record["Name"]}),
             "S3::Bucket" => json!({"BucketName": record["name"]}),
             _ => json!({}),
@@ -191,6 +194,7 @@ impl Models<'_> {
                 json!({"id": id, "cidr": model["CidrBlock"], "default": record["default"] == true})
             }
             "EC2::Subnet" => json!({"id": id, "cidr": model["CidrBlock"], "vpc": model["VpcId"]}),
+            "EC2::Instance" => json!({"id": id}),
             "SecretsManager::Secret" => {
                 json!({"ARN": id, "Name": model["Name"], "SecretString": model["SecretString"]})
             }
@@ -200,6 +204,7 @@ impl Models<'_> {
         record.set("model", model);
         match self.kind() {
             "EC2::VPC" => ec2::add_vpc(store, self.region, record),
+            "EC2::Instance" => ec2::put_instance(store, self.region, record),
             _ => store.put(&self.key(&id), record),
         }
     }
@@ -207,6 +212,10 @@ impl Models<'_> {
     pub fn remove(&self, store: &mut Store, identifier: &str) -> Outcome<()> {
         match self.kind() {
             "EC2::VPC" => ec2::remove_vpc(store, self.region, identifier),
+            "EC2::Instance" => {
+                ec2::remove_instance(store, self.region, identifier);
+                Ok(())
+            }
             "S3::Bucket" => s3::remove(store, identifier),
             _ => {
                 store.remove(&self.key(identifier));

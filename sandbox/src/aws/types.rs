@@ -32,6 +32,12 @@ const TYPES: &[Type] = &[
         properties: "SubnetId! VpcId=* CidrBlock= AvailabilityZone= MapPublicIpOnLaunch:boolean Tags:tags",
     },
     Type {
+        name: "AWS::EC2::Instance",
+        identifier: "InstanceId",
+        properties: "InstanceId! ImageId= InstanceType SubnetId= SecurityGroupIds:array PrivateIpAddress= PrivateIp! \
+            PublicIp! VpcId! Tags:tags",
+    },
+    Type {
         name: "AWS::SSM::Parameter",
         identifier: "Name",
         properties: "Name= Type* Value* DataType Description> Tier> AllowedPattern> Policies> Tags:object",

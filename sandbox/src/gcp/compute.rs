@@ -201,6 +201,9 @@ pub fn handle(world: &mut World, request: &Request) -> Outcome {
         ("GET", Some(_), Some("getEffectiveFirewalls")) => {
             return network::effective_firewalls(&world.store, &place);
         }
+        ("GET", Some("getEffectiveFirewalls"), None) => {
+            return firewall_policy::effective(&world.store, request, &place);
+        }
         ("GET", Some(name), None) => {
             require_name("name", name)?;
             return Ok(Reply::json(200, find(&world.store, &place.path())?));

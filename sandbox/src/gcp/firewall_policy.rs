@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::compute::{Place, find, full_link, invalid, key};
 use super::firewall::{is_ipv6, protocol, shuffle};
-use super::no_route;
+use super::{network, no_route};
 use crate::json::{Json, is_empty_list};
 use crate::stamps;
 use crate::store::Store;
-use crate::wire::{Outcome, Refusal, Request, require};
+use crate::wire::{Outcome, Refusal, Reply, Request, require};
 
 pub const COLLECTION: &str = "firewallPolicies";
 const LAST_PRIORITY: i64 = 2_147_483_547;
@@ -33,6 +33,35 @@ pub fn shape(policy: &mut Value) {
         });
         policy.push("rules", rule);
     }
+}
+
+/// A network's rules, with its global policy and its policy in the region.
+pub fn effective(store: &Store, request: &Request, place: &Place) -> Outcome {
+    let link = full_link(
+        place.project,
+        "network",
+        &request.param("network").unwrap_or_default(),
+    )?;
+    let rules = network::rules_of(store, place.project, find(store, &link)?);
+    let mut answer = json!({"firewalls": rules});
+    for (scope, sort) in [("global", "NETWORK"), (&place.scope, "NETWORK_REGIONAL")] {
+        for (_, policy) in store.under(&key(&format!(
+            "projects/{}/{scope}/{COLLECTION}",
+            place.project
+        ))) {
+            if policy
+                .list("associations")
+                .iter()
+                .any(|it| it["attachmentTarget"] == link)
+            {
+                answer.push(
+                    "firewallPolicys",
+                    json!({"name": policy["name"], "type": sort, "rules": policy["rules"]}),
+                );
+            }
+        }
+    }
+    Ok(Reply::json(200, &answer))
 }
 
 /// The network that keeps a policy from being deleted.

@@ -243,16 +243,16 @@ pub fn check_patch(place: &Place, live: &Value, patched: &Value) -> Outcome<()> 
 }
 
 pub fn effective_firewalls(store: &Store, place: &Place) -> Outcome {
-    let network = find(store, &place.path())?;
-    let rules = store.under(&key(&format!(
-        "projects/{}/global/firewalls",
-        place.project
-    )));
-    let rules: Vec<&Value> = rules
+    let rules = rules_of(store, place.project, find(store, &place.path())?);
+    Ok(Reply::json(200, &json!({"firewalls": rules})))
+}
+
+pub fn rules_of<'a>(store: &'a Store, project: &str, network: &Value) -> Vec<&'a Value> {
+    let rules = store.under(&key(&format!("projects/{project}/global/firewalls")));
+    rules
         .map(|(_, rule)| rule)
         .filter(|rule| rule["network"] == network["selfLink"])
-        .collect();
-    Ok(Reply::json(200, &json!({"firewalls": rules})))
+        .collect()
 }
 
 pub fn switch_to_custom(network: &mut Value) -> Outcome<()> {

@@ -1,6 +1,6 @@
 //! Reads network load balancers, down to their targets.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use futures::future::try_join_all;
 
@@ -9,7 +9,7 @@ use crate::aws::Client;
 use crate::aws::action::Service;
 use crate::aws::api::Query;
 use crate::aws::xml::Element;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::firewall::{Ports, Protocol, Services};
 use crate::http::all_pages;
 use crate::reach::Listed;
@@ -76,12 +76,24 @@ fn flag(attributes: &[Element], key: &str) -> Option<bool> {
     attribute.text_at("Value")?.parse().ok()
 }
 
+fn description(balancer: &Element) -> String {
+    let arn = balancer.string("LoadBalancerArn");
+    format!(
+        "ELB {}",
+        arn.split_once(":loadbalancer/")
+            .map_or("", |(_, path)| path)
+    )
+}
+
 /// By the description that their interfaces have.
-pub(super) async fn read(client: Client<'_>) -> Result<HashMap<String, Balancer>> {
+pub(super) async fn read(
+    client: Client<'_>,
+    descriptions: &BTreeSet<&str>,
+) -> Result<HashMap<String, Balancer>> {
     let all = list(client, &query("DescribeLoadBalancers")?, "LoadBalancers").await?;
     let own = all
         .iter()
-        .filter(|it| it.text_at("Type") == Some("network"));
+        .filter(|it| descriptions.contains(description(it).as_str()));
     let read = try_join_all(Vec::from_iter(own.map(|item| balancer(client, item)))).await?;
     Ok(HashMap::from_iter(read))
 }
@@ -101,10 +113,7 @@ async fn balancer(client: Client<'_>, item: &Element) -> Result<(String, Balance
         }
         (Err(why), _) | (_, Err(why)) => Err(why),
     };
-    let path = arn
-        .split_once(":loadbalancer/")
-        .map_or("", |(_, path)| path);
-    Ok((format!("ELB {path}"), Balancer { listeners }))
+    Ok((description(item), Balancer { listeners }))
 }
 
 async fn listener(client: Client<'_>, item: &Element, crosses_zones: bool) -> Result<Listener> {
@@ -113,8 +122,7 @@ async fn listener(client: Client<'_>, item: &Element, crosses_zones: bool) -> Re
         Some("TCP_UDP" | "TCP_QUIC") => &[Protocol::TCP, Protocol::UDP],
         _ => &[Protocol::TCP],
     };
-    let ports =
-        Ports::parse([item.string("Port").as_str()]).map_err(crate::error::Error::failed)?;
+    let ports = Ports::parse([item.string("Port").as_str()]).map_err(Error::failed)?;
     let mut arns = Vec::new();
     for action in item.items("DefaultActions") {
         let weighted = action.items("ForwardConfig/TargetGroups");

@@ -14,9 +14,9 @@ use read::{ACLS, BALANCERS, GROUPS, INTERFACES, Interface, NATS, PEERINGS, SUBNE
 
 use super::{KeyPair, LaunchConfiguration, NetworkAcl, RouteTable, S3Bucket, SecurityGroup};
 use crate::engine::{Kind, Prospect};
-use crate::firewall::{Addresses, Symbol, SymbolKind, constant};
+use crate::firewall::{Addresses, Services, Symbol, SymbolKind, constant};
 use crate::reach::{
-    Balancer, Endpoint, Estate, Firewall, Guard, Listener, Machine, Match, Meanings, Next,
+    Balancer, Endpoint, Estate, Exit, Firewall, Guard, Listener, Machine, Match, Meanings, Next,
     Obstacle, Role, Subnet, Table, Target, host,
 };
 use crate::report::Action;
@@ -308,10 +308,10 @@ impl Inventory {
             let machine = Arc::new(Machine::new(id, ""));
             let public = Addresses::from_iter(own.iter().filter_map(|it| it.public).map(host));
             let exit = (own.len() > 1 && !public.is_empty()).then(|| {
-                Arc::new(crate::reach::Exit {
+                Arc::new(Exit {
                     name: id.clone(),
                     addresses: public,
-                    carries: crate::firewall::Services::all(),
+                    carries: Services::all(),
                 })
             });
             for endpoint in own {

@@ -18,7 +18,8 @@ use crate::aws::xml::Element;
 use crate::aws::{Aws, Client, tagging};
 use crate::engine::Prospect;
 use crate::error::{Error, Result};
-use crate::reach::{Listed, Machine};
+use crate::firewall::Addresses;
+use crate::reach::{Listed, Machine, global, host};
 
 pub(super) struct Interface {
     pub id: String,
@@ -114,7 +115,7 @@ impl Interface {
         }
         for entry in item.items("ipv6AddressesSet") {
             let address = parsed::<IpAddr>(entry, "ipv6Address")?;
-            addresses.extend(address.map(|address| (address, crate::reach::global(address))));
+            addresses.extend(address.map(|address| (address, global(address))));
         }
         for (set, field) in [
             ("ipv4PrefixSet", "ipv4Prefix"),
@@ -208,11 +209,13 @@ async fn prefix_list(client: Client<'_>, id: &str) -> Result<(String, Listed<IpN
 }
 
 impl Inventory {
-    /// The plan matters only for the prefix lists that it names.
+    /// The plan matters only for the prefix lists that it names. A balancer takes several requests, so only those
+    /// at `destinations` are read.
     pub async fn read(
         aws: &Aws,
         places: &[(Option<String>, String)],
         plan: &[Prospect],
+        destinations: &Addresses,
     ) -> Result<Self> {
         let one = async |(profile, region): &(Option<String>, String)| {
             let location = Location {
@@ -222,7 +225,7 @@ impl Inventory {
                     .or_else(|| aws.http.context.settings.profile.clone()),
                 account: None,
             };
-            Self::of_region(aws.at(&location), plan).await
+            Self::of_region(aws.at(&location), plan, destinations).await
         };
         let mut whole = Self::default();
         for part in try_join_all(places.iter().map(one)).await? {
@@ -273,7 +276,11 @@ impl Inventory {
         }
     }
 
-    async fn of_region(client: Client<'_>, plan: &[Prospect]) -> Result<Self> {
+    async fn of_region(
+        client: Client<'_>,
+        plan: &[Prospect],
+        destinations: &Addresses,
+    ) -> Result<Self> {
         let queries = [
             describe("DescribeNetworkInterfaces").with("IncludeManagedResources", true),
             describe("DescribeInstances"),
@@ -310,8 +317,24 @@ impl Inventory {
         let lists = BTreeSet::from_iter(lists).into_iter();
         let lists = try_join_all(Vec::from_iter(lists.map(|id| prefix_list(client, id)))).await?;
         it.prefix_lists = HashMap::from_iter(lists);
-        if it.interfaces.values().any(Interface::is_balancer) {
-            let balancers = balancer::read(client).await;
+        let is_asked = |interface: &&Interface| {
+            let own = interface
+                .addresses
+                .iter()
+                .flat_map(|(private, public)| [Some(*private), *public]);
+            interface.is_balancer()
+                && own
+                    .flatten()
+                    .any(|address| destinations.covers(&host(address)))
+        };
+        let asked = BTreeSet::from_iter(
+            it.interfaces
+                .values()
+                .filter(is_asked)
+                .map(|it| it.description.as_str()),
+        );
+        if !asked.is_empty() {
+            let balancers = balancer::read(client, &asked).await;
             it.balancers = it.unless_forbidden(BALANCERS, balancers)?;
         }
         Ok(it)

@@ -173,7 +173,9 @@ impl Stack {
 
     fn members(&self) -> &Members {
         static NONE: Members = Members::new();
-        self.loaded.as_ref().map_or(&NONE, |loaded| &*loaded.members)
+        self.loaded
+            .as_ref()
+            .map_or(&NONE, |loaded| &*loaded.members)
     }
 
     /// An item's member, with its key. A document that was respelled finds it by the address or an alias that the read gave.

@@ -242,9 +242,9 @@ impl Run {
                         .is_some_and(|old| Arc::ptr_eq(old, &present))
             });
             if !is_covered {
-                stack
-                    .ledger
-                    .edit(|record| _ = Arc::make_mut(&mut record.members).insert(key, Arc::new(member)));
+                stack.ledger.edit(|record| {
+                    _ = Arc::make_mut(&mut record.members).insert(key, Arc::new(member))
+                });
             }
         }
     }

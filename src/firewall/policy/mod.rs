@@ -10,7 +10,8 @@ mod rule;
 
 pub(crate) use keys::Keys;
 
-use super::{Direction, Expectation, Peers, Ruleset, Symbol, SymbolKind};
+use super::{Access, Direction, Expectation, Peers, Ruleset, Symbol, SymbolKind};
+use crate::engine;
 use crate::error::{Error, Place, Result};
 use crate::load::{Common, Located, Node};
 use document::{Fields, restore_unknown};
@@ -52,19 +53,43 @@ pub(crate) fn warnings(policy: &Node) -> Vec<String> {
     let Ok(policy) = Policy::parse(policy, &[], false) else {
         return Vec::new();
     };
-    let rules = || (policy.directions()).flat_map(|(_, rules)| rules);
-    let modelled = rules().flat_map(|rule| {
-        let members = (rule.members.iter()).map(|name| Symbol::new(SymbolKind::Group, name));
-        let families = rule.by_family().into_iter();
-        families
-            .map(|(services, addresses)| (services, addresses.into()))
-            .chain([(rule.for_members(), Peers::members(members))])
-            .map(|(services, peers)| {
-                super::Rule::new(rule.label(), rule.direction, rule.access, services, peers)
-            })
-    });
-    let written = rules().flat_map(|rule| rule.warnings.iter().cloned());
-    written.chain(Ruleset::new(modelled).warnings()).collect()
+    let written = policy
+        .rules()
+        .flat_map(|rule| rule.warnings.iter().cloned());
+    written.chain(policy.ruleset().warnings()).collect()
+}
+
+/// The compiled rules have names of their own, and a security group has none for a deny.
+pub(crate) fn cite(policy: &Node, question: &engine::Question) -> Vec<String> {
+    let Ok(policy) = Policy::parse(policy, &[], false) else {
+        return Vec::new();
+    };
+    let own = Symbol::new(SymbolKind::Group, policy.name());
+    let explained = policy
+        .ruleset()
+        .with_alias("self", own)
+        .explain_asked(question);
+    let findings = explained.map(|it| it.findings).unwrap_or_default();
+    let line = |rule: &Rule| {
+        let found = findings.iter().find(|it| it.rule.label == rule.label())?;
+        let verb = match (rule.access, found.condition.is_some()) {
+            (Access::Allow, false) => "allows",
+            (Access::Deny, false) => "denies",
+            (Access::Allow, true) => "may allow",
+            (Access::Deny, true) => "may deny",
+        };
+        let what = if findings.len() > 1 {
+            "some of it"
+        } else {
+            "it"
+        };
+        let Place { file, line, .. } = &rule.place;
+        Some(format!(
+            "in the policy, {} ({file}:{line}) {verb} {what}",
+            rule.label()
+        ))
+    };
+    policy.rules().filter_map(line).collect()
 }
 
 struct Policy<'a> {
@@ -125,6 +150,23 @@ impl<'a> Policy<'a> {
         let outbound = self.outbound.as_deref();
         std::iter::once((Direction::Inbound, self.inbound.as_slice()))
             .chain(outbound.map(|rules| (Direction::Outbound, rules)))
+    }
+
+    fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.directions().flat_map(|(_, rules)| rules)
+    }
+
+    fn ruleset(&self) -> Ruleset {
+        Ruleset::new(self.rules().flat_map(|rule| {
+            let members = (rule.members.iter()).map(|name| Symbol::new(SymbolKind::Group, name));
+            let families = rule.by_family().into_iter();
+            families
+                .map(|(services, addresses)| (services, addresses.into()))
+                .chain([(rule.for_members(), Peers::members(members))])
+                .map(|(services, peers)| {
+                    super::Rule::new(rule.label(), rule.direction, rule.access, services, peers)
+                })
+        }))
     }
 
     /// The targets of the policy that a rule names with `firewall:NAME`.

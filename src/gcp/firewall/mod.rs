@@ -32,7 +32,7 @@ use crate::load::State;
 
 const NETWORKS: &[&str] = &["global", "networks"];
 const HIGHER_POLICIES: &str =
-    "hierarchical and network firewall policies are not read, and may overrule VPC rules";
+    "firewall policies may overrule VPC rules; `cloudbare reach` weighs them too";
 
 pub(crate) struct Firewall;
 

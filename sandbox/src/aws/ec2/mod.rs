@@ -3,6 +3,7 @@
 mod describe;
 mod group;
 mod key_pair;
+mod machine;
 mod network_acl;
 mod permission;
 mod route_table;
@@ -20,6 +21,7 @@ use crate::stamps;
 use crate::store::Store;
 use crate::wire::{Outcome, Refusal};
 use crate::world::World;
+pub use machine::{put_instance, remove_instance};
 pub use vpc::{add_vpc, remove_vpc, seed};
 
 pub const GROUPS: &str = "security-group";

@@ -4,6 +4,7 @@ use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
 use super::describe::Listing;
+use super::machine::reservation;
 use super::{
     Ec2, GATEWAY, GROUP, INSTANCE, INTERFACE, Kind, NETWORK_ACL, PEERING, PREFIX_LIST, ROUTE_TABLE,
     SUBNET, VPC, done, group, key, route_table,
@@ -136,6 +137,7 @@ const PREFIX_LISTS: Listing = listing(
     "prefixListSet",
     &[("prefix-list-id", "id"), ("prefix-list-name", "name")],
 );
+const PEERINGS: Listing = listing("VpcPeeringConnectionId", "vpcPeeringConnectionSet", &[]);
 
 impl Ec2<'_> {
     pub fn vpc_action(&mut self, action: &str) -> Option<Outcome<Value>> {
@@ -158,8 +160,8 @@ impl Ec2<'_> {
             "DeleteInternetGateway" => self.delete(&GATEWAY, "InternetGatewayId"),
             "CreateNetworkInterface" => self
                 .create_interface(None)
-                .map(|interface| json!({"networkInterface": interface_view(&interface)})),
-            "DescribeNetworkInterfaces" => self.describe(&INTERFACE, &INTERFACES, interface_view),
+                .map(|interface| json!({"networkInterface": self.interface_view(&interface)})),
+            "DescribeNetworkInterfaces" => self.describe(&INTERFACE, &INTERFACES, |it| self.interface_view(it)),
             "DeleteNetworkInterface" => self.delete(&INTERFACE, "NetworkInterfaceId"),
             "RunInstances" => self.run_instance(),
             "DescribeInstances" => self.describe(&INSTANCE, &INSTANCES, reservation),
@@ -168,6 +170,14 @@ impl Ec2<'_> {
             "DescribeManagedPrefixLists" | "DescribePrefixLists" => {
                 self.describe(&PREFIX_LIST, &PREFIX_LISTS, prefix_list_view)
             }
+            "GetManagedPrefixListEntries" => self.prefix_list_entries(),
+            "DescribeNatGateways" => Ok(json!({"natGatewaySet": []})),
+            "DescribeVpcPeeringConnections" => self.describe(&PEERING, &PEERINGS, |peering| {
+                json!({
+                    "vpcPeeringConnectionId": peering["id"], "status": {"code": "active"},
+                    "requesterVpcInfo": {"vpcId": peering["vpcs"][0]}, "accepterVpcInfo": {"vpcId": peering["vpcs"][1]},
+                })
+            }),
             "CreateVpcPeeringConnection" => self.create_peering(),
             "AcceptVpcPeeringConnection" => self
                 .named(&PEERING, "VpcPeeringConnectionId")
@@ -232,48 +242,21 @@ impl Ec2<'_> {
         done()
     }
 
-    fn subnet(&self) -> Outcome<&Value> {
-        self.get(&SUBNET, self.query.get("SubnetId").unwrap_or("subnet-0abc"))
-    }
-
-    fn create_interface(&mut self, instance: Option<&str>) -> Outcome<Value> {
-        let (subnet, groups) = (self.subnet()?, self.query.texts("SecurityGroupId"));
-        groups
-            .iter()
-            .try_for_each(|id| self.get(&GROUP, id).map(drop))?;
-        let interface = json!({
-            "id": INTERFACE.new_id(), "vpc": subnet["vpc"], "subnet": subnet["id"], "groups": groups,
-            "instance": instance, "description": self.query.text("Description"), "tags": {},
-        });
-        self.save(interface.clone());
-        Ok(interface)
-    }
-
-    fn run_instance(&mut self) -> Outcome<Value> {
-        let mut instance = self.create(
-            &INSTANCE,
-            json!({"vpc": self.subnet()?["vpc"], "state": "running"}),
-        )?;
-        let interface = self.create_interface(Some(instance.text("id")))?;
-        instance.set("interface", interface.text("id"));
-        self.save(instance.clone());
-        Ok(reservation(&instance))
-    }
-
-    /// It stays in the list, as real ones do for a while.
-    fn terminate_instance(&mut self) -> Outcome<Value> {
-        let mut instance = self
-            .get(&INSTANCE, self.query.required("InstanceId.1")?)?
-            .clone();
-        instance.set("state", "terminated");
-        self.save(instance.clone());
-        self.remove(instance.text("interface"))
-    }
-
     fn create_prefix_list(&mut self) -> Outcome<Value> {
         let size = self.query.number("MaxEntries")?.unwrap_or(1).clamp(1, 1000);
-        let list = json!({"name": self.query.required("PrefixListName")?, "size": size, "family": self.query.get("AddressFamily").unwrap_or("IPv4")});
+        let entries = Vec::from_iter(
+            self.query
+                .list("Entry")
+                .iter()
+                .map(|it| json!({"cidr": it.text("Cidr")})),
+        );
+        let list = json!({"entries": entries, "name": self.query.required("PrefixListName")?, "size": size, "family": self.query.get("AddressFamily").unwrap_or("IPv4")});
         Ok(json!({"prefixList": prefix_list_view(&self.create(&PREFIX_LIST, list)?)}))
+    }
+
+    fn prefix_list_entries(&self) -> Outcome<Value> {
+        let list = self.get(&PREFIX_LIST, self.query.required("PrefixListId")?)?;
+        Ok(json!({"entrySet": list.list("entries")}))
     }
 
     fn create_peering(&mut self) -> Outcome<Value> {
@@ -301,26 +284,6 @@ fn gateway_view(gateway: &Value) -> Value {
         .as_str()
         .map(|vpc| json!({"vpcId": vpc, "state": "available"}));
     json!({"internetGatewayId": gateway["id"], "ownerId": ACCOUNT, "attachmentSet": Vec::from_iter(attached)})
-}
-
-fn interface_view(interface: &Value) -> Value {
-    let groups: Value = interface
-        .list("groups")
-        .iter()
-        .map(|id| json!({"groupId": id}))
-        .collect();
-    json!({
-        "networkInterfaceId": interface["id"], "vpcId": interface["vpc"], "subnetId": interface["subnet"],
-        "description": interface["description"], "interfaceType": "interface", "groupSet": groups,
-        "attachment": interface["instance"].as_str().map(|id| json!({"instanceId": id})),
-    })
-}
-
-fn reservation(instance: &Value) -> Value {
-    json!({"reservationId": instance.text("id").replace("i-", "r-"), "ownerId": ACCOUNT, "instancesSet": [{
-        "instanceId": instance["id"], "vpcId": instance["vpc"], "instanceState": {"name": instance["state"]},
-        "networkInterfaceSet": [{"networkInterfaceId": instance["interface"]}], "tagSet": super::tags::tag_set(instance),
-    }]})
 }
 
 fn prefix_list_view(list: &Value) -> Value {
