@@ -220,6 +220,9 @@ impl Stack {
             !item.is_pruned && (item.defines() || item.status == Status::Released)
         };
         for outcome in outcomes.filter(|it| it.item.as_ref().is_some_and(speaks)) {
+            if protected.is_empty() {
+                break;
+            }
             if let Some((key, _)) = self.member_of(outcome) {
                 protected.remove(key);
             }
