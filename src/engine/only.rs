@@ -7,21 +7,9 @@ use super::dependencies::{Dependency, Reason};
 use super::item::{Item, Unit, items_of};
 use crate::error::{Error, Result};
 
-fn names_of(item: &Item) -> impl Iterator<Item = &str> {
-    let register = item.source.common.register.as_ref();
-    [
-        Some(item.identity.name.as_str()),
-        Some(&item.identity.address),
-        item.origin.as_deref(),
-        register.map(|name| name.as_str()),
-    ]
-    .into_iter()
-    .flatten()
-}
-
 /// False for an item that is in the run only because another needs it.
 pub(super) fn is_asked_for(item: &Item, options: &Options) -> bool {
-    let is_named = |name: &String| names_of(item).any(|known| known.eq_ignore_ascii_case(name));
+    let is_named = |name: &String| item.names().any(|known| known.eq_ignore_ascii_case(name));
     options.only.is_empty() || options.only.iter().any(is_named)
 }
 
@@ -32,7 +20,7 @@ pub(super) fn select(
     options: &Options,
 ) -> Result<Vec<bool>> {
     fn names(unit: &Unit) -> impl Iterator<Item = &str> {
-        unit.items.iter().flat_map(|item| names_of(item))
+        unit.items.iter().flat_map(|item| item.names())
     }
     let mut queue = Vec::new();
     for name in &options.only {
@@ -79,6 +67,26 @@ pub(super) fn select(
         }
     }
     Ok(selected)
+}
+
+impl Item {
+    fn names(&self) -> impl Iterator<Item = &str> {
+        let register = self.source.common.register.as_ref();
+        [
+            Some(self.identity.name.as_str()),
+            Some(&self.identity.address),
+            self.origin.as_deref(),
+            register.map(|name| name.as_str()),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    /// Whether it is in the run for its own sake, and not because something that `--only` names needs it.
+    pub(super) fn is_asked_for(&self, options: &Options) -> bool {
+        let is_named = |name: &str| options.only.iter().any(|it| it.eq_ignore_ascii_case(name));
+        options.only.is_empty() || self.names().any(is_named)
+    }
 }
 
 pub(super) fn warn_of_left_out(selected: &mut [Unit], left_out: &[Unit]) {

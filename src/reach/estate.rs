@@ -123,6 +123,8 @@ pub struct Endpoint {
     pub exit: Option<Arc<Exit>>,
     pub from_internet: Option<Obstacle>,
     pub to_internet: Option<Obstacle>,
+    /// False where it is not known that a reply to the internet needs a route.
+    pub needs_route_back: bool,
     /// An earlier endpoint has the same address and does the same.
     pub is_double: bool,
 }
@@ -142,6 +144,7 @@ impl Endpoint {
             exit: None,
             from_internet: None,
             to_internet: None,
+            needs_route_back: true,
             is_double: false,
         }
     }

@@ -318,6 +318,10 @@ impl<'a> Tracer<'a> {
             let (verdict, remark) = match (origin.client, next) {
                 (Some(client), _) => Self::link(to, next, client),
                 (None, Next::Internet) if origin.by_internet => (Verdict::Allowed, String::new()),
+                (None, Next::Drop) if origin.by_internet && !to.needs_route_back => (
+                    Verdict::Unknown,
+                    ", and whether a reply needs one is not known".to_owned(),
+                ),
                 (None, Next::Internet | Next::Nat(_) | Next::OutboundOnly) => {
                     let remark = match origin.by_internet {
                         true => ", which serves only connections that start inside",

@@ -1,5 +1,6 @@
 //! What a run did or would do. `-o json` prints these types.
 
+mod label;
 mod markdown;
 mod words;
 
@@ -7,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub(crate) use markdown::cell;
-pub(crate) use words::harmless;
+pub(crate) use words::{MASKED_ANSWER, harmless};
 
 use crate::error::Error;
 use crate::secret::Secrets;

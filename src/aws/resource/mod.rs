@@ -32,7 +32,7 @@ use serde_json::Value;
 
 use control::Control;
 pub(crate) use describe::describe;
-pub(super) use export::{export, get};
+pub(super) use export::{export, get, naming};
 use find::{Finder, READS_AT_ONCE};
 use lookup::{Desired, Lookup};
 use plan::Reading;
@@ -123,7 +123,20 @@ impl Kind for Resource {
                 }
             }
         };
-        documents.iter().enumerate().map(plan).collect()
+        let mut planned = Vec::from_iter(documents.iter().enumerate().map(plan));
+        matching::refuse_overlaps(documents, &mut planned, |_, other, resource| {
+            let reading = live.get(other).and_then(|it| it.as_ref().ok());
+            reading.is_some_and(
+                |Reading {
+                     desired, schema, ..
+                 }| match &desired.lookup {
+                    Lookup::Search { wanted, parents } => (parents.iter().chain([wanted]))
+                        .all(|part| crate::merge::matches(resource, part, &**schema)),
+                    Lookup::Identifier(_) | Lookup::Later => false,
+                },
+            )
+        });
+        planned.into_iter().collect()
     }
 
     async fn collection(
@@ -164,10 +177,18 @@ async fn read_one(finder: &Finder<'_>, document: &Document<Spec>) -> Result<Read
         .history
         .last()
         .filter(|(intent, _)| *intent != Intent::Delete || document.state() == State::Absent);
-    let finding = match written.and_then(|(_, answer)| answer.as_str()) {
+    let mut finding: matching::Finding = match written.and_then(|(_, answer)| answer.as_str()) {
         Some(identifier) => finder.get(identifier).await?.into(),
         None => finder.find(&schema, &desired.lookup, document).await?,
     };
+    if finding.found.is_none() && document.state() == State::Present && written.is_none() {
+        let vpc = (desired.definition.as_ref()).and_then(|it| json::text(it, "VpcId"));
+        if let Some(vpc) = vpc.filter(|it| it.starts_with("vpc-"))
+            && finder.lacks_vpc(vpc).await
+        {
+            (finding.warnings).push(format!("the VPC {vpc} does not exist in this region"));
+        }
+    }
     Ok(Reading {
         schema,
         desired,

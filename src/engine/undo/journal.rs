@@ -13,6 +13,7 @@ use tempfile::NamedTempFile;
 use crate::engine::locked;
 use crate::engine::plan::Key;
 use crate::error::{Error, Place, Result};
+use crate::http::json::each_text;
 use crate::load::{Protected, to_yaml};
 use crate::secret::Secrets;
 
@@ -45,12 +46,14 @@ pub(in crate::engine) struct Entry {
     pub document: Value,
     pub losses: Vec<String>,
     pub precedence: Precedence,
-    /// For a create, the ids of the entries whose changes it waited for. It is taken back before them.
+    /// For a create or an update, the ids of the entries whose changes it waited for. It is taken back before them.
     pub follows: Vec<String>,
     /// For a delete, the response's field that holds the id which the cloud chose, and that id.
     pub invented_id: Option<(String, String)>,
     /// The positions of the entries that its `depends_on` names.
     pub depends_on: BTreeSet<usize>,
+    /// The `depends_on` of a delete names this update.
+    pub is_awaited: bool,
 }
 
 /// What an entry does to an earlier one for its resource, which knows better what was there first.
@@ -200,6 +203,20 @@ impl State {
                 _ => {}
             }
         }
+        // An update may have come to use a resource whose id no document of this file can mention.
+        for id in entry
+            .follows
+            .iter()
+            .filter(|_| !is_absent && !entry.document.is_null())
+        {
+            if let Some((other, _, earlier)) = self.entries.get_full_mut(id)
+                && earlier.is_absent()
+                && earlier.document.get("match").is_some()
+            {
+                earlier.depends_on.insert(position);
+                (earliest, entry.is_awaited) = (earliest.min(other), true);
+            }
+        }
         if let (Some((field, id)), false) = (&entry.invented_id, entry.document.is_null()) {
             let expression = format!("{{{{ {}.response[{}] }}}}", name(position), json!(field));
             self.successors.insert(id.clone(), expression);
@@ -247,7 +264,7 @@ impl State {
                 }
             });
         }
-        if entry.is_absent() || entry.invented_id.is_some() {
+        if entry.is_absent() || entry.invented_id.is_some() || entry.is_awaited {
             document["register"] = name(position).into();
         }
         if !entry.depends_on.is_empty() {
@@ -273,16 +290,5 @@ fn extend(target: &mut Value, more: &Value) {
         for (key, value) in more {
             extend(target.entry(key).or_insert_with(|| value.clone()), value);
         }
-    }
-}
-
-fn each_text(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
-    match value {
-        Value::String(text) => visit(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, visit)),
-        Value::Object(fields) => fields
-            .values_mut()
-            .for_each(|field| each_text(field, visit)),
-        _ => {}
     }
 }

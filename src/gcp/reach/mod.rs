@@ -142,6 +142,7 @@ impl Inventory {
                         table: Some(table.clone()),
                         guards: guards.clone(),
                         groups: groups.clone(),
+                        needs_route_back: false,
                         counts_as_member: if number == 0 {
                             Match::Yes
                         } else {

@@ -43,11 +43,18 @@ impl World {
         }
     }
 
-    /// The only doubt that these estates hold: whether a target's rule knows the groups of its balancer's client.
+    /// These estates hold two doubts: whether the rule of an AWS balancer's target knows the client's groups, and
+    /// whether on Google Cloud a reply to the internet needs a route.
     fn may_be_unknown(&self, path: &Value) -> bool {
-        self.cloud == Cloud::Aws
-            && self.keeps_client
-            && addresses(&path["to"]) == [address(FRONT_PRIVATE)]
+        let to = addresses(&path["to"])[0];
+        let is_cut_off = |it: &Machine| {
+            [it.public, it.v6].contains(&Some(to)) && self.subnets[it.subnet].exit == Exit::Nowhere
+        };
+        match self.cloud {
+            Cloud::Aws => self.keeps_client && to == address(FRONT_PRIVATE),
+            Cloud::Azure => false,
+            Cloud::Gcp => self.machines.iter().any(is_cut_off),
+        }
     }
 }
 
@@ -136,7 +143,8 @@ fn agrees_with_the_walker(cloud: Cloud) {
         }
         for entry in exposure["exposed"].as_array().unwrap() {
             let to = address(entry["address"].as_str().unwrap());
-            if entry["peer"] == "internet"
+            if entry["verdict"] != "unknown"
+                && entry["peer"] == "internet"
                 && to.is_ipv4()
                 && entry["service"].as_str().unwrap().starts_with("tcp:81")
             {
