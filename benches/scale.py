@@ -107,7 +107,10 @@ class Sandbox:
         """A call that no condition delays."""
         body = urllib.parse.urlencode({"Action": action, "Version": "2016-11-15"} | parameters).encode()
         scope = f"Credential=bench/20260101/{self.env['AWS_REGION']}/ec2/aws4_request"
-        headers = {"x-sandbox-direct": "true", "authorization": f"AWS4-HMAC-SHA256 {scope}, SignedHeaders=host, Signature=0"}
+        headers = {
+            "x-sandbox-direct": "true",
+            "authorization": f"AWS4-HMAC-SHA256 {scope}, SignedHeaders=host, Signature=0",
+        }
         request = urllib.request.Request(self.env["AWS_ENDPOINT_URL"], body, headers)
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
             return str(answer.read().decode())
@@ -254,7 +257,7 @@ def exposure_of(machines: int) -> Run:
 
 
 def exposure() -> None:
-    machines = int(os.environ.get("BENCH_MACHINES", 10_000))
+    machines = int(os.environ.get("BENCH_MACHINES", "10000"))
     small, large = exposure_of(machines // 10), exposure_of(machines)
     cpu, memory = large.costs.cpu_s / small.costs.cpu_s, large.costs.rss_mib / small.costs.rss_mib
     actions = len({request["action"] for request in large.requests})

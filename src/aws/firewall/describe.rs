@@ -44,10 +44,6 @@ impl Client<'_> {
         self.groups(describe_groups().filter("vpc-id", [vpc])).await
     }
 
-    pub(super) async fn all_groups(self) -> Result<Vec<Group>> {
-        self.groups(describe_groups()).await
-    }
-
     pub(super) async fn groups_named(
         self,
         vpc: &str,
