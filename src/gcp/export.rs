@@ -105,7 +105,7 @@ fn document(gcp: &Gcp, api: Option<Arc<Api>>, link: &Link, live: &Value) -> Resu
         return Ok(Exported::new(name, document));
     }
     if let Some(document) = firewall_policy::export(link, live) {
-        return Ok(Exported { name, document });
+        return Ok(Exported::new(name, document));
     }
     let recipe = Recipe::new(api, link, link.project())?;
     let live = &recipe.recognise(live.clone())?;
