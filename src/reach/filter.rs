@@ -112,13 +112,21 @@ impl End<'_> {
 
     /// For which of the addresses asked about the peers match this end; `None` if for none.
     fn within(&self, peers: &Peers, meanings: &Meanings) -> Option<Extent> {
+        // Most rules of a large network are for other machines.
+        let is_foreign = |symbol: &Symbol| {
+            matches!(symbol.kind(), SymbolKind::Group | SymbolKind::Account)
+                && !self.is_stranger
+                && !self.groups.contains(symbol)
+                && !self.possible_groups.contains(symbol)
+        };
+        if peers.addresses().is_empty() && peers.symbols().iter().all(is_foreign) {
+            return None;
+        }
         let mut extent = Extent::from(peers.addresses().clone());
-        for symbol in peers.symbols() {
-            let is_group = matches!(symbol.kind(), SymbolKind::Group | SymbolKind::Account);
+        for symbol in peers.symbols().iter().filter(|it| !is_foreign(it)) {
             let more = match symbol.kind() {
-                _ if is_group && self.groups.contains(symbol) => Addresses::any().into(),
-                _ if is_group && !self.is_stranger && !self.possible_groups.contains(symbol) => {
-                    continue;
+                SymbolKind::Group | SymbolKind::Account if self.groups.contains(symbol) => {
+                    Addresses::any().into()
                 }
                 SymbolKind::Probe => continue,
                 kind => meanings

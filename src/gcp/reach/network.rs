@@ -59,8 +59,8 @@ pub(super) fn table(inventory: &Inventory, id: &str, tags: &[&str]) -> Table {
     for to in ranges(inventory, id) {
         add(to, 0, Next::Local, format!("the subnet route {to}"));
     }
-    // Why a private address may have a route that no list shows.
-    let mut unlisted = inventory.forbidden.get(ROUTERS).cloned();
+    // Why an address may have a route that no list shows. An unread peer's subnets are taken to be private.
+    let (mut unlisted, mut unread_peer) = (inventory.forbidden.get(ROUTERS).cloned(), None);
     for peering in peerings(network) {
         let (peer, own) = (path(&peering["network"]), text(&peering["name"]));
         for to in ranges(inventory, peer) {
@@ -71,7 +71,10 @@ pub(super) fn table(inventory: &Inventory, id: &str, tags: &[&str]) -> Table {
                 format!("the route {to} of the peering {own}"),
             );
         }
-        if peering["importCustomRoutes"] == true || inventory.find(peer).is_err() {
+        if inventory.find(peer).is_err() {
+            unread_peer = Some(format!("the subnets of the peering {own} were not read"));
+        }
+        if peering["importCustomRoutes"] == true {
             unlisted = Some(format!(
                 "the peering {own} may bring routes that are not read"
             ));
@@ -115,16 +118,13 @@ pub(super) fn table(inventory: &Inventory, id: &str, tags: &[&str]) -> Table {
         add(to, route["priority"].as_u64().unwrap_or(1000), next, label);
     }
     let mut table = Table::new(format!("the routes of {}", text(&network["name"])), routes);
-    if let Some(why) = unlisted {
+    let unaffected = unlisted.is_none().then(Addresses::internet);
+    if let Some(why) = unlisted.or(unread_peer) {
         let subnets = table
             .routes
             .iter()
             .filter(|it| matches!(it.next, Next::Local | Next::Peer(_)));
-        let known = Addresses::from_iter(
-            subnets
-                .map(|it| it.to.clone())
-                .chain([Addresses::internet()]),
-        );
+        let known = Addresses::from_iter(subnets.map(|it| it.to.clone()).chain(unaffected));
         table.routes.insert(
             0,
             Route::new(Addresses::any().minus(&known), Next::Unknown, why),

@@ -142,6 +142,26 @@ fn what_is_not_modelled_is_unknown_unless_an_end_denies() {
 }
 
 #[test]
+fn a_router_that_learns_routes_leaves_only_the_subnets_sure() {
+    let mut listings = open(Cloud::Gcp).listings();
+    let network = serve::gcp_link("global/networks/n0");
+    listings.add(
+        "routers",
+        json!({"name": "vpn", "network": network, "bgpPeers": [{}]}),
+    );
+    let served = listings.serve();
+    assert_says(
+        &served.reach("gcp", "tcp:22", "m0", "8.8.8.8"),
+        "unknown",
+        "the router vpn may learn routes",
+    );
+    assert_eq!(
+        served.reach("gcp", "tcp:22", "m0", "m3")["verdict"],
+        "allowed"
+    );
+}
+
+#[test]
 fn a_machine_behind_a_balancer_is_exposed_at_the_port_that_arrives() {
     let served = open(Cloud::Azure).listings().serve();
     assert_says(
@@ -254,7 +274,8 @@ fn motos_instances_are_read() {
         ec2 = boto3.client('ec2', region_name='ca-central-1')\n\
         group = ec2.create_security_group(GroupName='reach', Description='d')['GroupId']\n\
         ec2.authorize_security_group_ingress(GroupId=group, IpProtocol='tcp', FromPort=22, ToPort=22, CidrIp='172.16.0.0/12')\n\
-        made = ec2.run_instances(ImageId='ami-1', MinCount=2, MaxCount=2, SecurityGroupIds=[group])\n\
+        subnet = ec2.describe_subnets()['Subnets'][0]['SubnetId']\n\
+        made = ec2.run_instances(SubnetId=subnet, ImageId='ami-1', MinCount=2, MaxCount=2, SecurityGroupIds=[group])\n\
         print(*(one['InstanceId'] for one in made['Instances']))";
     let Some(made) = rig.python(script) else {
         return;

@@ -91,7 +91,7 @@ fn a_change_that_is_not_modelled_gives_unknown_and_a_bystander_does_not() {
 #[test]
 fn a_stack_holds_its_prunes_to_the_flows() {
     let rig = shop();
-    let stack = "kind: stack\nname: shop\nrecord: records\n";
+    let stack = "kind: stack\nname: shop\nrecord: records\n---\nkind: aws.s3_bucket\nname: stays\n";
     let acl =
         "kind: aws.network_acl\nname: a\nvpc_id: vpc-0abc\nsubnets: [subnet-0def]\ninbound: []\n";
     rig.apply(&format!("{stack}---\n{acl}")).exits(0);
