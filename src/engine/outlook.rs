@@ -89,13 +89,16 @@ impl Prospect {
     }
 }
 
+/// Holds the documents of an assertion to a plan.
+type Verify = for<'a> fn(&'a Engine, &'a [Node], &'a [Prospect]) -> BoxFuture<'a, Result<()>>;
+
 /// A kind of document that defines nothing, and says what must hold once the plan is applied.
 pub(crate) struct Assertion {
     pub name: &'static str,
     pub schema: fn(&mut SchemaGenerator) -> Schema,
     /// Finds the mistakes that need no network.
     pub validate: fn(&Node) -> Result<()>,
-    pub verify: for<'a> fn(&'a Engine, &'a [Node], &'a [Prospect]) -> BoxFuture<'a, Result<()>>,
+    pub verify: Verify,
 }
 
 impl Assertion {
