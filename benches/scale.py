@@ -1,6 +1,8 @@
 """Measures cloudbare at scale against its sandbox, which runs as a separate process and adds 50 ms to each request.
 
 benches/run scale [CASE...]
+
+BENCH_MACHINES sets the size of the case `exposure`; the default is 10000.
 """
 
 import argparse
