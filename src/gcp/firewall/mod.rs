@@ -31,8 +31,7 @@ use crate::firewall::Expectation;
 use crate::load::State;
 
 const NETWORKS: &[&str] = &["global", "networks"];
-const HIGHER_POLICIES: &str =
-    "firewall policies may overrule VPC rules; `cloudbare reach` weighs them too";
+const HIGHER_POLICIES: &str = "firewall policies are not read, and may overrule VPC rules";
 
 pub(crate) struct Firewall;
 
