@@ -35,8 +35,10 @@ pub(crate) static CATALOG: Catalog = Catalog {
         name: "firewall",
         schema: policy::Keys::json_schema,
         warnings: policy::warnings,
+        cite: policy::cite,
         expand: policy::expand,
     }],
+    assertion: Some(crate::survey::expect::ASSERTION),
     clouds: &[
         cloud::<azure::Azure>(),
         cloud::<aws::Aws>(),

@@ -44,9 +44,11 @@ mod matching;
 mod merge;
 mod objects;
 mod placeholder;
+mod reach;
 mod report;
 mod secret;
 mod session;
+mod survey;
 
 pub use api::{Definitions, Options, Plan};
 #[doc(hidden)]

@@ -12,7 +12,7 @@ use super::item::{Item, Status, items_of};
 use super::outcome::{Effect, Outcome};
 use super::reuse::{Leftovers, drop_waits_for_missing};
 use super::template::Form;
-use super::{Document, Options, Run, Stage, unknown};
+use super::{Document, Options, Run, Stage, only, unknown};
 use crate::context::Polling;
 use crate::error::{Error, Result};
 use crate::load::{Data, Node, State, Style};
@@ -140,9 +140,11 @@ impl Run {
         drop_waits_for_missing(&mut documents);
         let variables = leftovers.document();
         let (secrets, stack) = (&self.engine.context.secrets, self.stack.iter());
+        let assertions = Vec::from_iter(self.assertions.iter().map(Node::to_json));
         (stack
             .map(|stack| &stack.document)
             .chain(&variables)
+            .chain(&assertions)
             .chain(&documents))
         .map(|document| secrets.mask_written(document))
         .collect()
@@ -169,7 +171,10 @@ impl Run {
             None => items_of(&self.units).collect(),
         };
         let firewalls = items.into_iter().filter(|item| {
-            is_firewall(item) && !item.is_inert() && (live || item.state() != State::Absent)
+            only::is_asked_for(item, &self.options)
+                && is_firewall(item)
+                && !item.is_inert()
+                && (live || item.state() != State::Absent)
         });
         let (open, known): (Vec<&Item>, Vec<&Item>) = firewalls.partition(|item| match live {
             true => item.status == Status::Deferred,
@@ -180,7 +185,7 @@ impl Run {
         }
         let task = self.engine.task(Polling::default());
         let live = live.then_some((&self.engine.clients, &self.files, &task));
-        let groups = groups(known.into_iter());
+        let groups = groups(known.iter().copied());
         let answers = (groups.iter()).map(async |group| {
             group
                 .0
@@ -193,6 +198,19 @@ impl Run {
             .into_iter()
             .collect::<Result<Vec<_>>>()?
             .concat();
+        for answer in answers.iter_mut().filter(|_| live.is_none()) {
+            let is_its = |item: &&&Item| {
+                (item.origin.as_ref()).is_some_and(|policy| {
+                    item.identity.address == answer.address
+                        || answer.address.starts_with(&format!("policy {policy} in "))
+                })
+            };
+            let cited = known
+                .iter()
+                .find(is_its)
+                .and_then(|item| self.cite(item, question));
+            answer.reasons.extend(cited.unwrap_or_default());
+        }
         answers.extend(open.into_iter().map(|item| Explanation {
             address: item.identity.address.clone(),
             verdict: Verdict::Undecided,
@@ -203,9 +221,24 @@ impl Run {
         }
         Ok(answers)
     }
+
+    /// The lines of the policy that an item was expanded from which decide the traffic.
+    fn cite(&self, item: &Item, question: &Question) -> Option<Vec<String>> {
+        let template = self.templates.all.get(item.key.document)?;
+        let Form::Expanded(expander) = &template.form else {
+            return None;
+        };
+        let is_its = |policy: &&Node| {
+            let name = policy.get("name").and_then(Node::as_text);
+            policy.place == template.node.place
+                && name.as_deref().map(str::trim) == item.origin.as_deref()
+        };
+        let policy = self.templates.policies.iter().find(is_its)?;
+        Some((expander.cite)(policy, question))
+    }
 }
 
-fn decides_traffic(set_aside: &Node) -> bool {
+pub(super) fn decides_traffic(set_aside: &Node) -> bool {
     (set_aside.entries().iter())
         .any(|(key, _)| !matches!(key.name.as_str(), "tags" | "description"))
 }

@@ -7,6 +7,12 @@ use super::dependencies::{Dependency, Reason};
 use super::item::{Item, Unit, items_of};
 use crate::error::{Error, Result};
 
+/// False for an item that is in the run only because another needs it.
+pub(super) fn is_asked_for(item: &Item, options: &Options) -> bool {
+    let is_named = |name: &String| item.names().any(|known| known.eq_ignore_ascii_case(name));
+    options.only.is_empty() || options.only.iter().any(is_named)
+}
+
 /// For each unit, whether `--only` names it or something named needs it.
 pub(super) fn select(
     units: &[Unit],

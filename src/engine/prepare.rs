@@ -272,17 +272,24 @@ impl Engine {
                 variables.set(name, look_up(&self.clients).await?.into());
             }
         }
-        let (stack, documents) = if !options.rendered && reuse::is_used(&documents) {
-            let top = Instance::top(self.catalog, options.mode, &documents, variables)?;
-            variables = top.variables().clone();
-            let stack = Stack::extract(self, &mut documents, &variables)?;
-            (stack, top.flatten(&documents)?)
-        } else {
-            let stack = Stack::extract(self, &mut documents, &variables)?;
-            (stack, documents.into_iter().map(Scoped::from).collect())
+        let mut top = None;
+        if !options.rendered && reuse::is_used(&documents) {
+            let instance = Instance::top(self.catalog, options.mode, &documents, variables)?;
+            variables = top.insert(instance).variables().clone();
+        }
+        let stack = Stack::extract(self, &mut documents, &variables)?;
+        let assertions = match &self.catalog.assertion {
+            Some(assertion) => assertion.extract(&mut documents, &variables)?,
+            None => Vec::new(),
+        };
+        let documents = match top {
+            Some(top) => top.flatten(&documents)?,
+            None => documents.into_iter().map(Scoped::from).collect(),
         };
         let templates = Templates::new(self, documents, variables, &options)?;
         let mut run = self.arrange(templates, options).await?;
+        run.files.wants_outlook = !assertions.is_empty();
+        run.assertions = assertions;
         run.stack = stack;
         Ok(run)
     }
@@ -334,7 +341,9 @@ impl Run {
             let is_mutual = |other: &usize| prunes[other - first].after.contains(&prune.key);
             template.depends_on.retain(|other| !is_mutual(other));
         }
-        let fresh = self.engine.arrange(templates, self.options.clone()).await?;
+        let mut fresh = self.engine.arrange(templates, self.options.clone()).await?;
+        fresh.files.wants_outlook = self.files.wants_outlook;
+        fresh.assertions = std::mem::take(&mut self.assertions);
         let stack = self.stack.take();
         *self = fresh;
         self.stack = stack;
