@@ -46,10 +46,13 @@ pub(super) async fn run(arguments: ExportArguments, invocation: &Invocation) -> 
             exported => exported,
         }
     });
-    let mut exported: Vec<Exported> = exports
+    let by_address: Vec<Vec<Exported>> = exports
         .buffered(invocation.common.parallel.into())
-        .try_concat()
+        .try_collect()
         .await?;
+    // Programs rely on resources that they name one by one to give documents that stand alone.
+    let is_linked = by_address.iter().any(|some| some.len() > 1);
+    let mut exported = by_address.concat();
     // Overlapping addresses would define a resource twice.
     let mut seen = HashSet::new();
     exported.retain(|export| seen.insert(export.document.to_string()));
@@ -58,7 +61,10 @@ pub(super) async fn run(arguments: ExportArguments, invocation: &Invocation) -> 
             .context
             .warn("there is nothing to export at that address");
     }
-    let expressions = references::link(&mut exported);
+    let expressions = match is_linked {
+        true => references::link(&mut exported),
+        false => vec![Vec::new(); exported.len()],
+    };
     let linked = |tags| {
         let documents = exported.iter().zip(&expressions);
         Vec::from_iter(documents.map(move |(export, expressions)| Linked {

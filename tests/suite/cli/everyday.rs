@@ -147,6 +147,11 @@ fn an_export_of_a_region_a_project_or_a_group_refers_to_its_own_resources() {
         }
         rig.check(&exported.stdout).exits(0);
     }
+    let [network, table] = ["virtualNetworks/main", "routeTables/egress"]
+        .map(|it| format!("{group}/providers/Microsoft.Network/{it}"));
+    rig.run(&["export", &network, &table])
+        .exits(0)
+        .never_says("{{");
 }
 
 #[test]
