@@ -16,7 +16,10 @@ pub(super) async fn run(arguments: EstateArguments, invocation: &Invocation) -> 
     let before = plan.as_ref().map(|_| survey.estate(&[]));
     let mut exposure = Exposure::of(&survey.estate(&plan.unwrap_or_default()), before.as_ref());
     let (output, secrets) = (&invocation.output, &invocation.context().secrets);
-    let rules = exposure.exposed.iter_mut().map(|entry| &mut entry.rule);
+    let rules = exposure
+        .exposed
+        .iter_mut()
+        .flat_map(|it| [&mut it.rule, &mut it.peer, &mut it.service, &mut it.machine]);
     for text in rules.chain(&mut exposure.unknown) {
         *text = secrets.mask_text(text).to_string();
     }

@@ -66,6 +66,10 @@ pub(super) async fn survey(
         run.keep_outlook();
         run.plan().await;
         run.plan_errors()?;
+        for leaver in run.leavers() {
+            let warning = format!("{leaver} has left the stack's files, but is counted as staying");
+            invocation.context().warn(&warning);
+        }
         let prospects = plan.insert(run.prospects());
         if scopes.is_empty() {
             scopes = survey::scopes_of(prospects);

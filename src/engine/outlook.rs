@@ -144,6 +144,37 @@ impl Run {
         std::mem::take(&mut self.assertions)
     }
 
+    /// The addresses of a stack's members that have left the files and are not pruned by this plan.
+    pub fn leavers(&self) -> impl Iterator<Item = &str> {
+        let remarks = self.stack.iter().flat_map(|stack| &stack.remarks);
+        let staying = remarks.filter(|remark| remark.action == Action::Skipped);
+        staying.map(|remark| remark.address.as_str())
+    }
+
+    /// The assertions were held to the whole plan, so a run that has done only a part of it may have broken them.
+    pub(super) async fn verify_what_was_done(&mut self) {
+        let is_partial = self
+            .outcomes()
+            .any(|it| it.error.is_some() || it.never_started);
+        let assertion = self.engine.catalog.assertion.as_ref();
+        let Some(assertion) = assertion.filter(|_| {
+            is_partial && !self.assertions.is_empty() && self.options.mode == Mode::Apply
+        }) else {
+            return;
+        };
+        let as_it_is = Vec::from_iter(self.prospects().into_iter().map(|planned| Prospect {
+            action: Action::None,
+            removed: Vec::new(),
+            is_sure: true,
+            changes: false,
+            wanted: None,
+            ..planned
+        }));
+        let verified = (assertion.verify)(&self.engine, &self.assertions, &as_it_is).await;
+        let errors = verified.err().into_iter().flat_map(Error::split);
+        (self.refusals).extend(errors.map(|it| it.during("with the run only partly done")));
+    }
+
     /// The mistakes and refusals that planning found.
     pub fn plan_errors(&self) -> Result<()> {
         let stopping = self.outcomes().filter(|outcome| outcome.stops_run());

@@ -194,6 +194,7 @@ impl Run {
         self.apply_in_phases().await;
         self.report_teardowns();
         self.unlock(true).await;
+        self.verify_what_was_done().await;
     }
 
     pub fn report(&self, responses: Responses) -> Report {

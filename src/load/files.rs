@@ -21,7 +21,7 @@ pub(crate) fn read_documents(paths: &[PathBuf]) -> Result<Vec<Node>> {
     let mut files: Vec<PathBuf> = Error::gather(paths.iter().map(|path| files_at(path)))?.concat();
     files.retain(|file| seen.insert(real_path(file)));
     let mut library = Library::default();
-    let documents = library.read(&files)?;
+    let documents = library.read(&files, paths)?;
     // An undo file says with `[]` that there is nothing to take back.
     let has_list = documents.iter().any(|it| matches!(it.data, Data::List(_)));
     let documents = library.with_modules(flatten(documents))?;

@@ -38,9 +38,21 @@ struct File {
 }
 
 impl Library {
-    /// The documents of those files that none of the others uses as a module.
-    pub fn read(&mut self, paths: &[PathBuf]) -> Result<Vec<Node>> {
+    /// The documents of those files that none of the others uses as a module. A file among `named`, which the user
+    /// has asked for outright, must not be left out for that.
+    pub fn read(&mut self, paths: &[PathBuf], named: &[PathBuf]) -> Result<Vec<Node>> {
         let files = self.unused_among(paths)?;
+        let kept = HashSet::<&PathBuf>::from_iter(files.iter().map(|(path, _)| path));
+        let mut named = named.iter().filter(|path| path.is_file());
+        if let Some(path) = named.find(|path| !kept.contains(&real_path(path))) {
+            let message = format!(
+                "{} is given to -f, and is also used as a module",
+                name_of(path)
+            );
+            return Err(
+                Error::input(message).hint("leave it out of -f, or use a copy as the module")
+            );
+        }
         // No module needs these files, so their documents are moved rather than copied.
         for (path, _) in &files {
             self.files.remove(path);

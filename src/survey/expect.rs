@@ -110,6 +110,12 @@ async fn verify(engine: &Engine, documents: &[Node], plan: &[Prospect]) -> Resul
         let estate = Survey::read(engine, scopes, plan, &destinations)
             .await?
             .estate(plan);
+        if let Some(flow) = flows.first().filter(|_| estate.endpoints.is_empty()) {
+            let place = &flow.place;
+            let warning =
+                format!("{place}: no machine was found, so the flows prove nothing; check `in`");
+            engine.context.warn(&warning);
+        }
         errors.extend(
             flows
                 .iter()

@@ -54,13 +54,12 @@ contracts! {
 fn every_kind_has_a_contract() {
     let schema = Rig::new().run(&["schema"]).exits(0).json();
     let kinds = &schema["definitions"]["document"]["properties"]["kind"]["enum"];
-    // A stack is no resource.
-    for kind in kinds
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|kind| *kind != "stack")
-    {
+    // These define no resource of their own.
+    for kind in kinds.as_array().unwrap().iter().filter(|kind| {
+        !["expect", "module", "stack", "variables"]
+            .iter()
+            .any(|it| kind == it)
+    }) {
         assert!(KINDS.iter().any(|covered| kind == covered), "{kind}");
     }
 }

@@ -297,3 +297,35 @@ fn the_answers_before_an_apply_are_those_after_it() {
     }
     assert!(changes > 1);
 }
+
+const GUARD: &str = "{kind: aws.network_acl, name: guard, vpc_id: vpc-0abc, subnets: [shop-front], \
+    inbound: [{number: 1, deny: 'tcp:22', from: 0.0.0.0/0}, {number: 2, allow: all, from: 0.0.0.0/0}], \
+    outbound: [{number: 1, allow: all, to: 0.0.0.0/0}]}\n---\n";
+
+#[test]
+fn a_flow_that_a_failed_write_or_a_prune_leaves_open_is_named() {
+    let rig = shop();
+    let open = group("shop-web", "{ports: 22, cidr_ip: 0.0.0.0/0}");
+    let flow = "{deny: 'tcp:22', from: internet, to: all}";
+    let refusal =
+        json!({"matching": "CreateNetworkAcl", "status": 403, "code": "UnauthorizedOperation"});
+    rig.sandbox().set_conditions(json!({"fail": [refusal]}));
+    let partly = rig.apply(&expecting(&format!("{GUARD}{open}"), flow));
+    partly.exits(2).says("with the run only partly done");
+
+    let stack = "{kind: stack, name: s, record: records}\n---\n";
+    rig.apply(&format!("{stack}{GUARD}{open}")).exits(0);
+    let exposure = rig.run_on(&format!("{stack}{open}"), &["exposure"]);
+    exposure.exits(0).says("guard has left the stack's files");
+}
+
+#[test]
+fn flows_that_meet_no_machine_get_a_warning_and_a_secret_peer_is_masked() {
+    let rig = shop();
+    let elsewhere =
+        "{kind: expect, in: 'aws:us-east-2', flows: [{deny: 'tcp:22', from: internet, to: all}]}";
+    rig.check(elsewhere).exits(0).says("no machine was found");
+    let secret = group("shop-web", "{ports: 22, cidr_ip: '{{ my_password }}'}");
+    let exposure = rig.run_on(&secret, &["exposure", "--var", "my_password=44.55.66.0/24"]);
+    exposure.exits(0).says("tcp:22").never_says("44.55.66");
+}

@@ -116,3 +116,12 @@ fn a_cycle_deep_nesting_and_runaway_expansion_are_refused_with_the_chain() {
         .exits(2)
         .says("more than 100000 documents (in the module used at wide.yaml:1:3, used at main.yaml:1:3)");
 }
+
+#[test]
+fn a_file_that_is_named_outright_is_not_dropped_for_being_a_module() {
+    let checked = super::rig().run_on(
+        "{kind: module, source: app.yaml, loop: []}",
+        &["check", "-f", "app.yaml"],
+    );
+    checked.exits(2).says("is also used as a module");
+}
